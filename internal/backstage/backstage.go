@@ -1,0 +1,114 @@
+// Package backstage is what package mesh shares with the worker, the
+// dispatcher and discovery without promising it to users. It cannot name
+// mesh's types, so mesh fills in the accessors when it is initialised.
+package backstage
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/queue"
+)
+
+// A Call is the hidden part of a mesh.Action.
+type Call struct {
+	// Ancestors are the ids of the calls above this one, the root first.
+	Ancestors []string
+	// Headers has lower-case names. It is replaced, never changed in place.
+	Headers map[string]string
+	// Log is where the handler's log goes, or nil for the process logger.
+	Log *Log
+	// Inputs and Outputs follow the order of the action's schema.
+	Inputs, Outputs []*queue.Queue
+	// WaitForWorker keeps the call waiting when nobody serves its action.
+	WaitForWorker bool
+	// Inline runs the handler on the caller's goroutine, even past its grace.
+	Inline bool
+}
+
+// A Catalog is the hidden part of a mesh.Registry.
+type Catalog struct {
+	// Service marks the registry of the discovery service. It may hold reserved
+	// names, and its worker serves them for the whole mesh and is not announced.
+	Service bool
+	// Changed returns a channel that is closed by the registry's next change.
+	Changed func() <-chan struct{}
+}
+
+var (
+	// CallOf takes a *mesh.Action.
+	CallOf func(action any) *Call
+	// CatalogOf takes a *mesh.Registry.
+	CatalogOf func(registry any) *Catalog
+)
+
+// InUse appends to inputs and outputs the ports that a handler must have for
+// this call: all but optional inputs that ended empty and discarded outputs.
+func (c *Call) InUse(inputs, outputs []*queue.Queue) (_, _ []*queue.Queue) {
+	for _, input := range c.Inputs {
+		state := input.State()
+		if input.Port().Required || state.Written > 0 || state.End == queue.Open || state.End == queue.Aborted {
+			inputs = append(inputs, input)
+		}
+	}
+	for _, output := range c.Outputs {
+		if !output.State().Discarding {
+			outputs = append(outputs, output)
+		}
+	}
+	return inputs, outputs
+}
+
+// Names appends the names of ports to names.
+func Names(names []string, ports []*queue.Queue) []string {
+	for _, port := range ports {
+		names = append(names, port.Port().Name)
+	}
+	return names
+}
+
+// Retain keeps the inputs for another attempt.
+func (c *Call) Retain() {
+	for _, input := range c.Inputs {
+		input.Retain(limit.Replay)
+	}
+}
+
+// Restart prepares the ports for another attempt, and reports whether it could:
+// every input must be replayable, and no output may have reached a reader.
+func (c *Call) Restart() bool {
+	for _, output := range c.Outputs {
+		if output.State().Seen {
+			return false
+		}
+	}
+	for _, input := range c.Inputs {
+		if input.State().End == queue.Aborted || !input.Rewind() {
+			return false
+		}
+	}
+	for _, output := range c.Outputs {
+		if !output.Unwrite() {
+			return false
+		}
+	}
+	return true
+}
+
+// Reserved reports whether name belongs to the mesh itself.
+func Reserved(name string) bool { return strings.HasPrefix(name, "__") }
+
+// CheckName returns an error unless name can be a token of a NATS subject and
+// a tool name. kind says what it names.
+func CheckName(kind, name string) error {
+	valid := name != "" && len(name) <= limit.Name
+	for i := 0; valid && i < len(name); i++ {
+		c := name[i]
+		valid = c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '_' || c == '-'
+	}
+	if !valid {
+		return fmt.Errorf("%s %.140q must be 1 to %d of A-Z a-z 0-9 _ -", kind, name, limit.Name)
+	}
+	return nil
+}

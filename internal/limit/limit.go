@@ -1,0 +1,47 @@
+// Package limit states every fixed limit of the mesh. docs/limits.md lists
+// them for users, and a test keeps the two in step.
+package limit
+
+import "time"
+
+const (
+	// Value is the largest single value on a port, in bytes.
+	Value = 64 << 20
+	// Ports is the most inputs and outputs that one action declares.
+	Ports = 256
+	// Name is the longest action, port, header or peer name, or call id.
+	Name = 128
+	// MediaType is the longest media type of a chunk.
+	MediaType = 256
+	// Headers bounds the names and values of a call's headers, added up. It
+	// also bounds a chunk's attributes and an error's details.
+	Headers = 128 << 10
+	// Pairs is the most headers, attributes or details in one set.
+	Pairs = 1024
+	// ErrorMessage is the longest error message. Longer ones are cut, and say so.
+	ErrorMessage = 1 << 20
+	// Nesting is the most ancestors that a call can have.
+	Nesting = 64
+	// Children is the default for how many nested calls an action runs at once.
+	Children = 64
+	// Depth is the deepest nesting of arrays and maps in MessagePack.
+	Depth = 200
+	// Replay is how much of a streaming input is kept for another attempt.
+	Replay = 8 << 20
+	// Attempts is how many workers may be lost under one idempotent call.
+	Attempts = 3
+	// Waiting is the default for how many calls wait in one dispatcher.
+	Waiting = 65536
+
+	// BufferBytes and BufferChunks are how far a writer runs ahead of its
+	// reader within a process, and the first credit window between processes.
+	BufferBytes  = 256 << 10
+	BufferChunks = 4096
+	// WindowBytes is the size to which a credit window can grow.
+	WindowBytes = 8 << 20
+	// LogBytes is how much unread log a call holds before it drops records.
+	LogBytes = 4 << 20
+
+	// Grace is how long a cancelled handler can still write.
+	Grace = 500 * time.Millisecond
+)

@@ -1,0 +1,98 @@
+package telemetry
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+)
+
+// Instruments are the metrics of the mesh. Methods on nil do nothing.
+type Instruments struct {
+	calls, bytes, policies metric.Int64Counter
+	duration, queueWait    metric.Float64Histogram
+}
+
+func newInstruments(provider metric.MeterProvider) *Instruments {
+	meter := provider.Meter(scope)
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		report(err)
+		return c
+	}
+	seconds := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300))
+		report(err)
+		return h
+	}
+	return &Instruments{
+		calls:     counter("actionmesh.calls", "{call}", "Finished calls."),
+		bytes:     counter("actionmesh.link.io", "By", "Bytes of the batches on links."),
+		policies:  counter("actionmesh.policy.events", "{event}", "Decisions taken by policies."),
+		duration:  seconds("actionmesh.call.duration", "Time from the start of a call to its status."),
+		queueWait: seconds("actionmesh.call.queue_wait", "Time that a call waited for a worker."),
+	}
+}
+
+func report(err error) {
+	if err != nil {
+		otel.Handle(err)
+	}
+}
+
+// Call records a finished call. side is "caller" or "handler".
+func (m *Instruments) Call(ctx context.Context, side, action, code string, took time.Duration) {
+	if m == nil {
+		return
+	}
+	labels := metric.WithAttributeSet(attribute.NewSet(ActionKey.String(action), CodeKey.String(code), SideKey.String(side)))
+	m.calls.Add(ctx, 1, labels)
+	m.duration.Record(ctx, took.Seconds(), labels)
+}
+
+// QueueWait records how long a call waited for a worker.
+func (m *Instruments) QueueWait(ctx context.Context, action string, took time.Duration) {
+	if m != nil {
+		m.queueWait.Record(ctx, took.Seconds(), metric.WithAttributes(ActionKey.String(action)))
+	}
+}
+
+// LinkBytes records traffic. direction is "sent" or "received".
+func (m *Instruments) LinkBytes(direction string, bytes int) {
+	if m != nil && bytes > 0 {
+		m.bytes.Add(context.Background(), int64(bytes), metric.WithAttributes(attribute.String("actionmesh.direction", direction)))
+	}
+}
+
+// Policy records a decision of a policy, such as "cache" and "hit".
+func (m *Instruments) Policy(ctx context.Context, action, policy, event string) {
+	if m != nil {
+		m.policies.Add(ctx, 1, metric.WithAttributes(ActionKey.String(action),
+			attribute.String("actionmesh.policy", policy), attribute.String("actionmesh.event", event)))
+	}
+}
+
+// ObserveSlots reports a worker's slots until stop is called.
+func ObserveSlots(worker string, read func() (used, free int)) (stop func()) {
+	meter := otel.Meter(scope)
+	slots, err := meter.Int64ObservableGauge("actionmesh.worker.slots",
+		metric.WithUnit("{slot}"), metric.WithDescription("Slots of a worker, used and free."))
+	report(err)
+	in := func(state string) metric.ObserveOption {
+		return metric.WithAttributes(WorkerKey.String(worker), attribute.String("actionmesh.state", state))
+	}
+	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		used, free := read()
+		o.ObserveInt64(slots, int64(used), in("used"))
+		o.ObserveInt64(slots, int64(free), in("free"))
+		return nil
+	}, slots)
+	if err != nil {
+		report(err)
+		return func() {}
+	}
+	return func() { report(registration.Unregister()) }
+}

@@ -1,0 +1,145 @@
+package mesh
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/queue"
+)
+
+func init() {
+	backstage.CallOf = func(action any) *backstage.Call { return &action.(*Action).call }
+}
+
+// An Action is one call: its id, headers and ports. It runs once.
+//
+// A caller makes one with [NewAction], starts it with [Action.Run] or
+// [Action.Call], ends every input, and reads or discards every output. The
+// handler gets an Action of its own for the other end of the same ports.
+type Action struct {
+	call     backstage.Call
+	schema   *Schema
+	id       string
+	settings *settings // never nil
+	ports    [4]*queue.Queue
+	nested   Executor // for nested calls that registry lacks
+
+	// On the serving side only.
+	registry *Registry
+	entry    *entry
+
+	mu         sync.Mutex
+	started    bool
+	accepted   bool
+	entered    bool // the handler has been called
+	finished   bool
+	err        error
+	ctx        context.Context
+	cancel     context.CancelFunc
+	dispatched chan struct{} // made on demand
+	done       chan struct{} // made on demand
+	callbacks  *callbacks
+	children   chan struct{} // holds a token for each running child
+}
+
+// NewAction returns an action that has not started. A bad schema or option
+// becomes the action's status once it is started.
+func NewAction(schema *Schema, opts ...CallOption) *Action {
+	if err := schema.Validate(); err != nil {
+		a := newAction(&Schema{}, opts)
+		a.editSettings().err = err
+		return a
+	}
+	return newAction(schema, opts)
+}
+
+func newAction(schema *Schema, opts []CallOption) *Action {
+	a := &Action{schema: schema, settings: &defaultSettings}
+	queues := make([]queue.Queue, len(schema.Inputs)+len(schema.Outputs))
+	ports := a.ports[:0]
+	for _, side := range [][]Port{schema.Inputs, schema.Outputs} {
+		for i := range side {
+			q := &queues[len(ports)]
+			q.Init(side[i].queuePort())
+			if side[i].Autofilled {
+				q.Stop(schema.autofillClash(side[i].Name))
+				q.Finish(queue.Closed, nil)
+			}
+			ports = append(ports, q)
+		}
+	}
+	a.call.Inputs, a.call.Outputs = ports[:len(schema.Inputs)], ports[len(schema.Inputs):]
+	for _, opt := range opts {
+		opt.applyToCall(a)
+	}
+	if a.id == "" {
+		a.id = newID()
+	}
+	return a
+}
+
+func (p *Port) queuePort() queue.Port {
+	return queue.Port{Name: p.Name, Type: p.Type, Unary: p.Unary, Required: p.Required && !p.Autofilled}
+}
+
+// newID returns 128 bits of the runtime's ChaCha8 generator, in hex.
+func newID() string {
+	var bits [16]byte
+	var text [32]byte
+	binary.LittleEndian.PutUint64(bits[:], rand.Uint64())
+	binary.LittleEndian.PutUint64(bits[8:], rand.Uint64())
+	hex.Encode(text[:], bits[:])
+	return string(text[:])
+}
+
+// ID returns the id of the call, which is the same on both sides.
+func (a *Action) ID() string { return a.id }
+
+// Name returns the name of the action.
+func (a *Action) Name() string { return a.schema.Name }
+
+// Schema returns the schema of this side of the call.
+func (a *Action) Schema() *Schema { return a.schema }
+
+// Input returns the named input. If the schema has none, every operation on
+// the node fails with an error that says so.
+func (a *Action) Input(name string) *Node {
+	if i := portIndex(a.schema.Inputs, name); i >= 0 {
+		return (*Node)(a.call.Inputs[i])
+	}
+	return failedNode(name, a.schema.noPort("input", name, a.schema.Inputs))
+}
+
+// Output returns the named output, as [Action.Input] does an input.
+func (a *Action) Output(name string) *Node {
+	if i := portIndex(a.schema.Outputs, name); i >= 0 {
+		return (*Node)(a.call.Outputs[i])
+	}
+	return failedNode(name, a.schema.noPort("output", name, a.schema.Outputs))
+}
+
+type actionKey struct{}
+
+// A handlerContext is context.WithValue for the running action.
+type handlerContext struct {
+	context.Context
+	action *Action
+}
+
+func (c *handlerContext) Value(key any) any {
+	if key == (actionKey{}) {
+		return c.action
+	}
+	return c.Context.Value(key)
+}
+
+// FromContext returns the action whose handler was given ctx, or nil. A call
+// made with such a context is nested in that action.
+func FromContext(ctx context.Context) *Action {
+	a, _ := ctx.Value(actionKey{}).(*Action)
+	return a
+}

@@ -1,0 +1,120 @@
+package mesh
+
+import (
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+)
+
+const (
+	// inheritedPrefix begins the headers that nested calls inherit.
+	inheritedPrefix = "x-a11-"
+	// authRefHeader names a connection's state, so it means nothing further on.
+	authRefHeader = "x-a11-auth-ref"
+	// deadlineHeader is an absolute time: milliseconds since the Unix epoch, or
+	// nanoseconds with the suffix "ns". It becomes the context's deadline.
+	deadlineHeader = "x-a11-deadline"
+)
+
+// Header returns the value of a header, and whether it is set. Names are not
+// case-sensitive, and values may hold any bytes.
+func (a *Action) Header(name string) (string, bool) {
+	name = strings.ToLower(name)
+	if name == deadlineHeader {
+		value, ok := a.Headers()[name]
+		return value, ok
+	}
+	value, ok := a.headers()[name]
+	return value, ok
+}
+
+// Headers returns a copy of the headers, with names in lower case.
+func (a *Action) Headers() map[string]string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	headers := make(map[string]string, len(a.call.Headers))
+	maps.Copy(headers, a.call.Headers)
+	if a.registry != nil {
+		if deadline, ok := a.ctx.Deadline(); ok {
+			headers[deadlineHeader] = strconv.FormatInt(deadline.UnixMilli(), 10)
+		}
+	}
+	return headers
+}
+
+// headers returns the current map, which is never changed in place.
+func (a *Action) headers() map[string]string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.call.Headers
+}
+
+// SetHeader sets a header, before the action starts or in an interceptor. What
+// a handler sets is seen by its nested calls, and not by its caller.
+func (a *Action) SetHeader(name, value string) {
+	a.editHeaders(func(headers map[string]string) { headers[strings.ToLower(name)] = value })
+}
+
+// RemoveHeader removes a header, as [Action.SetHeader] sets one.
+func (a *Action) RemoveHeader(name string) {
+	a.editHeaders(func(headers map[string]string) { delete(headers, strings.ToLower(name)) })
+}
+
+func (a *Action) editHeaders(edit func(map[string]string)) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	headers := make(map[string]string, len(a.call.Headers)+1)
+	maps.Copy(headers, a.call.Headers)
+	edit(headers)
+	a.call.Headers = headers
+}
+
+// checkHeaders validates the headers and returns the call's own deadline, if
+// it has one. The deadline header is taken out: contexts carry it from here.
+func (a *Action) checkHeaders() (deadline time.Time, err error) {
+	headers := a.headers()
+	if len(headers) == 0 {
+		return deadline, nil
+	}
+	if err := checkPairs("headers", headers); err != nil {
+		return deadline, refusef(ResourceExhausted, "%s", ErrorOf(err).Message)
+	}
+	for name := range headers {
+		if err := backstage.CheckName("header", name); err != nil {
+			return deadline, refusef(InvalidArgument, "%w", err)
+		}
+	}
+	text, ok := headers[deadlineHeader]
+	if !ok {
+		return deadline, nil
+	}
+	a.RemoveHeader(deadlineHeader)
+	digits, nanos := strings.CutSuffix(text, "ns")
+	count, err := strconv.ParseUint(digits, 10, 63)
+	if err != nil {
+		return deadline, refusef(InvalidArgument,
+			`header %s is %.40q; want milliseconds since the Unix epoch, or nanoseconds followed by "ns"`, deadlineHeader, text)
+	}
+	if nanos {
+		return time.Unix(0, int64(count)), nil
+	}
+	return time.UnixMilli(int64(count)), nil
+}
+
+// applyHeaderDefaults completes the headers of the serving side.
+func (a *Action) applyHeaderDefaults() error {
+	for _, header := range a.schema.Headers {
+		if _, ok := a.call.Headers[header.Name]; ok || header.Name == deadlineHeader {
+			continue
+		}
+		if header.Default != nil {
+			a.SetHeader(header.Name, *header.Default)
+		} else if header.Required {
+			return refusef(InvalidArgument, "action %q requires the header %q", a.schema.Name, header.Name)
+		}
+	}
+	return nil
+}
