@@ -1,0 +1,63 @@
+package wire
+
+import (
+	"errors"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/actionmesh/actionmesh/internal/msgscan"
+)
+
+// AnnouncedActions is the most actions whose load one announcement gives.
+const AnnouncedActions = 256
+
+// announcementLimit holds AnnouncedActions of the longest names.
+const announcementLimit = 48 << 10
+
+// An Announcement is a worker's state, for discovery. It is a map on the wire.
+type Announcement struct {
+	Version int    `msgpack:"version"`
+	Worker  string `msgpack:"worker"`
+	Home    string `msgpack:"home"`
+	// Fingerprint changes whenever the worker's schemas do.
+	Fingerprint string `msgpack:"fingerprint"`
+	Slots       int    `msgpack:"slots"`
+	Running     int    `msgpack:"running"`
+	// Load counts the running calls of each action that has any.
+	Load     map[string]int `msgpack:"load,omitempty"`
+	Draining bool           `msgpack:"draining,omitempty"`
+	Gone     bool           `msgpack:"gone,omitempty"`
+	// LeaseMillis is how long the announcement holds.
+	LeaseMillis int64 `msgpack:"lease_ms"`
+}
+
+// Lease returns how long the announcement holds, within reason.
+func (a *Announcement) Lease() time.Duration {
+	return time.Duration(min(a.LeaseMillis, time.Hour.Milliseconds())) * time.Millisecond
+}
+
+// Encode returns the message for a.
+func (a Announcement) Encode() []byte {
+	a.Version = Version
+	data, _ := msgpack.Marshal(&a) // all of its types can be encoded
+	return data
+}
+
+// Read replaces a with the announcement in message.
+func (a *Announcement) Read(message []byte) error {
+	*a = Announcement{}
+	if len(message) > announcementLimit {
+		return errOversize
+	}
+	if _, err := msgscan.Size(message); err != nil {
+		return err
+	}
+	if err := msgpack.Unmarshal(message, a); err != nil {
+		return err
+	}
+	if _, _, err := ParseWorkerID(a.Worker); err != nil || a.Version != Version {
+		return errors.New("not an announcement of this protocol version")
+	}
+	return nil
+}

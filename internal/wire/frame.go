@@ -1,0 +1,237 @@
+// Package wire is the MessagePack format of the mesh, and its subjects.
+// docs/protocol.md describes both.
+package wire
+
+import (
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/queue"
+)
+
+// A Kind says what a frame means.
+type Kind int
+
+// Frames that travel over core NATS, and may be lost.
+const (
+	Offer   Kind = 1 // a caller has a call for any one worker
+	Want    Kind = 2 // a caller has calls waiting
+	Claim   Kind = 3 // a worker holds a slot for an offer or a want
+	Busy    Kind = 4 // a worker could serve it, but has no free slot
+	Unfit   Kind = 5 // a worker cannot serve the call's ports
+	Release Kind = 6 // a caller has no use for a claim
+	Probe   Kind = 7 // asks for any message in return
+	Reset   Kind = 8 // says why the sender raised the link's epoch
+)
+
+// Frames that travel on a link, in order and once.
+const (
+	Start   Kind = 16 // a caller commits a call to one worker
+	Started Kind = 17 // a worker has taken a call
+	Data    Kind = 18 // values of a port
+	End     Kind = 19 // the end of a port
+	Credit  Kind = 20 // a reader has room for more
+	Cancel  Kind = 21 // a caller has given up
+	Finish  Kind = 22 // the last frame of a call
+)
+
+// An Outcome says what a caller may do after a Finish frame.
+type Outcome int
+
+const (
+	// Ended makes the status the call's result.
+	Ended Outcome = iota
+	// Requeue says that the call did not start, and should go to any worker.
+	Requeue
+	// Interrupted says that the worker is going away. An idempotent call may move.
+	Interrupted
+)
+
+// LogPort is the port number of a call's log.
+const LogPort = -1
+
+// A Status is the wire form of a mesh.Error. Code 0 is success.
+type Status struct {
+	Code       int
+	Message    string
+	NotStarted bool
+	Details    map[string]string
+}
+
+// A Call is what a worker needs to run a call, besides its shape and ancestors.
+type Call struct {
+	ID      string // empty in an offer that may only be claimed
+	Attempt int
+	Timeout time.Duration // 0 is none
+	Headers map[string]string
+	// Log asks for log records of LogLevel and above.
+	Log      bool
+	LogLevel int
+	// Inputs holds the Data and End frames of inputs that ride with the call.
+	Inputs []byte
+}
+
+// A Frame is any frame; each kind uses some of the fields. Byte slices of a
+// decoded frame point into the message.
+type Frame struct {
+	Kind Kind
+	// Ref is the caller's number for an offer, a want or a started attempt.
+	// Frames from the worker's side carry it negated.
+	Ref int64
+
+	// Worker tells apart the workers of one peer. Token names a held slot.
+	Worker, Token int64
+	Idempotent    bool
+	// Waiting is how many calls a want stands for, and Age how old the oldest is.
+	Waiting int
+	Age     time.Duration
+
+	Shape     []byte // an encoded Shape
+	Ancestors []string
+	Call      Call
+
+	// Port is a position in the shape's inputs or outputs, or LogPort.
+	Port int
+	Type []byte
+	Data []byte
+	// Packed counts the values of a run; More says that a lone value goes on in
+	// the port's next Data frame.
+	Packed     int
+	More       bool
+	Time       int64 // nanoseconds since the Unix epoch, or 0
+	Attributes map[string]string
+	End        queue.End
+	Credit     queue.Amount
+
+	Outcome Outcome
+	Status  Status
+}
+
+// fields is the one description of each kind, for writing and for reading.
+func (f *Frame) fields(c *coder) {
+	integer(c, &f.Kind)
+	integer(c, &f.Ref)
+	switch f.Kind {
+	case Offer:
+		integer(c, &f.Worker)
+		f.request(c)
+		f.call(c)
+	case Want:
+		integer(c, &f.Worker)
+		f.backlog(c)
+		f.request(c)
+	case Claim:
+		f.claim(c)
+		c.boolean(&f.Idempotent)
+	case Release:
+		f.claim(c)
+	case Start:
+		f.claim(c)
+		f.backlog(c)
+		f.request(c)
+		f.call(c)
+	case Data:
+		integer(c, &f.Port)
+		c.bytes(&f.Type, true)
+		c.bytes(&f.Data, false)
+		integer(c, &f.Packed)
+		c.boolean(&f.More)
+		integer(c, &f.Time)
+		c.pairs(&f.Attributes, true)
+	case End:
+		integer(c, &f.Port)
+		integer(c, &f.End)
+		f.status(c)
+	case Credit:
+		integer(c, &f.Port)
+		integer(c, &f.Credit.Bytes)
+		integer(c, &f.Credit.Chunks)
+	case Finish:
+		integer(c, &f.Outcome)
+		f.status(c)
+	case Unfit, Reset, Cancel:
+		f.status(c)
+	case Busy, Probe, Started:
+	}
+}
+
+func (f *Frame) claim(c *coder) {
+	integer(c, &f.Worker)
+	integer(c, &f.Token)
+}
+
+func (f *Frame) backlog(c *coder) {
+	integer(c, &f.Waiting)
+	c.duration(&f.Age)
+}
+
+func (f *Frame) request(c *coder) {
+	c.bytes(&f.Shape, false)
+	c.names(&f.Ancestors)
+}
+
+func (f *Frame) call(c *coder) {
+	c.text(&f.Call.ID)
+	integer(c, &f.Call.Attempt)
+	c.duration(&f.Call.Timeout)
+	c.pairs(&f.Call.Headers, false)
+	c.boolean(&f.Call.Log)
+	integer(c, &f.Call.LogLevel)
+	c.bytes(&f.Call.Inputs, false)
+}
+
+func (f *Frame) status(c *coder) {
+	integer(c, &f.Status.Code)
+	c.text(&f.Status.Message)
+	c.boolean(&f.Status.NotStarted)
+	c.pairs(&f.Status.Details, true)
+}
+
+// Append appends the encoded frame to body.
+func (f *Frame) Append(body []byte) []byte {
+	c := writer(body)
+	f.fields(c)
+	return c.written()
+}
+
+// Read replaces f with the first frame of body, and returns what follows it.
+// A kind that it does not know is returned with no other field but Ref.
+func (f *Frame) Read(body []byte) (rest []byte, err error) {
+	*f = Frame{}
+	c, rest, err := reader(body)
+	if err != nil {
+		return nil, err
+	}
+	f.fields(c)
+	return rest, c.finish()
+}
+
+// A Shape names an action and the ports that a call uses. Frames carry it
+// encoded, so that both sides can cache by its bytes.
+type Shape struct {
+	Action          string
+	Inputs, Outputs []string
+}
+
+func (s *Shape) fields(c *coder) {
+	c.text(&s.Action)
+	c.names(&s.Inputs)
+	c.names(&s.Outputs)
+}
+
+// Append appends the encoded shape to data.
+func (s *Shape) Append(data []byte) []byte {
+	c := writer(data)
+	s.fields(c)
+	return c.written()
+}
+
+// Read replaces s with the shape in data.
+func (s *Shape) Read(data []byte) error {
+	*s = Shape{}
+	c, _, err := reader(data)
+	if err != nil {
+		return err
+	}
+	s.fields(c)
+	return c.finish()
+}

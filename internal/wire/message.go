@@ -1,0 +1,82 @@
+package wire
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// Version is the protocol version. A message with another is dropped.
+const Version = 1
+
+// BodyOffset is where a message's body begins.
+const BodyOffset = 7
+
+// HeaderRoom is more than a message ever adds to its body.
+const HeaderRoom = 512
+
+// A Header is all of a message but its body, which is frames one after another.
+type Header struct {
+	// From is the sender's peer id, and Instance its random number for this run.
+	From     []byte
+	Instance int64
+	// To is the instance that the message is for, or 0 for any.
+	To         int64
+	Home       []byte
+	MaxPayload int
+	Epoch      int64
+	// Seq numbers the batches of a link from 1, and is 0 over core NATS. Ack is
+	// the last of the other side's batches that has been received in order.
+	Seq, Ack int64
+	// More says that the body goes on in the next batch.
+	More bool
+}
+
+func (h *Header) fields(c *coder) {
+	c.bytes(&h.From, true)
+	integer(c, &h.Instance)
+	integer(c, &h.To)
+	c.bytes(&h.Home, true)
+	integer(c, &h.MaxPayload)
+	integer(c, &h.Epoch)
+	integer(c, &h.Seq)
+	integer(c, &h.Ack)
+	c.boolean(&h.More)
+}
+
+// Begin starts a message in data's memory. Append frames, then [Header.Seal].
+func Begin(data []byte) []byte {
+	return append(data[:0], msgpcode.FixedArrayLow|3, Version, msgpcode.Bin32, 0, 0, 0, 0)
+}
+
+// Seal completes a message. The header comes last, so the body is never moved.
+func (h *Header) Seal(message []byte) []byte {
+	binary.BigEndian.PutUint32(message[BodyOffset-4:], uint32(len(message)-BodyOffset))
+	c := writer(message)
+	h.fields(c)
+	return c.written()
+}
+
+// Read replaces h with the header of message, and returns the body.
+func (h *Header) Read(message []byte) (body []byte, err error) {
+	*h = Header{}
+	c, _, err := reader(message)
+	if err != nil {
+		return nil, err
+	}
+	var version int
+	if integer(c, &version); c.err == nil && version != Version {
+		c.err = fmt.Errorf("protocol version %d is not %d", version, Version)
+	}
+	c.bytes(&body, false)
+	if c.next() {
+		c.count, c.err = c.decoder.DecodeArrayLen()
+		h.fields(c)
+	}
+	if err = c.finish(); err == nil && (h.Instance <= 0 || h.Epoch <= 0 || h.Epoch >= 1<<62 || h.Seq < 0) {
+		err = errors.New("the header's instance, epoch or number is out of range")
+	}
+	return body, err
+}

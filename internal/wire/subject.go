@@ -1,0 +1,58 @@
+package wire
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+)
+
+// QueueGroup is the group in which workers subscribe to dispatch subjects.
+const QueueGroup = "workers"
+
+// A Namespace is the first token of every subject of one mesh. The names given
+// to its methods must have passed [backstage.CheckName].
+type Namespace string
+
+// Call carries offers to one worker of an action.
+func (n Namespace) Call(action string) string { return string(n) + ".call." + action }
+
+// Want carries wants to every worker of an action.
+func (n Namespace) Want(action string) string { return string(n) + ".want." + action }
+
+// Peer carries core frames from one peer to another.
+func (n Namespace) Peer(to, from string) string { return string(n) + ".peer." + to + "." + from }
+
+// Port carries the batches of a link into a peer's mailbox.
+func (n Namespace) Port(home, to, from string) string {
+	return string(n) + ".port." + home + "." + to + "." + from
+}
+
+// Announce carries workers' announcements.
+func (n Namespace) Announce() string { return string(n) + ".announce" }
+
+// Survey asks every worker to announce itself now.
+func (n Namespace) Survey() string { return string(n) + ".survey" }
+
+// Stream is the name of the stream that holds a home's mailboxes.
+func (n Namespace) Stream(home string) string { return string(n) + "_port_" + home }
+
+// WorkerID is the peer's id for its first worker, and "id.N" for later ones.
+func WorkerID(peer string, number int64) string {
+	if number == 1 {
+		return peer
+	}
+	return peer + "." + strconv.FormatInt(number, 10)
+}
+
+// ParseWorkerID is the inverse of [WorkerID].
+func ParseWorkerID(id string) (peer string, number int64, err error) {
+	peer, suffix, numbered := strings.Cut(id, ".")
+	if number = 1; numbered {
+		if number, err = strconv.ParseInt(suffix, 10, 64); err != nil || number < 2 {
+			return "", 0, fmt.Errorf("%.140q is not a worker id", id)
+		}
+	}
+	return peer, number, backstage.CheckName("worker id", peer)
+}
