@@ -11,10 +11,6 @@ import (
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
-func init() {
-	backstage.CallOf = func(action any) *backstage.Call { return &action.(*Action).call }
-}
-
 // An Action is one call: its id, headers and ports. It runs once.
 //
 // A caller makes one with [NewAction], starts it with [Action.Run] or
@@ -58,6 +54,17 @@ func NewAction(schema *Schema, opts ...CallOption) *Action {
 }
 
 func newAction(schema *Schema, opts []CallOption) *Action {
+	a := withPorts(schema)
+	for _, opt := range opts {
+		opt.applyToCall(a)
+	}
+	if a.id == "" {
+		a.id = newID()
+	}
+	return a
+}
+
+func withPorts(schema *Schema) *Action {
 	a := &Action{schema: schema, settings: &defaultSettings}
 	queues := make([]queue.Queue, len(schema.Inputs)+len(schema.Outputs))
 	ports := a.ports[:0]
@@ -73,12 +80,6 @@ func newAction(schema *Schema, opts []CallOption) *Action {
 		}
 	}
 	a.call.Inputs, a.call.Outputs = ports[:len(schema.Inputs)], ports[len(schema.Inputs):]
-	for _, opt := range opts {
-		opt.applyToCall(a)
-	}
-	if a.id == "" {
-		a.id = newID()
-	}
 	return a
 }
 

@@ -10,10 +10,6 @@ import (
 	"github.com/actionmesh/actionmesh/internal/suggest"
 )
 
-func init() {
-	backstage.CatalogOf = func(registry any) *backstage.Catalog { return &registry.(*Registry).catalog }
-}
-
 // A Registry holds actions by name, and is the [Executor] that runs them in
 // this process. It is safe for concurrent use, and a worker that serves it
 // follows its changes.
@@ -33,7 +29,7 @@ type Registry struct {
 // [Registry.Register] returns an error.
 func NewRegistry(bindings ...Binding) *Registry {
 	r := &Registry{entries: map[string]*entry{}, changed: make(chan struct{})}
-	r.catalog.Changed = r.nextChange
+	r.catalog = backstage.Catalog{Changed: r.nextChange, Runnable: r.runnable, Accepts: r.accepts}
 	if err := r.Register(bindings...); err != nil {
 		panic(err)
 	}

@@ -4,6 +4,7 @@
 package backstage
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -34,6 +35,10 @@ type Catalog struct {
 	Service bool
 	// Changed returns a channel that is closed by the registry's next change.
 	Changed func() <-chan struct{}
+	// Runnable reports whether the registry has a handler for an action.
+	Runnable func(name string) bool
+	// Accepts is Schema.Accepts for an action's whole schema, autofills included.
+	Accepts func(name string, inputs, outputs []string) error
 }
 
 var (
@@ -41,6 +46,13 @@ var (
 	CallOf func(action any) *Call
 	// CatalogOf takes a *mesh.Registry.
 	CatalogOf func(registry any) *Catalog
+	// NewAction returns a *mesh.Action for a valid *mesh.Schema. nested is a
+	// mesh.Executor or nil.
+	NewAction func(schema any, id string, nested any) any
+	// ContextError returns the status of work ended by ctx, which must be done.
+	ContextError func(ctx context.Context) error
+	// Portable returns err as it would arrive from another process.
+	Portable func(err error) error
 )
 
 // InUse appends to inputs and outputs the ports that a handler must have for

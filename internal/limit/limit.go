@@ -32,6 +32,12 @@ const (
 	Attempts = 3
 	// Waiting is the default for how many calls wait in one dispatcher.
 	Waiting = 65536
+	// Slots is the default for how many calls a worker runs at once.
+	Slots = 256
+	// MinPayload is the smallest max_payload of a broker that works.
+	MinPayload = 64000
+	// StreamBytes is the default size of a home's stream.
+	StreamBytes = 512 << 20
 
 	// BufferBytes and BufferChunks are how far a writer runs ahead of its
 	// reader within a process, and the first credit window between processes.
@@ -42,6 +48,8 @@ const (
 	// LogBytes is how much unread log a call holds before it drops records.
 	LogBytes = 4 << 20
 
+	// Lease is the default for how long a peer may be silent.
+	Lease = 10 * time.Second
 	// Grace is how long a cancelled handler can still write.
 	Grace = 500 * time.Millisecond
 )

@@ -1,0 +1,163 @@
+// Package dispatcher is the calling side of the mesh. A [Dispatcher] is the
+// [mesh.Executor] that runs actions on whichever worker is free.
+package dispatcher
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
+)
+
+// A Config sets up a [Dispatcher].
+type Config struct {
+	// WaitForWorker gives every call [mesh.WaitForWorker].
+	WaitForWorker bool
+	// MaxWaiting is how many calls may wait for a worker, 65,536 by default.
+	// Further ones fail with RESOURCE_EXHAUSTED.
+	MaxWaiting int
+}
+
+// A Dispatcher sends calls to workers. It is safe for concurrent use.
+type Dispatcher struct {
+	peer    *peer.Peer
+	config  Config
+	schemas *lru.Cache[schemaKey, knownSchema]
+
+	// Under the peer's lock.
+	closed  error
+	lanes   map[laneKey]*lane
+	waiting int
+	bound   map[*call]struct{} // the calls that have a worker
+}
+
+// New returns a dispatcher on conn. It closes with conn.
+func New(conn *transport.Conn, cfg Config) (*Dispatcher, error) {
+	if conn == nil || cfg.MaxWaiting < 0 {
+		return nil, mesh.Errorf(mesh.InvalidArgument, "a dispatcher needs a connection, and a MaxWaiting that is not negative")
+	}
+	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, limit.Waiting)
+	d := &Dispatcher{peer: peer.Of(conn), config: cfg, lanes: map[laneKey]*lane{}, bound: map[*call]struct{}{}}
+	d.schemas, _ = lru.New[schemaKey, knownSchema](schemasKept) // fails only for a size under 1
+	d.peer.Lock()
+	defer d.peer.Unlock()
+	if err := d.peer.Attach((*machine)(d)); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Execute runs a on a worker. Programs reach it through [mesh.Contract.Invoke]
+// or [mesh.Action.Call].
+func (d *Dispatcher) Execute(ctx context.Context, a *mesh.Action) error {
+	return d.execute(ctx, a, route{action: a.Name()})
+}
+
+// Schema asks a worker that serves the action for its schema. It needs no
+// discovery service, and remembers an answer for two seconds.
+func (d *Dispatcher) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
+	return d.schema(ctx, route{action: name}, name)
+}
+
+// Worker returns an executor that sends calls only to the worker with id, which
+// also answers [mesh.ListActions] and [mesh.GetSchema] for itself.
+func (d *Dispatcher) Worker(id string) mesh.Executor {
+	peerID, number, err := wire.ParseWorkerID(id)
+	return &routed{d, route{peer: peerID, worker: number}, err}
+}
+
+// Close fails the dispatcher's calls with UNAVAILABLE and cancels their
+// handlers. The connection stays open. The error is always nil.
+func (d *Dispatcher) Close() error {
+	now := d.peer.Lock()
+	defer d.peer.Unlock()
+	(*machine)(d).Closed(now, mesh.Errorf(mesh.Unavailable, "the dispatcher is closed"))
+	return nil
+}
+
+// A route says who gets the offers of a call: the workers of an action, or one
+// worker.
+type route struct {
+	action string
+	peer   string
+	worker int64
+}
+
+// routed is an executor with a fixed route.
+type routed struct {
+	d     *Dispatcher
+	route route
+	err   error
+}
+
+func (r *routed) Execute(ctx context.Context, a *mesh.Action) error {
+	if r.err != nil {
+		return refusal(mesh.InvalidArgument, "%v", r.err)
+	}
+	return r.d.execute(ctx, a, r.route)
+}
+
+func (r *routed) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
+	if r.err != nil {
+		return nil, refusal(mesh.InvalidArgument, "%v", r.err)
+	}
+	return r.d.schema(ctx, r.route, name)
+}
+
+// refusal is the error of a call that no worker has started.
+func refusal(code mesh.Code, format string, args ...any) error {
+	return unstarted(mesh.Errorf(code, format, args...), true)
+}
+
+func unstarted(err error, certain bool) error {
+	status := mesh.ErrorOf(err)
+	status.NotStarted = certain
+	return status
+}
+
+// machine is a Dispatcher as its peer drives it.
+type machine Dispatcher
+
+func (m *machine) Tick(now time.Duration) {
+	for key, l := range m.lanes {
+		if l.tick(now); l.idle() {
+			delete(m.lanes, key)
+		}
+	}
+}
+
+func (m *machine) Reconnected(now time.Duration) {
+	for _, l := range m.lanes {
+		l.line.Reconnected(now)
+	}
+}
+
+func (m *machine) Denied(subject string, err error) {
+	for _, l := range m.lanes {
+		if subject == l.offerSubject || subject == l.wantSubject {
+			l.clear(err)
+		}
+	}
+}
+
+func (m *machine) Closed(_ time.Duration, err error) {
+	if m.closed != nil {
+		return
+	}
+	m.closed = err
+	m.peer.Detach(m)
+	for _, l := range m.lanes {
+		l.clear(err)
+	}
+	for c := range m.bound {
+		c.tellCancel(err)
+		c.finish(err)
+	}
+}

@@ -1,0 +1,53 @@
+package dispatcher
+
+import (
+	"context"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+const (
+	schemasKept = 4096
+	schemaTime  = 2 * time.Second
+)
+
+type schemaKey struct {
+	route route
+	name  string
+}
+
+type knownSchema struct {
+	schema *mesh.Schema
+	asked  time.Time
+}
+
+// builtins knows the schemas of the actions that every worker has.
+var builtins = mesh.NewRegistry()
+
+// schema sends "__get_schema__" where a call of the action would go.
+func (d *Dispatcher) schema(ctx context.Context, to route, name string) (*mesh.Schema, error) {
+	if err := backstage.CheckName("action name", name); err != nil {
+		return nil, refusal(mesh.InvalidArgument, "%v", err)
+	}
+	if backstage.Reserved(name) {
+		return builtins.Schema(ctx, name)
+	}
+	key, asked := schemaKey{to, name}, time.Now()
+	if known, ok := d.schemas.Get(key); ok && asked.Sub(known.asked) < schemaTime {
+		return known.schema, nil
+	}
+	answer, err := mesh.GetSchema.Invoke(ctx, &routed{d: d, route: to}, mesh.SchemaRequest{Action: name})
+	if err != nil {
+		return nil, unstarted(err, true)
+	}
+	if answer.Document != nil {
+		callable, _ := answer.Document.Select(mesh.Filter{Exact: []string{name}}) // fails only for patterns
+		if len(callable.Actions) == 1 {
+			d.schemas.Add(key, knownSchema{callable.Actions[0].Schema, asked})
+			return callable.Actions[0].Schema, nil
+		}
+	}
+	return nil, refusal(mesh.Internal, "a worker was asked for the schema of %q, and sent another", name)
+}

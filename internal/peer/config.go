@@ -1,0 +1,58 @@
+package peer
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// minLease keeps ticks, a fortieth of a lease, above the timers' resolution.
+const minLease = 200 * time.Millisecond
+
+// A Config is a transport.Config, which documents the fields.
+type Config struct {
+	Namespace        wire.Namespace
+	ID, Home, Domain string
+	Lease            time.Duration
+	FileStorage      bool
+	Replicas         int
+	StreamBytes      int64
+	// OwnsConn closes the NATS connection with the peer.
+	OwnsConn bool
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// complete fills in the defaults and checks the result.
+func (c *Config) complete(nc *nats.Conn) error {
+	place := cmp.Or(c.Domain, nc.ConnectedDomain(), nc.ConnectedClusterName(), "local")
+	c.Namespace = cmp.Or(c.Namespace, "am")
+	c.ID = cmp.Or(c.ID, strings.ToLower(rand.Text()[:16]))
+	c.Home = cmp.Or(c.Home, notInName.ReplaceAllString(place, "_"))
+	c.Lease = cmp.Or(c.Lease, limit.Lease)
+	c.StreamBytes = cmp.Or(c.StreamBytes, limit.StreamBytes)
+	err := errors.Join(backstage.CheckName("namespace", string(c.Namespace)),
+		backstage.CheckName("peer id", c.ID), backstage.CheckName("home", c.Home))
+	switch {
+	case err != nil:
+		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
+	case c.Lease < minLease:
+		return mesh.Errorf(mesh.InvalidArgument, "the lease %v is under the minimum of %v", c.Lease, minLease)
+	case c.Replicas < 0 || c.StreamBytes < 0:
+		return mesh.Errorf(mesh.InvalidArgument, "the replicas and the size of the stream cannot be negative")
+	case nc.MaxPayload() < limit.MinPayload:
+		return mesh.Errorf(mesh.FailedPrecondition,
+			"the broker's max_payload is %d bytes; raise it to at least %d", nc.MaxPayload(), limit.MinPayload)
+	}
+	return nil
+}

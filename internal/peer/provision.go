@@ -1,0 +1,129 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/internal/link"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+const (
+	// requestTimeout is short because a cluster with a server down leaves some
+	// requests unanswered for good, and answers their repeats.
+	requestTimeout = time.Second
+	// openTimeout outlasts an election.
+	openTimeout = 20 * time.Second
+	// replicaPatience is how long a cluster gets to offer three servers.
+	replicaPatience = 5 * time.Second
+
+	noSuitablePeers, notClustered jetstream.ErrorCode = 10005, 10074
+	noMemory, noDisk              jetstream.ErrorCode = 10028, 10047
+	tooManyConsumers              jetstream.ErrorCode = 10026
+)
+
+// JetStream returns a client for the JetStream of the peer's home.
+func (p *Peer) JetStream() (js jetstream.JetStream, err error) {
+	if p.Domain != "" {
+		js, err = jetstream.NewWithDomain(p.NATS, p.Domain)
+	} else {
+		js, err = jetstream.New(p.NATS)
+	}
+	if err != nil {
+		return nil, mesh.Errorf(mesh.InvalidArgument, "%w", err)
+	}
+	return js, nil
+}
+
+// provision creates the consumer, and the stream only if that is missing, so a
+// peer needs no rights to a stream that an operator has made.
+func (m *mailbox) provision(ctx context.Context, waited time.Duration) (jetstream.Consumer, error) {
+	consumer, err := m.createConsumer(ctx)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err = m.createStream(ctx, waited); err == nil {
+			consumer, err = m.createConsumer(ctx)
+		}
+	}
+	if err != nil {
+		return nil, m.explain(err)
+	}
+	return consumer, nil
+}
+
+func (m *mailbox) createConsumer(ctx context.Context) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	p := m.peer
+	return m.js.CreateOrUpdateConsumer(ctx, m.stream, jetstream.ConsumerConfig{
+		Name: p.ID, FilterSubject: p.Namespace.Port(p.Home, p.ID, ">"),
+		AckPolicy: jetstream.AckAllPolicy, AckWait: 5 * time.Second, MaxAckPending: -1,
+		InactiveThreshold: max(time.Minute, 2*link.StallLeases*p.Lease),
+	})
+}
+
+func (m *mailbox) createStream(ctx context.Context, waited time.Duration) error {
+	p := m.peer
+	cfg := jetstream.StreamConfig{
+		Name: m.stream, Description: "actionmesh mailboxes", Subjects: []string{p.Namespace.Port(p.Home, "*", "*")},
+		Retention: jetstream.InterestPolicy, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+		MaxMsgsPerSubject: 4 * link.MaxUnacked, MaxBytes: p.StreamBytes, MaxAge: 5 * time.Minute, MaxConsumers: 10000,
+		Storage: jetstream.MemoryStorage, Replicas: p.Replicas,
+	}
+	if p.FileStorage {
+		cfg.Storage = jetstream.FileStorage
+	}
+	if cfg.Replicas == 0 && (p.NATS.ConnectedClusterName() != "" || p.Domain != "") {
+		cfg.Replicas = 3
+	}
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+		_, err := m.js.CreateStream(attempt, cfg)
+		cancel()
+		switch code := errorCode(err); {
+		case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
+			return nil
+		case p.Replicas != 0 || cfg.Replicas <= 1:
+			return err
+		case code == noSuitablePeers && waited > replicaPatience:
+			slog.Warn("actionmesh: the cluster has no three servers for the mailboxes, so they get one", "stream", m.stream)
+		case code != notClustered:
+			return err
+		}
+		cfg.Replicas = 1
+	}
+}
+
+func errorCode(err error) jetstream.ErrorCode {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.ErrorCode
+	}
+	return 0
+}
+
+// explain gives an error of the JetStream API a code and says what to do.
+func (m *mailbox) explain(err error) error {
+	m.mu.Lock()
+	denial := m.denial
+	m.denial = nil
+	m.mu.Unlock()
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	switch code := errorCode(err); {
+	case denial != nil:
+		return denial
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled),
+		errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return mesh.Errorf(mesh.FailedPrecondition, "JetStream is off on the broker at %s, or for this account or domain; "+
+			"start nats-server with -js, or run `actionmesh broker`", m.peer.NATS.ConnectedUrlRedacted())
+	case code == noMemory, code == noDisk, code == tooManyConsumers:
+		return mesh.Errorf(mesh.ResourceExhausted, "the broker has no room for the stream %s of %d bytes, or for a mailbox in it: %s; "+
+			"raise its JetStream limits, or set a smaller stream size", m.stream, m.peer.StreamBytes, refusal.Description)
+	case refused && refusal.Code == 400 && code != noSuitablePeers, code == notClustered:
+		return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a mailbox in the stream %s: %s", m.stream, refusal.Description)
+	}
+	return mesh.Errorf(mesh.Unavailable, "cannot create a mailbox in the stream %s: %v", m.stream, err)
+}

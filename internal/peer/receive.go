@@ -1,0 +1,124 @@
+package peer
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/internal/telemetry"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+func (p *Peer) receiveCore(now time.Duration, msg *nats.Msg) {
+	if token, ok := strings.CutPrefix(msg.Subject, p.inbox); ok {
+		p.brokerAnswered(now, token, msg)
+	} else {
+		p.receive(now, msg.Subject, msg.Data, p.routes[msg.Sub])
+	}
+}
+
+// brokerAnswered takes what the broker says to a publish: a stream's answer to
+// a batch, or that nobody got some offers or a want.
+func (p *Peer) brokerAnswered(now time.Duration, token string, msg *nats.Msg) {
+	noResponders := len(msg.Data) == 0 && msg.Header.Get("Status") == "503"
+	if instance, ok := strings.CutPrefix(token, batchReply); ok {
+		number, _ := strconv.ParseInt(instance, 10, 64)
+		if r := p.remotes[number]; r != nil {
+			r.stored(noResponders, msg.Data)
+		}
+		return
+	}
+	for text := range strings.SplitSeq(token, "-") {
+		if ref, _ := strconv.ParseInt(text, 10, 64); noResponders && p.askers[ref] != nil {
+			p.askers[ref].NoResponders(now, ref)
+		}
+	}
+}
+
+// receive takes any message of another peer. server is the worker whose
+// subscription it came by, or nil. Malformed messages are dropped.
+func (p *Peer) receive(now time.Duration, subject string, message []byte, server Server) {
+	h := &p.header
+	body, err := h.Read(message)
+	if err != nil || h.To != 0 && h.To != p.instance {
+		return
+	}
+	// Permissions can vouch for a subject's last token, and not for a header.
+	if server == nil && subject[strings.LastIndexByte(subject, '.')+1:] != string(h.From) {
+		return
+	}
+	r := p.remoteOf(now, h)
+	if r == nil {
+		return
+	}
+	current := h.To != 0 && r.follow(now, h, body)
+	switch {
+	case h.Seq == 0:
+		p.receiveFrames(now, r, body, server)
+	case current:
+		telemetry.Metrics().LinkBytes("received", len(message))
+		r.receiveBatch(now, h, body)
+	}
+}
+
+func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server Server) {
+	size, f := len(body), &p.frame
+	for len(body) > 0 {
+		var err error
+		if body, err = f.Read(body); err != nil {
+			return
+		}
+		switch f.Kind { //nolint:exhaustive // others are skipped
+		case wire.Offer, wire.Want, wire.Release:
+			f.Call.Inputs = detach(f.Call.Inputs, size)
+			p.serve(now, r, f, server)
+		case wire.Claim, wire.Busy, wire.Unfit:
+			p.answer(now, r, f)
+		case wire.Probe:
+			r.acknowledge()
+		}
+	}
+}
+
+func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte) {
+	err := r.link.Receive(h.Seq, body, h.More, func(body []byte) (err error) {
+		size, f := len(body), &r.peer.frame
+		for len(body) > 0 && err == nil {
+			if body, err = f.Read(body); err == nil {
+				f.Data, f.Call.Inputs = detach(f.Data, size), detach(f.Call.Inputs, size)
+				err = r.deliver(now, f)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		// Skipping part of a link could make a cut stream look complete.
+		r.giveUp(now, mesh.Errorf(mesh.DataLoss, "peer %s sent a malformed batch: %w", r.id, err))
+	} else if r.link.AckDue() {
+		r.acknowledge()
+	}
+}
+
+func (r *Remote) deliver(now time.Duration, f *wire.Frame) error {
+	switch s := r.sessions[-f.Ref]; {
+	case s != nil:
+		return s.receive(now, f)
+	case f.Kind == wire.Start:
+		r.peer.serve(now, r, f, nil)
+	case f.Kind == wire.Started:
+		r.peer.answer(now, r, f)
+	}
+	return nil
+}
+
+// detach copies data if it would keep a much larger message in memory.
+func detach(data []byte, messageSize int) []byte {
+	if len(data) > 0 && messageSize > 4<<10 && len(data) < messageSize/16 {
+		return bytes.Clone(data)
+	}
+	return data
+}

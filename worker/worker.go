@@ -1,0 +1,227 @@
+// Package worker serves a registry's actions on the mesh. Any number of workers
+// may serve an action; each call goes to one that has a free slot.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/claim"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
+)
+
+// A Config sets up a [Worker].
+type Config struct {
+	// Slots is how many calls run at once, 256 by default. Others wait at their
+	// callers, for this worker or any other.
+	Slots int
+	// Executor is where a handler's nested calls go when the worker's own
+	// registry lacks them; usually a dispatcher on the same connection.
+	Executor mesh.Executor
+	// Health, if set, is part of [Worker.Ready]: the health of what the handlers
+	// depend on, such as a provider.Set's.
+	Health func(context.Context) error
+}
+
+// A Worker claims and runs calls. It is safe for concurrent use.
+type Worker struct {
+	peer     *peer.Peer
+	registry *mesh.Registry
+	catalog  *backstage.Catalog
+	config   Config
+	base     context.Context // of every handler
+	number   int64
+	id       string
+
+	presence presence
+	crew     crew
+	// quit is closed to stop the worker, and stopped once it has.
+	quit, stopped chan struct{}
+
+	// Under the peer's lock.
+	slots            *claim.Slots[wantKey]
+	fits             fits
+	runs             map[*run]struct{}
+	draining, closed bool
+	// idle is closed when a draining worker has nothing left to do.
+	idle     chan struct{}
+	idleOnce sync.Once
+}
+
+// Start serves registry on conn, and follows the registry's changes. When it
+// returns, calls can reach the worker. ctx bounds only the start, and handlers
+// see its values. The worker closes with conn.
+func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, cfg Config) (*Worker, error) {
+	if conn == nil || registry == nil || cfg.Slots < 0 {
+		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker needs a connection, a registry, and slots that are not negative")
+	}
+	cfg.Slots = cmp.Or(cfg.Slots, limit.Slots)
+	p := peer.Of(conn)
+	w := &Worker{
+		peer: p, registry: registry, catalog: backstage.CatalogOf(registry), config: cfg,
+		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}), runs: map[*run]struct{}{},
+	}
+	w.slots = claim.NewSlots(cfg.Slots, w.claim)
+	w.crew = crew{make(chan func()), w.quit}
+	w.presence.init(w)
+	p.Lock()
+	err := p.Attach((*machine)(w))
+	if err == nil {
+		w.number = p.AddServer((*machine)(w))
+		w.id = wire.WorkerID(p.ID, w.number)
+		w.base = context.WithValue(context.WithoutCancel(ctx), idKey{}, w.id)
+		p.Farewells.Add(1)
+	}
+	if p.Unlock(); err != nil {
+		return nil, err
+	}
+	err = w.presence.open(ctx)
+	go w.live()
+	if err != nil {
+		_ = w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// live keeps the worker present on the mesh until it quits.
+func (w *Worker) live() {
+	defer w.peer.Farewells.Done()
+	defer close(w.stopped)
+	if !w.catalog.Service {
+		defer telemetry.ObserveSlots(w.id, w.slotsInUse)()
+	}
+	w.presence.keep(w.quit)
+
+	// Interrupted handlers get their grace, and their callers the last frames.
+	ctx, cancel := context.WithTimeout(context.Background(), limit.Grace+2*time.Second)
+	defer cancel()
+	w.awaitIdle(ctx)
+	if w.peer.NATS.IsConnected() {
+		w.peer.Flush(ctx)
+	}
+	w.peer.Lock()
+	defer w.peer.Unlock()
+	w.peer.RemoveServer(w.number)
+	w.peer.Detach((*machine)(w))
+}
+
+func (w *Worker) slotsInUse() (used, free int) {
+	w.peer.Lock()
+	defer w.peer.Unlock()
+	return w.slots.Used(), w.config.Slots - w.slots.Used()
+}
+
+// ID returns the worker's id: that of its connection, with ".2" and so on for
+// further workers on the same one.
+func (w *Worker) ID() string { return w.id }
+
+type idKey struct{}
+
+// ID returns the id of the worker that runs the handler that was given ctx, or
+// "" in a local run.
+func ID(ctx context.Context) string {
+	id, _ := ctx.Value(idKey{}).(string)
+	return id
+}
+
+// Ready returns nil if the worker is connected, is not draining and its
+// [Config.Health] passes, and otherwise why not.
+func (w *Worker) Ready(ctx context.Context) error {
+	w.peer.Lock()
+	draining := w.draining
+	if w.peer.Unlock(); draining {
+		return mesh.Errorf(mesh.Unavailable, "worker %s is shutting down", w.id)
+	}
+	if err := w.peer.Err(); err != nil || w.config.Health == nil {
+		return err
+	}
+	return w.config.Health(ctx)
+}
+
+// Drain takes no more calls, waits for those that run, and closes the worker.
+// If ctx ends first, they fail with an UNAVAILABLE that says so, idempotent ones
+// move to another worker where they can, and Drain returns ctx's error.
+func (w *Worker) Drain(ctx context.Context) error {
+	w.peer.Lock()
+	w.drain()
+	w.peer.Unlock()
+	w.presence.announceSoon()
+	var err error
+	if !w.awaitIdle(ctx) {
+		err = backstage.ContextError(ctx)
+	}
+	w.close(mesh.Errorf(mesh.Unavailable, "worker %s is shutting down, and the call was still running at its drain deadline", w.id))
+	return err
+}
+
+// Close stops the worker now. Its calls fail as they do at a drain's deadline.
+// The connection stays open. The error is always nil.
+func (w *Worker) Close() error {
+	w.close(mesh.Errorf(mesh.Unavailable, "worker %s was closed while the call was running", w.id))
+	return nil
+}
+
+func (w *Worker) close(cause error) {
+	(*machine)(w).Closed(w.peer.Lock(), cause)
+	w.peer.Unlock()
+	<-w.stopped
+}
+
+func (w *Worker) drain() {
+	w.draining = true
+	w.slots.Drain()
+	w.checkIdle()
+}
+
+// checkIdle waits for claims too: their callers are about to start them.
+func (w *Worker) checkIdle() {
+	if w.draining && len(w.runs) == 0 && (w.closed || w.slots.Held() == 0) {
+		w.idleOnce.Do(func() { close(w.idle) })
+	}
+}
+
+func (w *Worker) awaitIdle(ctx context.Context) bool {
+	select {
+	case <-w.idle:
+	case <-ctx.Done():
+	}
+	select {
+	case <-w.idle:
+		return true
+	default:
+		return false
+	}
+}
+
+// machine is a Worker as its peer drives it.
+type machine Worker
+
+func (m *machine) Tick(now time.Duration) {
+	m.slots.Tick(now)
+	(*Worker)(m).checkIdle()
+}
+
+func (m *machine) Reconnected(time.Duration) { m.presence.announceSoon() }
+
+func (m *machine) Denied(string, error) {}
+
+func (m *machine) Closed(_ time.Duration, cause error) {
+	if m.closed {
+		return
+	}
+	m.closed = true
+	for r := range m.runs {
+		r.interrupt(cause)
+	}
+	(*Worker)(m).drain()
+	close(m.quit)
+}
