@@ -2,8 +2,6 @@ package worker
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"log/slog"
 	"maps"
@@ -99,8 +97,7 @@ func (p *presence) follow() error {
 	if err != nil {
 		return mesh.Errorf(mesh.Internal, "describe the registry: %w", err)
 	}
-	sum := sha256.Sum256(encoded)
-	p.fingerprint = hex.EncodeToString(sum[:16])
+	p.fingerprint = wire.Fingerprint(encoded)
 
 	served := map[string]bool{"__ping": !w.catalog.Service}
 	for _, name := range w.registry.Names() {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
 
@@ -175,7 +177,7 @@ func (p *Peer) pumpOnce(r *round, overdue bool) {
 	// likewise. Buffering it would only deliver it late.
 	for i := 0; i < len(r.outbox) && !down; i++ {
 		l := &r.outbox[i]
-		if err := p.NATS.PublishRequest(l.subject, l.reply, l.message); err != nil {
+		if err := p.NATS.PublishMsg(&nats.Msg{Subject: l.subject, Reply: l.reply, Data: l.message}); err != nil {
 			slog.Debug("actionmesh: a publish failed", "subject", l.subject, "error", err)
 		}
 	}

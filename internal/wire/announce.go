@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"time"
 
@@ -30,6 +32,13 @@ type Announcement struct {
 	Gone     bool           `msgpack:"gone,omitempty"`
 	// LeaseMillis is how long the announcement holds.
 	LeaseMillis int64 `msgpack:"lease_ms"`
+}
+
+// Fingerprint names a worker's schemas by the bytes of its answer to
+// "__list_actions__" for all ports.
+func Fingerprint(document []byte) string {
+	sum := sha256.Sum256(document)
+	return hex.EncodeToString(sum[:16])
 }
 
 // Lease returns how long the announcement holds, within reason.

@@ -1,0 +1,150 @@
+package discovery
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// A Catalog is the mesh at one moment. It may be shared: do not change it.
+type Catalog struct {
+	// Actions are sorted by name, and Workers by id.
+	Actions []Action
+	Workers []Worker
+}
+
+// An Action is one name that some worker has registered.
+type Action struct {
+	// Schema is the one that most workers have. It shows autofilled inputs,
+	// flagged, and never their values.
+	Schema *mesh.Schema
+	// Workers counts those that have a handler for the action, Slots adds up
+	// their slots, and Running their calls of it.
+	Workers, Slots, Running int
+	// Conflicts lists every schema, the commonest first, if workers disagree.
+	Conflicts []Variant
+}
+
+// A Variant is one of the schemas that workers have for an action.
+type Variant struct {
+	Schema *mesh.Schema
+	// Workers are the ids of those that have it.
+	Workers []string
+}
+
+// A Worker is a live worker and its load.
+type Worker struct {
+	ID       string `json:"id"`
+	Home     string `json:"home"`
+	Slots    int    `json:"slots"`
+	Running  int    `json:"running"`
+	Draining bool   `json:"draining"`
+	// Actions are the names that it has a handler for, sorted.
+	Actions []string `json:"actions"`
+}
+
+// Document returns the catalogue's actions as a describe document.
+func (c *Catalog) Document() *mesh.Document {
+	document := &mesh.Document{Actions: make([]mesh.Description, len(c.Actions))}
+	for i, action := range c.Actions {
+		document.Actions[i] = mesh.Description{Schema: action.Schema, Runnable: action.Workers > 0}
+	}
+	return document
+}
+
+// A snapshot is the answer to "__catalog". Workers that run the same program
+// share a document, so its size grows with workers plus actions.
+type snapshot struct {
+	Workers   []workerState             `json:"workers"`
+	Documents map[string]*mesh.Document `json:"documents"` // by fingerprint
+}
+
+type workerState struct {
+	ID          string         `json:"id"`
+	Home        string         `json:"home"`
+	Fingerprint string         `json:"fingerprint"`
+	Slots       int            `json:"slots"`
+	Running     int            `json:"running"`
+	Load        map[string]int `json:"load,omitempty"`
+	Draining    bool           `json:"draining,omitempty"`
+}
+
+// A pool is the workers that have the same document.
+type pool struct {
+	ids, runnable []string
+	slots         int
+}
+
+// A listing is an action in the document of one pool.
+type listing struct {
+	mesh.Description
+	pool *pool
+}
+
+func (s *snapshot) catalog() *Catalog {
+	c := &Catalog{Workers: []Worker{}}
+	pools, listings, running := map[string]*pool{}, map[string][]listing{}, map[string]int{}
+	for _, w := range s.Workers {
+		p := pools[w.Fingerprint]
+		if p == nil {
+			p = &pool{runnable: []string{}}
+			pools[w.Fingerprint] = p
+			for _, action := range cmp.Or(s.Documents[w.Fingerprint], &mesh.Document{}).Actions {
+				name := action.Schema.Name
+				if listings[name] = append(listings[name], listing{action, p}); action.Runnable {
+					p.runnable = append(p.runnable, name)
+				}
+			}
+		}
+		p.ids, p.slots = append(p.ids, w.ID), p.slots+w.Slots
+		for name, calls := range w.Load {
+			running[name] += calls
+		}
+		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable})
+	}
+	for _, name := range slices.Sorted(maps.Keys(listings)) {
+		action := merge(listings[name])
+		action.Running = running[name]
+		c.Actions = append(c.Actions, action)
+	}
+	return c
+}
+
+// merge joins the listings of one name. Schema-only entries count only if no
+// worker has a handler.
+func merge(listings []listing) (action Action) {
+	if slices.ContainsFunc(listings, func(l listing) bool { return l.Runnable }) {
+		listings = slices.DeleteFunc(listings, func(l listing) bool { return !l.Runnable })
+		for _, l := range listings {
+			action.Workers, action.Slots = action.Workers+len(l.pool.ids), action.Slots+l.pool.slots
+		}
+	}
+	if action.Schema = listings[0].Schema; len(listings) > 1 {
+		variants := variantsOf(listings)
+		if action.Schema = variants[0].Schema; len(variants) > 1 {
+			action.Conflicts = variants
+		}
+	}
+	return action
+}
+
+func variantsOf(listings []listing) (variants []Variant) {
+	at := map[string]int{}
+	for _, l := range listings {
+		encoded, _ := json.Marshal(l.Description) // it was read from JSON
+		i, seen := at[string(encoded)]
+		if !seen {
+			i, at[string(encoded)] = len(variants), len(variants)
+			variants = append(variants, Variant{Schema: l.Schema})
+		}
+		variants[i].Workers = append(variants[i].Workers, l.pool.ids...)
+	}
+	for _, variant := range variants {
+		slices.Sort(variant.Workers)
+	}
+	slices.SortStableFunc(variants, func(a, b Variant) int { return cmp.Compare(len(b.Workers), len(a.Workers)) })
+	return variants
+}
