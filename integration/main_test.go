@@ -9,12 +9,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/integration/meshtest"
+	"github.com/actionmesh/actionmesh/internal/process"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(process.Clean))
 }
 
 type none = struct{}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/actionmesh/actionmesh/discovery"
+	"github.com/actionmesh/actionmesh/internal/portio"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// inputFlags are what a command that starts a call takes besides PORT=VALUE.
+type inputFlags struct {
+	object  string
+	headers []string
+	timeout time.Duration
+}
+
+func (f *inputFlags) declare(flags *pflag.FlagSet) {
+	flags.StringVar(&f.object, "input", "", "inputs as one object keyed by port: `JSON`, or @FILE")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header, as `NAME=VALUE`")
+	flags.DurationVar(&f.timeout, "timeout", 0, "the deadline of the call, such as 30s")
+}
+
+func (f *inputFlags) options() (options []mesh.CallOption, _ error) {
+	if f.timeout < 0 {
+		return nil, usagef("--timeout cannot be negative")
+	}
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, "=")
+		if !ok {
+			return nil, usagef("-H takes NAME=VALUE, and one has no =")
+		}
+		options = append(options, mesh.WithHeader(name, value))
+	}
+	return options, nil
+}
+
+// bound gives ctx the deadline of --timeout.
+func (f *inputFlags) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if f.timeout > 0 {
+		return context.WithTimeout(ctx, f.timeout)
+	}
+	return context.WithCancel(ctx)
+}
+
+// outputFlags say where a call's outputs go.
+type outputFlags struct {
+	targets []string
+	asJSON  bool
+}
+
+func (f *outputFlags) declare(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&f.targets, "output", "o", nil, "write a port's bytes unchanged, as `PORT=FILE` or PORT=-")
+	flags.BoolVar(&f.asJSON, "json", false, "print one object at the end, keyed by output port")
+}
+
+func (a *app) callCommand() *cobra.Command {
+	var (
+		client  clientFlags
+		inputs  inputFlags
+		outputs outputFlags
+		wait    bool
+	)
+	command := &cobra.Command{
+		Use: "call NAME [PORT=VALUE | PORT=@FILE | PORT=@-]...", Short: "Call an action and print its outputs",
+		Example: "  actionmesh call upper text=hello\n  actionmesh call wordcount lines=@README.md --json\n" +
+			"  actionmesh call echo input=@film.mp4 -o output=copy.mp4",
+		Args: needsName("an action"),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.withMesh(command.Context(), client, func(n *node) error {
+				ctx, cancel := inputs.bound(command.Context())
+				defer cancel()
+				schema, err := n.dispatcher.Schema(ctx, args[0])
+				for wait && mesh.CodeOf(err) == mesh.NotFound { // each try takes a moment
+					schema, err = n.dispatcher.Schema(ctx, args[0])
+				}
+				if err != nil {
+					return n.withNearestNames(ctx, args[0], err)
+				}
+				return a.call(ctx, n.dispatcher, schema, args[1:], inputs, outputs)
+			})
+		},
+	}
+	client.declare(command.Flags())
+	inputs.declare(command.Flags())
+	outputs.declare(command.Flags())
+	command.Flags().BoolVar(&wait, "wait", false, "wait for a worker if none serves the action")
+	return command
+}
+
+func needsName(what string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("%s needs %s", command.Name(), what)
+		}
+		return nil
+	}
+}
+
+// withNearestNames adds to a NOT_FOUND what the user may have meant.
+func (n *node) withNearestNames(ctx context.Context, name string, err error) error {
+	if mesh.CodeOf(err) != mesh.NotFound {
+		return err
+	}
+	catalog, failed := discovery.Get(ctx, n.conn)
+	if failed != nil {
+		return err
+	}
+	if len(catalog.Workers) == 0 {
+		return fmt.Errorf("%w: the mesh has no workers; start one with `actionmesh worker --samples`", err)
+	}
+	_, missing := catalog.Document().Only(name)
+	return cmp.Or(missing, err)
+}
+
+// call runs an action with the command line's inputs and outputs.
+func (a *app) call(ctx context.Context, ex mesh.Executor, schema *mesh.Schema, args []string, in inputFlags, out outputFlags) error {
+	options, err := in.options()
+	if err != nil {
+		return err
+	}
+	inputs, err := portio.ReadInputs(schema, args, in.object, a.Terminal)
+	if err != nil {
+		return usageError{err}
+	}
+	defer inputs.Close()
+	outputs, err := portio.PlanOutputs(schema, out.targets, out.asJSON, inputs, a.Terminal)
+	if err != nil {
+		return usageError{err}
+	}
+	action := mesh.NewAction(schema, append(options, mesh.WithLog(a.log.Handler()), mesh.WithProgress(a.printProgress))...)
+	inputs.Feed(ctx, action)
+	if err = action.Call(ctx, ex); err == nil {
+		err = outputs.Deliver(ctx, action)
+	}
+	return outputs.Finish(err)
+}
+
+func (a *app) printProgress(p mesh.Progress) {
+	amount := fmt.Sprintf("%g", p.Done)
+	if p.Total > 0 {
+		amount = fmt.Sprintf("%.0f%%", 100*p.Done/p.Total)
+	}
+	fmt.Fprintln(a.Err, strings.TrimSpace(oneLine(p.Action+": "+amount+" "+p.Message)))
+}

@@ -1,0 +1,11 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{
+		a.devCommand(), a.brokerCommand(), a.workerCommand(), a.discoveryCommand(),
+		a.listCommand(), a.describeCommand(), a.workersCommand(), a.callCommand(),
+		a.flowCommand(), a.recordsCommand(), a.toolsCommand(),
+	}
+}

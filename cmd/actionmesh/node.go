@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/actionmesh/actionmesh/discovery"
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/broker"
+	"github.com/actionmesh/actionmesh/transport"
+	"github.com/actionmesh/actionmesh/worker"
+)
+
+// A node is the parts of a mesh that one command runs. They close in reverse.
+type node struct {
+	*app
+	broker     *broker.Broker
+	conn       *transport.Conn
+	dispatcher *dispatcher.Dispatcher
+	worker     *worker.Worker
+	metrics    *prometheus.Registry
+
+	checks  []func(context.Context) error // of readiness
+	closers []func()
+}
+
+// withNode runs use on a new node, with telemetry, and closes the node.
+func (a *app) withNode(ctx context.Context, withMetrics bool, use func(*node) error) error {
+	n := &node{app: a}
+	defer func() {
+		for _, closer := range slices.Backward(n.closers) {
+			closer()
+		}
+	}()
+	if err := n.startTelemetry(ctx, withMetrics); err != nil {
+		return err
+	}
+	return use(n)
+}
+
+func (n *node) onClose(closer func()) { n.closers = append(n.closers, closer) }
+
+func (n *node) startBroker(cfg broker.Config) (err error) {
+	cfg.Log = n.log
+	if n.broker, err = broker.Start(cfg); err == nil {
+		n.onClose(n.broker.Close)
+	}
+	return err
+}
+
+// connect joins the mesh, at the node's own broker if it has one.
+func (n *node) connect(ctx context.Context) (err error) {
+	var options []nats.Option
+	if n.broker != nil {
+		n.connection.server, options = nats.DefaultURL, []nats.Option{n.broker.InProcess()}
+	}
+	if n.conn, err = n.connection.connect(ctx, options...); err != nil {
+		return err
+	}
+	n.onClose(func() { _ = n.conn.Close() })
+	n.dispatcher, err = dispatcher.New(n.conn, dispatcher.Config{})
+	return err
+}
+
+func (n *node) startDiscovery(ctx context.Context) error {
+	service, err := discovery.Start(ctx, n.conn)
+	if err != nil {
+		return err
+	}
+	n.checks = append(n.checks, service.Ready)
+	n.onClose(func() { _ = service.Close() })
+	return nil
+}
+
+// startAll runs a whole mesh in this process.
+func (n *node) startAll(ctx context.Context, cfg broker.Config, flags workerFlags) error {
+	if err := n.startBroker(cfg); err != nil {
+		return err
+	}
+	if err := n.connect(ctx); err != nil {
+		return err
+	}
+	if err := n.startWorker(ctx, flags); err != nil {
+		return err
+	}
+	return n.startDiscovery(ctx)
+}
+
+// withMesh runs use on a node that is connected to the mesh that flags name.
+func (a *app) withMesh(ctx context.Context, flags clientFlags, use func(*node) error) error {
+	return a.withNode(ctx, false, func(n *node) (err error) {
+		if flags.embedded {
+			a.connection = connectionFlags{config: transport.Config{Lease: a.connection.config.Lease}}
+			err = n.startAll(ctx, broker.Config{}, flags.worker)
+		} else {
+			err = n.connect(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		return use(n)
+	})
+}
+
+// serve says that the node is up, waits for a signal, and drains its worker.
+func (n *node) serve(ctx context.Context, drain time.Duration, format string, args ...any) error {
+	fmt.Fprintf(n.Out, format+"\n", args...)
+	var lost <-chan struct{}
+	if n.conn != nil {
+		lost = n.conn.Done()
+	}
+	select {
+	case <-lost:
+		return n.conn.Err()
+	case <-ctx.Done():
+	}
+	if n.worker != nil {
+		n.log.Info("draining; a second signal stops at once", "worker", n.worker.ID(), "timeout", drain)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
+		defer cancel()
+		if errors.Is(n.worker.Drain(ctx), context.DeadlineExceeded) {
+			n.log.Warn("calls were still running at the drain deadline, and have failed", "worker", n.worker.ID())
+		}
+	}
+	return nil
+}

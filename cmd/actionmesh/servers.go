@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/actionmesh/actionmesh/internal/broker"
+)
+
+const brokerAddress = "127.0.0.1:4222"
+
+func (a *app) devCommand() *cobra.Command {
+	var (
+		cfg   broker.Config
+		flags = workerFlags{samples: true, reload: true}
+		http  string
+	)
+	command := &cobra.Command{
+		Use: "dev", Short: "Run a broker, a worker with the samples, and discovery", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			if err := flags.check(); err != nil {
+				return err
+			}
+			return a.withNode(ctx, http != "", func(n *node) error {
+				if err := n.startAll(ctx, cfg, flags); err != nil {
+					return err
+				}
+				if err := n.startHTTP(http, nil); err != nil {
+					return err
+				}
+				url := n.broker.ClientURL()
+				return n.serve(ctx, flags.drain, "mesh is ready at %s; try: actionmesh call -s %s upper text=hello", url, url)
+			})
+		},
+	}
+	command.Flags().StringVar(&cfg.Listen, "listen", brokerAddress, "`HOST:PORT` of the broker")
+	command.Flags().StringVar(&cfg.Store, "store", "", "`DIR` for JetStream's files, by default a temporary one")
+	declareHTTP(command, &http, "127.0.0.1:8080")
+	flags.declare(command.Flags())
+	return command
+}
+
+func (a *app) brokerCommand() *cobra.Command {
+	var cfg broker.Config
+	command := &cobra.Command{
+		Use: "broker", Short: "Run a nats-server with JetStream", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if cfg.File != "" && !command.Flags().Changed("listen") {
+				cfg.Listen = ""
+			}
+			return a.withNode(command.Context(), false, func(n *node) error {
+				if err := n.startBroker(cfg); err != nil {
+					return err
+				}
+				return n.serve(command.Context(), 0, "broker is ready at %s", n.broker.ClientURL())
+			})
+		},
+	}
+	command.Flags().StringVar(&cfg.Listen, "listen", brokerAddress, "`HOST:PORT` for clients")
+	command.Flags().StringVar(&cfg.Store, "store", "", "`DIR` for JetStream's files, by default a temporary one")
+	command.Flags().StringVar(&cfg.File, "config", "", "a nats-server configuration `FILE`")
+	return command
+}
+
+func (a *app) workerCommand() *cobra.Command {
+	var (
+		flags workerFlags
+		http  string
+	)
+	command := &cobra.Command{
+		Use: "worker", Short: "Serve actions", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			if err := flags.check(); err != nil {
+				return err
+			}
+			return a.withService(ctx, http, func(n *node) error { return n.startWorker(ctx, flags) }, func(n *node) error {
+				return n.serve(ctx, flags.drain, "worker %s is ready with %d slots", n.worker.ID(), flags.slots)
+			})
+		},
+	}
+	command.Flags().BoolVar(&flags.samples, "samples", false, "serve the sample actions")
+	flags.declare(command.Flags())
+	declareHTTP(command, &http, "")
+	return command
+}
+
+func (a *app) discoveryCommand() *cobra.Command {
+	var http string
+	command := &cobra.Command{
+		Use: "discovery", Short: "Gather the schemas and load of all workers", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return a.withService(ctx, http, func(n *node) error { return n.startDiscovery(ctx) }, func(n *node) error {
+				return n.serve(ctx, 0, "discovery %s is ready", n.conn.ID())
+			})
+		},
+	}
+	declareHTTP(command, &http, "")
+	return command
+}
+
+// withService connects a node, starts its service, opens its health endpoints
+// if http is set, and runs it.
+func (a *app) withService(ctx context.Context, http string, start, run func(*node) error) error {
+	return a.withNode(ctx, http != "", func(n *node) error {
+		if err := n.connect(ctx); err != nil {
+			return err
+		}
+		if err := start(n); err != nil {
+			return err
+		}
+		if err := n.startHTTP(http, nil); err != nil {
+			return err
+		}
+		return run(n)
+	})
+}

@@ -1,0 +1,181 @@
+// Package portio connects the ports of a call to a command line: inputs to
+// arguments and files, and outputs to files and the terminal.
+package portio
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// A Terminal is the standard streams of a command.
+type Terminal struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// A source passes some of a port's values to put.
+type source func(put func(mesh.Chunk) error) error
+
+// Inputs are the values for a call's inputs.
+type Inputs struct {
+	schema   *mesh.Schema
+	terminal Terminal
+	sources  map[string][]source
+	// stdin names the port that reads standard input.
+	stdin    string
+	files    []*os.File
+	progress progress
+}
+
+// ReadInputs takes arguments of the form PORT=VALUE, PORT=@FILE and PORT=@-,
+// and object, which is empty, JSON, or @ and a file of JSON. Its errors are the
+// user's mistakes. Close the result.
+func ReadInputs(schema *mesh.Schema, args []string, object string, terminal Terminal) (_ *Inputs, err error) {
+	in := &Inputs{schema: schema, terminal: terminal, sources: map[string][]source{}}
+	if object != "" {
+		err = in.addObject(object)
+	}
+	for i := 0; err == nil && i < len(args); i++ {
+		err = in.addArgument(args[i])
+	}
+	for _, port := range schema.Inputs {
+		if _, given := in.sources[port.Name]; err == nil && port.Required && !port.Autofilled && !given {
+			err = fmt.Errorf("action %q requires the input %q; give it as %[2]s=VALUE", schema.Name, port.Name)
+		}
+	}
+	if err != nil {
+		in.Close()
+		return nil, err
+	}
+	return in, nil
+}
+
+func findPort(schema *mesh.Schema, kind string, ports []mesh.Port, name string) (mesh.Port, error) {
+	var names []string
+	for _, port := range ports {
+		if port.Name == name {
+			return port, nil
+		}
+		names = append(names, port.Name)
+	}
+	hint := suggest.Nearest(name, names)
+	if hint == "" && len(names) > 0 {
+		hint = "; it has " + strings.Join(names, ", ")
+	}
+	return mesh.Port{}, fmt.Errorf("action %q has no %s %.140q%s", schema.Name, kind, name, hint)
+}
+
+// add gives the named port the source that open returns.
+func (in *Inputs) add(name string, open func(mesh.Port) (source, error)) error {
+	port, err := findPort(in.schema, "input", in.schema.Inputs, name)
+	if err != nil {
+		return err
+	}
+	if port.Unary && len(in.sources[name]) > 0 {
+		return fmt.Errorf("input %q takes one value, and is given twice", name)
+	}
+	values, err := open(port)
+	if err != nil {
+		return fmt.Errorf("input %q: %w", name, err)
+	}
+	in.sources[name] = append(in.sources[name], values)
+	return nil
+}
+
+func literal(chunks ...mesh.Chunk) source {
+	return func(put func(mesh.Chunk) error) (err error) {
+		for i := 0; err == nil && i < len(chunks); i++ {
+			err = put(chunks[i])
+		}
+		return err
+	}
+}
+
+func (in *Inputs) addArgument(arg string) error {
+	name, text, ok := strings.Cut(arg, "=")
+	if !ok {
+		return fmt.Errorf("the argument %.140q is not PORT=VALUE, PORT=@FILE or PORT=@-", arg)
+	}
+	return in.add(name, func(port mesh.Port) (source, error) {
+		text, isFile := strings.CutPrefix(text, "@")
+		if isFile && !strings.HasPrefix(text, "@") {
+			return in.fileSource(port, text)
+		}
+		chunk, err := portjson.Parse(port, text)
+		return literal(chunk), err
+	})
+}
+
+func (in *Inputs) addObject(object string) error {
+	data := []byte(object)
+	if path, isFile := strings.CutPrefix(object, "@"); isFile {
+		file, err := in.open("--input", path, true)
+		if err == nil {
+			data, err = file.whole(true)
+		}
+		if err != nil {
+			return fmt.Errorf("--input: %w", err)
+		}
+	}
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(data, &members); err != nil {
+		return fmt.Errorf("--input must be a JSON object keyed by port: %w", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		err := in.add(name, func(port mesh.Port) (source, error) {
+			chunks, err := portjson.Chunks(port, members[name])
+			return literal(chunks...), err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Feed writes and ends every input of a. Call it before a starts, so that
+// small values ride with the call. A file that fails aborts its port.
+func (in *Inputs) Feed(ctx context.Context, a *mesh.Action) {
+	in.progress.start(in.terminal.Err)
+	for _, port := range in.schema.Inputs {
+		node, sources := a.Input(port.Name), in.sources[port.Name]
+		feed := func() {
+			var err error
+			for i := 0; err == nil && i < len(sources); i++ {
+				err = sources[i](func(chunk mesh.Chunk) error { return node.Put(ctx, chunk) })
+			}
+			if err == nil {
+				err = node.Finalize(ctx)
+			}
+			if mesh.CodeOf(err) == mesh.Unknown {
+				err = mesh.Errorf(mesh.InvalidArgument, "input %q: %w", port.Name, err)
+			}
+			if err != nil {
+				node.Abort(err)
+			}
+		}
+		if len(sources) == 0 || port.Unary && in.stdin != port.Name {
+			feed()
+		} else {
+			go feed()
+		}
+	}
+}
+
+// Close closes the files and removes the progress bar.
+func (in *Inputs) Close() {
+	in.progress.stop()
+	for _, file := range in.files {
+		_ = file.Close() // it was only read
+	}
+}
