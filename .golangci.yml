@@ -5,7 +5,6 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
-    - exhaustive
     - misspell
     - nilerr
     - nolintlint
@@ -19,8 +18,9 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
-    exhaustive:
-      default-signifies-exhaustive: true
+    errorlint:
+      # Only a bare io.EOF is a clean end: an error that wraps it is a cut stream.
+      comparison: false
     misspell:
       ignore-rules: [cancelled, catalogue]
     revive:
@@ -32,6 +32,9 @@ linters:
         - name: var-naming
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: (^|/)internal/
+        text: "^exported:"
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -116,7 +116,7 @@ func (l *lane) Fail(t *claim.Ticket[*call], reason claim.Reason) {
 
 // Answered implements peer.Asker.
 func (l *lane) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bool {
-	switch ref := -f.Ref; f.Kind { //nolint:exhaustive // a peer.Asker gets these
+	switch ref := -f.Ref; f.Kind { // a peer.Asker gets these
 	case wire.Busy:
 		l.line.Busy(now, ref)
 	case wire.Unfit:

@@ -147,8 +147,10 @@ func TestAFailedInputFailsTheCallEvenIfIgnored(t *testing.T) {
 	onBoth(t, func(t *testing.T, serve serve) {
 		sum := mesh.Define[mesh.Reader[int], int]("sum")
 		ex := serve(sum.Bind(func(ctx context.Context, in mesh.Reader[int]) (total int, _ error) {
-			for n := range in.All(ctx) {
-				total += n
+			for n, err := range in.All(ctx) {
+				if err == nil {
+					total += n
+				}
 			}
 			return total, nil
 		}))

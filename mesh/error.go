@@ -101,7 +101,7 @@ func NotStarted(err error) bool {
 // contextError is the status of work ended by ctx, which must be done.
 func contextError(ctx context.Context) *Error {
 	status := ErrorOf(ctx.Err())
-	if cause := context.Cause(ctx); cause != ctx.Err() { //nolint:errorlint // is there a cause of its own?
+	if cause := context.Cause(ctx); cause != ctx.Err() { // is there a cause of its own?
 		status.Message, status.cause = ErrorOf(cause).Message, cause
 	}
 	return status

@@ -23,7 +23,7 @@ func (f *field) streamOf(whole reflect.Value) streamField {
 
 // write sends a unary field, and ends its port. It never waits.
 func (f *field) write(port *Node, whole reflect.Value, omitZero bool) error {
-	if value := f.of(whole); !(f.omitZero || omitZero) || !value.IsZero() {
+	if value := f.of(whole); !f.omitZero && !omitZero || !value.IsZero() {
 		if err := port.putReflected(context.Background(), f.form, f.mediaType, value); err != nil {
 			return err
 		}

@@ -44,7 +44,10 @@ func (a *Action) relayLog(ctx context.Context, parent *Action) (flush func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for record := range (*Node)(&log.Queue).All(ctx) {
+		for record, err := range (*Node)(&log.Queue).All(ctx) {
+			if err != nil {
+				return
+			}
 			guarded("a log handler", func() { a.settings.deliverLog(ctx, record, above) })
 		}
 	}()

@@ -71,7 +71,7 @@ func (n *Node) put(ctx context.Context, chunk Chunk, owned bool) error {
 
 // status gives a code to an error of the queue.
 func (n *Node) status(ctx context.Context, err error) error {
-	switch err { //nolint:errorlint // the queue returns these bare
+	switch err { // the queue returns these bare
 	case nil:
 		return nil
 	case queue.ErrEnded, queue.ErrUnary:

@@ -26,9 +26,9 @@ func (c *crew) work(job func()) {
 	defer idle.Stop()
 	for worked := false; ; {
 		select {
-		case job = <-c.jobs:
-			job()
-			job, worked = nil, true
+		case next := <-c.jobs:
+			next()
+			worked = true
 		case <-idle.C:
 			if !worked {
 				return

@@ -49,7 +49,7 @@ func (p *Peer) connectionChanged(status nats.Status) {
 	maxPayload := int(p.NATS.MaxPayload())
 	now := p.Lock()
 	defer p.Unlock()
-	switch status { //nolint:exhaustive // the listener asks for these three
+	switch status { // the listener asks for these three
 	case nats.RECONNECTING:
 		p.clock.pause()
 	case nats.CLOSED:

@@ -40,7 +40,7 @@ func (p *Peer) answer(now time.Duration, r *Remote, f *wire.Frame) {
 	if asker := p.askers[-f.Ref]; asker != nil && asker.Answered(now, r, f) {
 		return
 	}
-	switch f.Kind { //nolint:exhaustive // the others hold nothing
+	switch f.Kind { // the others hold nothing
 	case wire.Claim:
 		r.Tell(&wire.Frame{Kind: wire.Release, Ref: -f.Ref, Worker: f.Worker, Token: f.Token})
 	case wire.Started:

@@ -72,7 +72,7 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 		if body, err = f.Read(body); err != nil {
 			return
 		}
-		switch f.Kind { //nolint:exhaustive // others are skipped
+		switch f.Kind { // others are skipped
 		case wire.Offer, wire.Want, wire.Release:
 			f.Call.Inputs = detach(f.Call.Inputs, size)
 			p.serve(now, r, f, server)

@@ -145,7 +145,7 @@ func (s *Session) ReceiveInline(frames []byte) (complete bool, err error) {
 }
 
 func (s *Session) receive(now time.Duration, f *wire.Frame) error {
-	switch f.Kind { //nolint:exhaustive // others are skipped
+	switch f.Kind { // others are skipped
 	case wire.Data, wire.End:
 		return s.receivePort(f)
 	case wire.Credit:

@@ -55,8 +55,8 @@ func (q *Queue) readEnd() error {
 
 func (q *Queue) popValue() Segment {
 	run := &q.segments[q.head]
-	value, cost := Segment{Type: run.Type, Meta: run.Meta, Data: run.Data}, Amount{}
-	stored := *run
+	value, stored := Segment{Type: run.Type, Meta: run.Meta, Data: run.Data}, *run
+	var cost Amount
 	if run.Packed == 0 {
 		cost = run.Cost()
 		q.dropHead()
