@@ -1,5 +1,121 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
 
-func (a *app) toolsCommand() *cobra.Command { return &cobra.Command{Use: "tools", Hidden: true} }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/records"
+	"github.com/actionmesh/actionmesh/worker/tools"
+)
+
+// toolFlags say where tools are, and how they run.
+type toolFlags struct {
+	dirs    []string
+	python  string
+	timeout time.Duration
+	// project is where the search for agent_actions.yml begins, if not here.
+	project string
+}
+
+func (f *toolFlags) declare(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.dirs, "tools", nil, "a `DIR` of Python tools, command manifests and flows to serve; repeatable ($TOOLS_PATH)")
+	flags.StringVar(&f.python, "python", "", "the `PROGRAM` that runs Python tools, by default python3")
+	fromEnvironment(flags, "python", "ACTIONMESH_PYTHON")
+	flags.DurationVar(&f.timeout, "tool-timeout", tools.DefaultTimeout, "how long one call of a Python tool may take")
+	fromEnvironment(flags, "tool-timeout", "ACTIONMESH_TOOL_TIMEOUT")
+}
+
+// folders returns those of --tools, or else TOOLS_PATH, or else the project.
+func (f *toolFlags) folders() ([]string, error) {
+	if len(f.dirs) > 0 {
+		return f.dirs, nil
+	}
+	if list := os.Getenv("TOOLS_PATH"); list != "" {
+		return strings.FieldsFunc(list, func(r rune) bool { return r == os.PathListSeparator }), nil
+	}
+	return records.ToolPaths(cmp.Or(f.project, "."))
+}
+
+func (a *app) loadTools(ctx context.Context, flags toolFlags) (*tools.Set, error) {
+	if flags.timeout < 0 {
+		return nil, usagef("--tool-timeout cannot be negative")
+	}
+	dirs, err := flags.folders()
+	if err != nil {
+		return nil, err
+	}
+	return tools.Load(ctx, tools.Config{Dirs: dirs, Python: flags.python, Timeout: flags.timeout, Log: a.log})
+}
+
+func (a *app) toolsCommand() *cobra.Command {
+	var (
+		flags  toolFlags
+		asJSON bool
+	)
+	list := &cobra.Command{
+		Use: "list [DIR]...", Short: "Show the tools in folders, or why they cannot be served",
+		RunE: func(command *cobra.Command, args []string) error {
+			flags.dirs = append(flags.dirs, args...)
+			if dirs, err := flags.folders(); err == nil && len(dirs) == 0 {
+				return usagef("tools list needs a folder")
+			}
+			set, err := a.loadTools(command.Context(), flags)
+			if err != nil {
+				return err
+			}
+			defer set.Close()
+			return a.printTools(set.Tools(), asJSON)
+		},
+	}
+	flags.declare(list.Flags())
+	list.Flags().BoolVar(&asJSON, "json", false, "print an a11.actions/v1 document")
+	return commandGroup("tools", "Work with Python tools, command manifests and flows in folders", list)
+}
+
+// commandGroup returns a command that only holds others.
+func commandGroup(name, summary string, members ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: summary, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	group.AddCommand(members...)
+	return group
+}
+
+func (a *app) printTools(found []tools.Tool, asJSON bool) error {
+	var (
+		document mesh.Document
+		rows     [][]any
+	)
+	for _, tool := range found {
+		schema := tool.Binding.Schema()
+		summary, _, _ := strings.Cut(schema.Description, "\n")
+		rows = append(rows, []any{schema.Name, tool.Kind, fromHere(tool.Path), summary})
+		document.Actions = append(document.Actions, mesh.Description{Schema: schema, Runnable: true})
+	}
+	if asJSON {
+		return a.printJSON(document)
+	}
+	if len(rows) == 0 {
+		fmt.Fprintln(a.Err, "no tools: no @udf_tool function, no YAML file with a command, and no .flow file")
+	}
+	return a.printTable("NAME\tKIND\tFILE\tDESCRIPTION", rows)
+}
+
+// fromHere shortens a path that lies below the working folder.
+func fromHere(path string) string {
+	here, _ := filepath.Abs(".") // without it, the path stays as it is
+	if relative, err := filepath.Rel(here, path); err == nil && filepath.IsLocal(relative) {
+		return relative
+	}
+	return path
+}

@@ -15,6 +15,7 @@ import (
 // workerFlags say what a worker serves, and how.
 type workerFlags struct {
 	samples bool
+	tools   toolFlags
 	// reload follows changes to the files of the tools.
 	reload bool
 	slots  int
@@ -24,16 +25,18 @@ type workerFlags struct {
 func (f *workerFlags) declare(flags *pflag.FlagSet) {
 	flags.IntVar(&f.slots, "slots", limit.Slots, "how many calls run at once")
 	flags.DurationVar(&f.drain, "drain-timeout", 25*time.Second, "how long running calls get after SIGTERM")
+	f.tools.declare(flags)
 }
 
 func (f *workerFlags) check() error {
 	if f.slots < 1 {
 		return usagef("--slots must be at least 1")
 	}
-	if !f.samples {
-		return usagef("the worker has nothing to serve; give it --samples")
+	dirs, err := f.tools.folders()
+	if err == nil && len(dirs) == 0 && !f.samples {
+		return usagef("the worker has nothing to serve; give it --tools DIR or --samples")
 	}
-	return nil
+	return err
 }
 
 func (n *node) startWorker(ctx context.Context, flags workerFlags) (err error) {
@@ -43,11 +46,27 @@ func (n *node) startWorker(ctx context.Context, flags workerFlags) (err error) {
 			return err
 		}
 	}
+	if err := n.serveTools(ctx, registry, flags); err != nil {
+		return err
+	}
 	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{Slots: flags.slots, Executor: n.dispatcher}); err != nil {
 		return err
 	}
 	n.checks = append(n.checks, n.worker.Ready)
 	return nil
+}
+
+// serveTools adds the tools to registry, where they replace samples of their names.
+func (n *node) serveTools(ctx context.Context, registry *mesh.Registry, flags workerFlags) error {
+	set, err := n.loadTools(ctx, flags.tools)
+	if err != nil {
+		return err
+	}
+	n.onClose(func() { _ = set.Close() })
+	if err := registry.Replace(set.Bindings()...); err != nil || !flags.reload {
+		return err
+	}
+	return set.Watch(registry)
 }
 
 // clientFlags say which mesh a client command talks to.
@@ -58,5 +77,6 @@ type clientFlags struct {
 
 func (f *clientFlags) declare(flags *pflag.FlagSet) {
 	f.worker.samples = true
-	flags.BoolVar(&f.embedded, "embedded", false, "use a private, throwaway mesh that serves the samples")
+	flags.BoolVar(&f.embedded, "embedded", false, "use a private, throwaway mesh that serves the samples and --tools")
+	f.worker.tools.declare(flags)
 }

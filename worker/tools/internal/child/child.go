@@ -1,0 +1,75 @@
+// Package child holds what the tools that run as processes have in common.
+package child
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// tailBytes is how much of a process's standard error an error message quotes,
+// and the length at which a line of it is cut in two.
+const tailBytes = 8 << 10
+
+// A Stderr hands each line written to it to Line, and remembers the last ones.
+type Stderr struct {
+	Line func(string)
+
+	mu            sync.Mutex
+	partial, tail []byte
+}
+
+func (s *Stderr) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tail = append(s.tail, data...)
+	s.tail = s.tail[max(0, len(s.tail)-tailBytes):]
+	for piece := range bytes.Lines(data) {
+		s.partial = append(s.partial, piece...)
+		if piece[len(piece)-1] == '\n' || len(s.partial) >= tailBytes {
+			s.flush()
+		}
+	}
+	return len(data), nil
+}
+
+func (s *Stderr) flush() {
+	if line := strings.TrimRight(string(s.partial), "\r\n"); line != "" {
+		s.Line(line)
+	}
+	s.partial = s.partial[:0]
+}
+
+// Tail ends the current line, and returns and forgets the last lines. If there
+// are any they follow a colon, to end an error message.
+func (s *Stderr) Tail() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flush()
+	tail := strings.TrimSpace(strings.ToValidUTF8(string(s.tail), "?"))
+	s.tail = nil
+	if tail == "" {
+		return ""
+	}
+	return ":\n" + tail
+}
+
+// OneLine returns JSON with no line break, which it can have only as spacing.
+func OneLine(json []byte) []byte {
+	if !bytes.ContainsAny(json, "\r\n") {
+		return json
+	}
+	return bytes.ReplaceAll(bytes.ReplaceAll(json, []byte("\r"), nil), []byte("\n"), []byte(" "))
+}
+
+// CodeNamed returns the code with a canonical name, or else UNKNOWN and false.
+func CodeNamed(name string) (mesh.Code, bool) {
+	for code := mesh.OK; code <= mesh.Unauthenticated; code++ {
+		if strings.EqualFold(code.String(), name) {
+			return code, true
+		}
+	}
+	return mesh.Unknown, false
+}

@@ -1,0 +1,170 @@
+// Package command serves a program as an action, by a YAML manifest.
+package command
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
+)
+
+// A manifest describes a command.
+type manifest struct {
+	Name, Description string
+	Command           []string
+	Inputs            map[string]input
+	Env               map[string]string
+	Stdin, Stdout     *stream
+	Timeout           time.Duration
+	Idempotent        bool
+	ExitCodes         map[int]string `yaml:"exit_codes"`
+
+	dir, program string
+}
+
+// An input is a unary port that becomes part of an argument or a variable.
+type input struct {
+	Type, Description string
+	Default           *string
+	Optional          bool
+}
+
+// A stream is the port on standard input or output.
+type stream struct {
+	Port, Type, Description string
+	Unary                   bool
+}
+
+// UnmarshalYAML also takes the bare name of a port.
+func (s *stream) UnmarshalYAML(decode func(any) error) error {
+	if decode(&s.Port) == nil {
+		return nil
+	}
+	type stdio stream
+	return decode((*stdio)(s))
+}
+
+var (
+	placeholder  = regexp.MustCompile(`\{\{\s*([\w-]+)\s*\}\}`)
+	shell        = regexp.MustCompile(`^((ba|da|z|k|fi|a)?sh)(\.exe)?$`)
+	scriptOption = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	unknownField = regexp.MustCompile(`field (\S+) not found in type \S+`)
+	mediaTypes   = map[string]string{"": mesh.TypeBytes, "bytes": mesh.TypeBytes, "text": mesh.TypeText, "json": mesh.TypeJSON}
+)
+
+// Load returns the action that the manifest at path describes.
+func Load(path string, source []byte) (mesh.Binding, error) {
+	name, _, _ := strings.Cut(filepath.Base(path), ".")
+	m := &manifest{Name: name, dir: filepath.Dir(path)}
+	decoder := yaml.NewDecoder(bytes.NewReader(source))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(m); err != nil {
+		return mesh.Binding{}, fmt.Errorf("%s: %s", path, explain(err))
+	}
+	if err := cmp.Or(m.findProgram(), m.checkTemplates(), m.checkInputs(), m.checkExitCodes()); err != nil {
+		return mesh.Binding{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return mesh.Bind(m.schema(), m.serve), nil
+}
+
+func explain(err error) string {
+	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+	if strings.Contains(text, "into []string") || strings.Contains(text, "!!map into string") {
+		text += `; a command is a list, with placeholders in quotes: [grep, -e, "{{pattern}}"]`
+	}
+	return unknownField.ReplaceAllString(text, `unknown key "$1"`)
+}
+
+func (m *manifest) findProgram() (err error) {
+	if len(m.Command) == 0 {
+		return errors.New("the manifest needs a command, such as [gzip, -c]")
+	}
+	if m.program = m.Command[0]; placeholder.MatchString(m.program) {
+		return errors.New("the program cannot come from an input")
+	}
+	if filepath.Base(m.program) != m.program && !filepath.IsAbs(m.program) {
+		m.program = filepath.Join(m.dir, m.program)
+	}
+	m.program, err = exec.LookPath(m.program)
+	return err
+}
+
+func (m *manifest) checkTemplates() error {
+	names := slices.Sorted(maps.Keys(m.Inputs))
+	unused := slices.Clone(names)
+	for _, template := range slices.AppendSeq(slices.Clone(m.Command), maps.Values(m.Env)) {
+		for _, match := range placeholder.FindAllStringSubmatch(template, -1) {
+			if !slices.Contains(names, match[1]) {
+				return fmt.Errorf("%s is not among the inputs%s", match[0], suggest.Nearest(match[1], names))
+			}
+			unused = slices.DeleteFunc(unused, func(name string) bool { return name == match[1] })
+		}
+	}
+	if len(unused) > 0 {
+		return fmt.Errorf("the input %q is in no argument or variable; write {{%[1]s}} where it goes", unused[0])
+	}
+	script := slices.IndexFunc(m.Command, scriptOption.MatchString) + 1
+	if script > 0 && script < len(m.Command) && shell.MatchString(filepath.Base(m.program)) && placeholder.MatchString(m.Command[script]) {
+		return errors.New("an input inside a shell script would run as code; pass it through env, and quote the variable")
+	}
+	return nil
+}
+
+func (m *manifest) checkInputs() error {
+	for name, in := range m.Inputs {
+		if !slices.Contains([]string{"", "string", "integer", "number", "boolean"}, in.Type) {
+			return fmt.Errorf("the input %q has the type %q, not string, integer, number or boolean", name, in.Type)
+		}
+	}
+	return nil
+}
+
+func (m *manifest) checkExitCodes() error {
+	for exit, name := range m.ExitCodes {
+		if _, ok := child.CodeNamed(name); !ok {
+			return fmt.Errorf("exit code %d: %q is not a status such as OK or NOT_FOUND", exit, name)
+		}
+	}
+	return nil
+}
+
+func (m *manifest) schema() *mesh.Schema {
+	schema := &mesh.Schema{Name: m.Name, Description: m.Description, Timeout: m.Timeout, Idempotent: m.Idempotent}
+	for _, name := range slices.Sorted(maps.Keys(m.Inputs)) {
+		schema.Inputs = append(schema.Inputs, m.Inputs[name].port(name))
+	}
+	if m.Stdin != nil {
+		schema.Inputs = append(schema.Inputs, m.Stdin.port("stdin"))
+	}
+	m.Stdout = cmp.Or(m.Stdout, &stream{})
+	schema.Outputs = []mesh.Port{m.Stdout.port("stdout")}
+	return schema
+}
+
+func (in input) port(name string) mesh.Port {
+	port := mesh.Port{Name: name, Type: mesh.TypeText, Description: in.Description, Unary: true, Required: in.Default == nil && !in.Optional}
+	if in.Type != "" && in.Type != "string" {
+		port.Type, port.JSONSchema = mesh.TypeJSON, json.RawMessage(`{"type":"`+in.Type+`"}`)
+	}
+	return port
+}
+
+// port fills in the stream's defaults, and describes it.
+func (s *stream) port(name string) mesh.Port {
+	s.Port, s.Type = cmp.Or(s.Port, name), cmp.Or(mediaTypes[s.Type], s.Type)
+	return mesh.Port{Name: s.Port, Type: s.Type, Description: s.Description, Unary: s.Unary}
+}

@@ -1,0 +1,107 @@
+// Package tools turns the files of a folder into actions: Python functions
+// marked @udf_tool, commands described by a YAML manifest, and flows.
+//
+// [Load] finds them, and [Set.Bindings] gives them to a registry. Python is
+// needed only if there are Python tools.
+package tools
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// DefaultTimeout is the default of [Config.Timeout].
+const DefaultTimeout = 10 * time.Minute
+
+// A Config says where tools are, and how they run.
+type Config struct {
+	// Dirs are the folders to search, with all below them.
+	Dirs []string
+	// Python is the interpreter. By default it is python3, or else python.
+	Python string
+	// Timeout bounds each call of a Python tool, and importing them all.
+	Timeout time.Duration
+	// Log gets what belongs to no call, such as reloads. It is [slog.Default]
+	// by default.
+	Log *slog.Logger
+}
+
+// A Kind is a way to write a tool.
+type Kind string
+
+// The kinds of tools.
+const (
+	PythonRecord Kind = "python"
+	PythonFile   Kind = "python-file"
+	Command      Kind = "command"
+	Flow         Kind = "flow"
+)
+
+// A Tool is one action of a [Set].
+type Tool struct {
+	Binding mesh.Binding
+	Kind    Kind
+	// Path is the file that defines it.
+	Path string
+}
+
+func (t Tool) name() string { return t.Binding.Schema().Name }
+
+// A Set is the tools of some folders, and the interpreters that they keep warm.
+// It is safe for concurrent use.
+type Set struct {
+	config Config
+
+	mu      sync.Mutex
+	current *catalog
+	stops   []func() // of watchers
+}
+
+// Load finds the tools in the folders of cfg. It skips files whose names begin
+// with "_", "." or "test_", and runs only those Python files that use a tool
+// decorator. The error lists every file that cannot be served, and every name
+// that two tools share in any letter case. ctx bounds only the loading.
+func Load(ctx context.Context, cfg Config) (*Set, error) {
+	cfg.Dirs, cfg.Timeout, cfg.Log = slices.Clone(cfg.Dirs), cmp.Or(cfg.Timeout, DefaultTimeout), cmp.Or(cfg.Log, slog.Default())
+	found, err := discover(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Set{config: cfg, current: found}, nil
+}
+
+// Tools returns the tools, sorted by name.
+func (s *Set) Tools() []Tool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.current.tools)
+}
+
+// Bindings returns the tools as actions for a registry.
+func (s *Set) Bindings() []mesh.Binding {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current.bindings()
+}
+
+// Close stops watching, and ends each interpreter once its call has ended. The
+// error is always nil.
+func (s *Set) Close() error {
+	s.mu.Lock()
+	stops := s.stops
+	s.stops = nil
+	s.mu.Unlock()
+	for _, stop := range stops {
+		stop()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current.close()
+	return nil
+}

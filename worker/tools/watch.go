@@ -1,0 +1,108 @@
+package tools
+
+import (
+	"context"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// settleTime lets an editor finish saving before the files are read.
+const settleTime = 100 * time.Millisecond
+
+// Watch keeps registry, which holds the set's bindings, in step with the
+// folders until the set is closed. Calls that have started finish on the old
+// code. A change that does not load is logged, and the old tools stay.
+func (s *Set) Watch(registry *mesh.Registry) error {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return err
+	}
+	if err := s.watchFolders(watcher); err != nil {
+		_ = watcher.Close()
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer watcher.Close()
+		s.follow(ctx, watcher, registry)
+	}()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stops = append(s.stops, cancel, func() { <-done })
+	return nil
+}
+
+func (s *Set) watchFolders(watcher *fsnotify.Watcher) error {
+	folders, _, err := walk(s.config.Dirs)
+	for i := 0; err == nil && i < len(folders); i++ {
+		err = watcher.Add(folders[i])
+	}
+	return err
+}
+
+func (s *Set) follow(ctx context.Context, watcher *fsnotify.Watcher, registry *mesh.Registry) {
+	var settled <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-watcher.Events:
+			if s.concerns(event) {
+				settled = time.After(settleTime)
+			}
+		case <-watcher.Errors: // events were lost
+			settled = time.After(settleTime)
+		case <-settled:
+			err := s.watchFolders(watcher)
+			if err == nil {
+				err = s.reload(ctx, registry)
+			}
+			if err != nil && ctx.Err() == nil {
+				s.config.Log.Error("the tools were not reloaded; the old ones are still served", "error", err)
+			}
+		}
+	}
+}
+
+// concerns is false for the files that tools write as they work.
+func (s *Set) concerns(event fsnotify.Event) bool {
+	if event.Op == fsnotify.Chmod {
+		return false
+	}
+	if info, err := os.Stat(event.Name); err == nil && info.IsDir() {
+		return !holdsNoTools(event.Name)
+	}
+	return mayHoldTools(event.Name) || slices.ContainsFunc(s.Tools(), func(tool Tool) bool {
+		_, err := os.Stat(tool.Path) // its folder may have been moved away
+		return err != nil
+	})
+}
+
+func (s *Set) reload(ctx context.Context, registry *mesh.Registry) error {
+	found, err := discover(ctx, s.config)
+	if err == nil {
+		err = registry.Replace(found.bindings()...)
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	old := s.current
+	s.current = found
+	s.mu.Unlock()
+	for _, tool := range old.tools {
+		if !slices.ContainsFunc(found.tools, func(kept Tool) bool { return kept.name() == tool.name() }) {
+			registry.Unregister(tool.name())
+		}
+	}
+	old.close()
+	s.config.Log.Info("the tools were reloaded", "count", len(found.tools))
+	return nil
+}
