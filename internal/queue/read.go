@@ -128,14 +128,14 @@ func (q *Queue) Take(drainer Waker) (s Segment, ok bool, end End, err error) {
 	return s, true, Open, nil
 }
 
-// Idle reports whether there is nothing to take, and if so has drainer woken
-// when there is.
-func (q *Queue) Idle(drainer Waker) bool {
+// AwaitEnd waits until the stream has ended, and reads nothing.
+func (q *Queue) AwaitEnd(ctx context.Context) error {
 	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.held.Chunks > 0 || q.end != Open {
-		return false
+	for q.end == Open {
+		if err := q.wait(ctx, &q.readable); err != nil {
+			return err
+		}
 	}
-	q.drainer = drainer
-	return true
+	q.mu.Unlock()
+	return nil
 }

@@ -100,11 +100,12 @@ func (q *Queue) Whole(size int, visit func(Segment)) (end End, ok bool) {
 	return q.end, true
 }
 
-// Unwrite empties and reopens the stream, unless a reader has seen any of it.
+// Unwrite empties and reopens the stream, unless it is stopped or a reader has
+// seen any of it.
 func (q *Queue) Unwrite() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.seen() {
+	if q.seen() || q.stopped != nil {
 		return false
 	}
 	kept := q.kept
