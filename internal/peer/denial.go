@@ -34,7 +34,7 @@ func (p *Peer) denied(subject string) {
 	now := p.Lock()
 	defer p.Unlock()
 	for _, r := range p.remotes {
-		if r.portSubject == subject {
+		if subject == r.portSubject || subject == r.peerSubject {
 			r.giveUp(now, err)
 		}
 	}

@@ -1,0 +1,99 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/internal/check"
+)
+
+// FreeAddress returns a loopback address on which a process can listen, also
+// after a restart: it lies below the ports that the system hands out.
+func FreeAddress(t testing.TB) string {
+	for {
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))); err == nil {
+			check.OK(t, listener.Close())
+			return listener.Addr().String()
+		}
+	}
+}
+
+// A Cluster is brokers that keep their addresses and stores over restarts.
+type Cluster struct {
+	t       testing.TB
+	Nodes   []*Process
+	Addrs   []string
+	configs []string
+}
+
+// StartCluster starts one lone broker, or a cluster of several, named n0, n1
+// and so on. config is added to the configuration of each.
+func StartCluster(t testing.TB, size int, config string) *Cluster {
+	t.Helper()
+	c, folder := &Cluster{t: t, Nodes: make([]*Process, size)}, t.TempDir()
+	var routes []string
+	for range size {
+		c.Addrs, routes = append(c.Addrs, FreeAddress(t)), append(routes, FreeAddress(t))
+	}
+	for i := range size {
+		text := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream { store_dir: %q }\n%s\n", i, c.Addrs[i], filepath.Join(folder, fmt.Sprint(i)), config)
+		if size > 1 {
+			text += fmt.Sprintf("cluster { name: east, listen: %q, no_advertise: true, routes: [\"nats://%s\"] }\n", routes[i], strings.Join(routes, `", "nats://`))
+		}
+		c.configs = append(c.configs, filepath.Join(folder, fmt.Sprint(i, ".conf")))
+		check.OK(t, os.WriteFile(c.configs[i], []byte(text), 0o600))
+		c.Restart(i)
+	}
+	return c
+}
+
+// Restart starts a node again, after killing it if it still runs.
+func (c *Cluster) Restart(node int) {
+	c.t.Helper()
+	if c.Nodes[node] != nil {
+		c.Nodes[node].Kill()
+	}
+	c.Nodes[node] = Start(c.t, "broker", "--config", c.configs[node])
+	c.Nodes[node].Await("is ready")
+}
+
+// URL returns the addresses of all nodes.
+func (c *Cluster) URL() string { return strings.Join(c.Addrs, ",") }
+
+// JetStream returns a client that closes with the test.
+func (c *Cluster) JetStream() jetstream.JetStream {
+	c.t.Helper()
+	nc, err := nats.Connect(c.URL(), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
+	check.OK(c.t, err)
+	c.t.Cleanup(nc.Close)
+	js, err := jetstream.New(nc)
+	check.OK(c.t, err)
+	return js
+}
+
+// Leader returns the node that leads a stream of three replicas.
+func (c *Cluster) Leader(stream string) (node int) {
+	c.t.Helper()
+	js := c.JetStream()
+	check.Eventually(c.t, "the stream has a leader", func() bool {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		s, err := js.Stream(ctx, stream)
+		if err == nil {
+			check.Equal(c.t, s.CachedInfo().Config.Replicas, 3)
+			_, err = fmt.Sscanf(s.CachedInfo().Cluster.Leader, "n%d", &node)
+		}
+		return err == nil
+	})
+	return node
+}
