@@ -22,7 +22,7 @@ type Action struct {
 	// flagged, and never their values.
 	Schema *mesh.Schema
 	// Workers counts those that have a handler for the action, Slots adds up
-	// their slots, and Running their calls of it.
+	// their slots, and Running their live calls of it.
 	Workers, Slots, Running int
 	// Conflicts lists every schema, the commonest first, if workers disagree.
 	Conflicts []Variant

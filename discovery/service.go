@@ -6,10 +6,13 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
@@ -26,6 +29,9 @@ var getCatalog = mesh.Define[struct{}, catalogResult]("__catalog",
 type Service struct {
 	aggregator *aggregator
 	worker     *worker.Worker
+	jobs       *job.Store
+	waiters    waiters
+	unobserve  func()
 }
 
 // Start runs a replica on conn. It fills within half a second, and answers
@@ -35,17 +41,21 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{aggregator: g}
+	s := &Service{aggregator: g, waiters: waiters{reports: map[string]report{}}}
 	registry := mesh.NewRegistry()
 	backstage.CatalogOf(registry).Service = true
 	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog))
 	if err == nil {
+		s.jobs, err = job.Open(g.peer)
+	}
+	if err = cmp.Or(err, g.subscribe(g.peer.Namespace.Demand(), s.waiters.receive)); err == nil {
 		s.worker, err = worker.Start(ctx, conn, registry, worker.Config{})
 	}
 	if err != nil {
 		g.close()
 		return nil, err
 	}
+	s.unobserve = telemetry.ObserveDemand(s.observe)
 	return s, nil
 }
 
@@ -109,6 +119,7 @@ func (s *Service) Ready(ctx context.Context) error {
 // Close stops the replica. Requests that it was answering move to another. The
 // connection stays open. The error is always nil.
 func (s *Service) Close() error {
+	s.unobserve()
 	defer s.aggregator.close()
 	return s.worker.Close()
 }

@@ -1,14 +1,17 @@
 // Package dispatcher is the calling side of the mesh. A [Dispatcher] is the
-// [mesh.Executor] that runs actions on whichever worker is free.
+// [mesh.Executor] that runs actions on whichever worker is free. It also submits
+// durable calls, which outlive their caller, and reads them back.
 package dispatcher
 
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2"
 
+	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/wire"
@@ -29,6 +32,8 @@ type Config struct {
 type Dispatcher struct {
 	peer    *peer.Peer
 	config  Config
+	jobs    *job.Store
+	name    string // tells its demand from that of others
 	schemas *lru.Cache[schemaKey, knownSchema]
 
 	// Under the peer's lock.
@@ -36,6 +41,9 @@ type Dispatcher struct {
 	lanes   map[laneKey]*lane
 	waiting int
 	bound   map[*call]struct{} // the calls that have a worker
+	// reported says that the last report of demand had waiting calls.
+	reported bool
+	reportAt time.Duration
 }
 
 // New returns a dispatcher on conn. It closes with conn.
@@ -46,11 +54,16 @@ func New(conn *transport.Conn, cfg Config) (*Dispatcher, error) {
 	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, limit.Waiting)
 	d := &Dispatcher{peer: peer.Of(conn), config: cfg, lanes: map[laneKey]*lane{}, bound: map[*call]struct{}{}}
 	d.schemas, _ = lru.New[schemaKey, knownSchema](schemasKept) // fails only for a size under 1
+	var err error
+	if d.jobs, err = job.Open(d.peer); err != nil {
+		return nil, err
+	}
 	d.peer.Lock()
 	defer d.peer.Unlock()
 	if err := d.peer.Attach((*machine)(d)); err != nil {
 		return nil, err
 	}
+	d.name = fmt.Sprint(d.peer.ID, "/", d.peer.NewRef(nil))
 	return d, nil
 }
 
@@ -131,6 +144,7 @@ func (m *machine) Tick(now time.Duration) {
 			delete(m.lanes, key)
 		}
 	}
+	(*Dispatcher)(m).reportDemand(now)
 }
 
 func (m *machine) Reconnected(now time.Duration) {

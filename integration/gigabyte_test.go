@@ -60,3 +60,42 @@ func TestAGigabyteGoesThroughEchoInFlatMemory(t *testing.T) {
 	check.OK(t, feed.Close())
 	check.Equal(t, call.Exit(), 0)
 }
+
+func TestAGigabyteGoesThroughADurableCallInFlatMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it stores two gigabytes")
+	}
+	broker, url := process.Broker(t)
+	source, sent := noise(gigabyte)
+	received, submit := crc32.NewIEEE(), process.Command(t, "submit", "-s", url, "echo", "input=@-")
+	peaks := map[string]int{}
+	submit.Stdin = io.MultiReader(source, atEnd(func() { peaks["submit"] = submit.PeakMiB() }))
+	check.True(t, submit.Begin().Exit() == 0, "%s", submit.Err)
+	w, _ := process.Worker(t, url)
+	attach := process.Command(t, "attach", "-s", url, submit.Await(`\w+`), "-o", "output=-")
+	echoed, stdout, err := os.Pipe()
+	check.OK(t, err)
+	attach.Stdout = stdout
+	attach.Begin()
+	check.OK(t, stdout.Close())
+	_, err = io.CopyN(received, echoed, gigabyte-1<<20)
+	check.True(t, err == nil, "%v: %s", err, attach.Err)
+	peaks["attach"] = attach.PeakMiB()
+	_, err = io.Copy(received, echoed)
+	check.OK(t, err)
+	check.Equal(t, attach.Exit(), 0)
+	check.Equal(t, received.Sum32(), sent())
+	peaks["worker"], peaks["broker"] = w.PeakMiB(), broker.PeakMiB()
+	t.Log(peaks)
+	for name, peak := range peaks {
+		check.True(t, peak <= 128, "%s held %d MiB", name, peak)
+	}
+}
+
+// atEnd is an empty reader that calls a function.
+type atEnd func()
+
+func (f atEnd) Read([]byte) (int, error) {
+	f()
+	return 0, io.EOF
+}

@@ -41,6 +41,15 @@ type Config struct {
 	Replicas    int
 	StreamBytes int64
 
+	// JobDomain is the JetStream domain that stores durable calls, if not that of
+	// the mailbox. All peers of a mesh must come to the same one.
+	JobDomain string
+	// Retention and JobBytes apply if this peer is the first to submit a durable
+	// call. By default what is stored is kept for 24 h, in whatever room the
+	// broker has on disk.
+	Retention time.Duration
+	JobBytes  int64
+
 	// Options are given to [nats.Connect] after the mesh's own: credentials,
 	// TLS and the like. [New] ignores them.
 	Options []nats.Option
@@ -115,6 +124,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, er
 	p, err := peer.Open(ctx, nc, peer.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes, OwnsConn: owned,
+		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention,
 	})
 	if err != nil {
 		return nil, err

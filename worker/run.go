@@ -114,7 +114,7 @@ func (r *run) execute(ctx context.Context) {
 	}
 	err := errGoexit
 	defer func() {
-		r.endPorts(err)
+		endPorts(r.hidden, err)
 		now := r.w.peer.Lock()
 		defer r.w.peer.Unlock()
 		r.returned = true
@@ -124,17 +124,17 @@ func (r *run) execute(ctx context.Context) {
 }
 
 // endPorts shuts out whatever goroutines the handler has left behind.
-func (r *run) endPorts(err error) {
+func endPorts(call *backstage.Call, err error) {
 	if err == nil {
 		err = errOver
 	}
-	for _, input := range r.hidden.Inputs {
+	for _, input := range call.Inputs {
 		input.Finish(queue.Aborted, err)
 	}
-	for _, output := range r.hidden.Outputs {
+	for _, output := range call.Outputs {
 		output.Stop(err)
 	}
-	if log := r.hidden.Log; log != nil {
+	if log := call.Log; log != nil {
 		log.ReportDropped()
 		log.Queue.Stop(err)
 	}
@@ -214,7 +214,7 @@ func (r *run) abandonAfter(wait time.Duration, cause error) {
 		defer r.w.peer.Unlock()
 		if !r.returned {
 			r.stopping, r.grace = true, nil
-			r.endPorts(cause)
+			endPorts(r.hidden, cause)
 			r.finish(now, cause)
 		}
 	})

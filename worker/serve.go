@@ -13,6 +13,8 @@ type wantKey struct {
 	caller     *peer.Remote
 	ref        int64
 	idempotent bool
+	// puller is set, and nothing else, for the want of a durable queue.
+	puller *puller
 }
 
 // Serve implements peer.Server.
@@ -25,7 +27,7 @@ func (m *machine) Serve(now time.Duration, from *peer.Remote, f *wire.Frame) {
 	}
 	fit := w.fit(f.Shape)
 	request := claim.Request{Ancestors: f.Ancestors, Spare: fit.spare}
-	key := wantKey{from, f.Ref, fit.idempotent}
+	key := wantKey{caller: from, ref: f.Ref, idempotent: fit.idempotent}
 	switch {
 	case f.Kind == wire.Start:
 		w.serveStart(now, from, f, fit, request)
@@ -63,5 +65,9 @@ func (w *Worker) serveStart(now time.Duration, from *peer.Remote, f *wire.Frame,
 }
 
 func (w *Worker) claim(key wantKey, token int64) {
+	if key.puller != nil {
+		key.puller.claimed(token)
+		return
+	}
 	key.caller.Tell(&wire.Frame{Kind: wire.Claim, Ref: -key.ref, Worker: w.number, Token: token, Idempotent: key.idempotent})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/claim"
+	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
@@ -29,6 +30,8 @@ type Config struct {
 	// Health, if set, is part of [Worker.Ready]: the health of what the handlers
 	// depend on, such as a provider.Set's.
 	Health func(context.Context) error
+	// LiveOnly leaves durable calls to other workers.
+	LiveOnly bool
 }
 
 // A Worker claims and runs calls. It is safe for concurrent use.
@@ -43,6 +46,12 @@ type Worker struct {
 
 	presence presence
 	crew     crew
+
+	jobs          *job.Store
+	queuesChanged job.Signal
+	// taking lasts for as long as the worker takes durable calls.
+	taking     context.Context
+	stopTaking context.CancelFunc
 	// quit is closed to stop the worker, and stopped once it has.
 	quit, stopped chan struct{}
 
@@ -50,6 +59,7 @@ type Worker struct {
 	slots            *claim.Slots[wantKey]
 	fits             fits
 	runs             map[*run]struct{}
+	durables         map[*durable]struct{}
 	draining, closed bool
 	// idle is closed when a draining worker has nothing left to do.
 	idle     chan struct{}
@@ -65,7 +75,12 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	}
 	cfg.Slots = cmp.Or(cfg.Slots, limit.Slots)
 	p := peer.Of(conn)
+	jobs, err := job.Open(p)
+	if err != nil {
+		return nil, err
+	}
 	w := &Worker{
+		jobs: jobs, queuesChanged: job.NewSignal(), durables: map[*durable]struct{}{},
 		peer: p, registry: registry, catalog: backstage.CatalogOf(registry), config: cfg,
 		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}), runs: map[*run]struct{}{},
 	}
@@ -73,8 +88,8 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	w.crew = crew{make(chan func()), w.quit}
 	w.presence.init(w)
 	p.Lock()
-	err := p.Attach((*machine)(w))
-	if err == nil {
+	if err = p.Attach((*machine)(w)); err == nil {
+		w.taking, w.stopTaking = context.WithCancel(context.Background())
 		w.number = p.AddServer((*machine)(w))
 		w.id = wire.WorkerID(p.ID, w.number)
 		w.base = context.WithValue(context.WithoutCancel(ctx), idKey{}, w.id)
@@ -98,6 +113,11 @@ func (w *Worker) live() {
 	defer close(w.stopped)
 	if !w.catalog.Service {
 		defer telemetry.ObserveSlots(w.id, w.slotsInUse)()
+	}
+	var taker sync.WaitGroup
+	defer taker.Wait()
+	if !w.catalog.Service && !w.config.LiveOnly {
+		taker.Go(func() { w.takeDurable(w.taking) })
 	}
 	w.presence.keep(w.quit)
 
@@ -178,13 +198,14 @@ func (w *Worker) close(cause error) {
 
 func (w *Worker) drain() {
 	w.draining = true
+	w.stopTaking()
 	w.slots.Drain()
 	w.checkIdle()
 }
 
 // checkIdle waits for claims too: their callers are about to start them.
 func (w *Worker) checkIdle() {
-	if w.draining && len(w.runs) == 0 && (w.closed || w.slots.Held() == 0) {
+	if w.draining && len(w.runs)+len(w.durables) == 0 && (w.closed || w.slots.Held() == 0) {
 		w.idleOnce.Do(func() { close(w.idle) })
 	}
 }
@@ -210,7 +231,10 @@ func (m *machine) Tick(now time.Duration) {
 	(*Worker)(m).checkIdle()
 }
 
-func (m *machine) Reconnected(time.Duration) { m.presence.announceSoon() }
+func (m *machine) Reconnected(time.Duration) {
+	m.presence.announceSoon()
+	m.queuesChanged.Wake()
+}
 
 func (m *machine) Denied(string, error) {}
 
@@ -221,6 +245,9 @@ func (m *machine) Closed(_ time.Duration, cause error) {
 	m.closed = true
 	for r := range m.runs {
 		r.interrupt(cause)
+	}
+	for d := range m.durables {
+		d.stop(interrupted{cause})
 	}
 	(*Worker)(m).drain()
 	close(m.quit)

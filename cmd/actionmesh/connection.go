@@ -36,6 +36,7 @@ func (f *connectionFlags) declare(flags *pflag.FlagSet) {
 		{&f.tlsCA, "tlsca", "NATS_CA", "TLS certificate authority `FILE`"},
 		{&f.inboxPrefix, "inbox-prefix", "NATS_INBOX_PREFIX", "`PREFIX` of reply subjects"},
 		{&f.config.Domain, "js-domain", "NATS_JS_DOMAIN", "JetStream `DOMAIN`, if not the broker's own"},
+		{&f.config.JobDomain, "job-domain", "ACTIONMESH_JOB_DOMAIN", "JetStream `DOMAIN` of durable calls, if not that of the mailbox"},
 		{&f.config.Namespace, "namespace", "ACTIONMESH_NAMESPACE", "`NAME` of the mesh on a shared broker, by default am"},
 		{&f.config.Home, "home", "ACTIONMESH_HOME", "`NAME` of the home, by default the broker's domain or cluster"},
 		{&f.config.ID, "id", "ACTIONMESH_ID", "unique `ID` of this peer, by default random"},
@@ -51,6 +52,10 @@ func (f *connectionFlags) declare(flags *pflag.FlagSet) {
 	fromEnvironment(flags, "replicas", "ACTIONMESH_REPLICAS")
 	flags.Int64Var(&f.config.StreamBytes, "stream-bytes", limit.StreamBytes, "size of a new mailbox stream")
 	fromEnvironment(flags, "stream-bytes", "ACTIONMESH_STREAM_BYTES")
+	flags.DurationVar(&f.config.Retention, "retention", limit.Retention, "how long a new store keeps durable calls")
+	fromEnvironment(flags, "retention", "ACTIONMESH_RETENTION")
+	flags.Int64Var(&f.config.JobBytes, "job-bytes", 0, "size of a new store of durable calls, by default what the broker allows")
+	fromEnvironment(flags, "job-bytes", "ACTIONMESH_JOB_BYTES")
 	flags.BoolVar(&f.config.FileStorage, "file-storage", false, "keep a new mailbox stream on disk")
 	fromEnvironment(flags, "file-storage", "ACTIONMESH_FILE_STORAGE")
 }

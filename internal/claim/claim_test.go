@@ -68,6 +68,18 @@ func TestTheOldestWantGetsAFreedSlot(t *testing.T) {
 	check.Equal(t, claimed, []string{"old"})
 }
 
+func TestLiveAndDurableCallsTakeTurns(t *testing.T) {
+	var order string
+	var token int64
+	s := NewSlots(1, func(key string, held int64) { order, token = order+key, held })
+	s.Want(0, "L", Request{}, 100, time.Hour)
+	s.Want(0, "D", Request{Durable: true}, 100, 0)
+	for range 5 {
+		s.Free(0, s.Redeem(0, token, Request{}, 100, 0))
+	}
+	check.Equal(t, order, "LDLDLD")
+}
+
 func TestASlotIsLentToOneDescendantAtATime(t *testing.T) {
 	s := NewSlots(1, func(string, int64) {})
 	parent, child := s.Take(Request{}), Request{Ancestors: []string{"root"}}

@@ -21,13 +21,15 @@ type Request struct {
 	Ancestors []string
 	// Spare calls, the built-in ones, take no slot.
 	Spare bool
+	// Durable calls share the slots evenly with live ones, while both wait.
+	Durable bool
 }
 
 // A Seat is the right to run one call.
 type Seat struct {
-	id               string
-	slot, spare      bool
-	lender, borrower *Seat
+	id                   string
+	slot, spare, durable bool
+	lender, borrower     *Seat
 }
 
 // A want is a caller's standing request for claims. K identifies it.
@@ -47,7 +49,9 @@ type hold[K comparable] struct {
 // Slots shares a worker's slots among offers and wants.
 type Slots[K comparable] struct {
 	size, used, spare int
-	draining          bool
+	// durable counts the used slots that durable calls took.
+	durable                int
+	draining, durablesTurn bool
 	// claim tells a want's caller that a seat is held under token.
 	claim func(key K, token int64)
 
@@ -82,7 +86,11 @@ func (s *Slots[K]) Take(r Request) *Seat {
 		return &Seat{spare: true}
 	case s.hasSlot():
 		s.used++
-		return &Seat{slot: true}
+		if r.Durable {
+			s.durable++
+		}
+		s.durablesTurn = !r.Durable
+		return &Seat{slot: true, durable: r.Durable}
 	}
 	lender := s.lender(r)
 	lender.borrower = &Seat{lender: lender}
@@ -123,6 +131,9 @@ func (s *Slots[K]) Free(now time.Duration, seat *Seat) {
 func (s *Slots[K]) free(seat *Seat) {
 	if s.running[seat.id] == seat {
 		delete(s.running, seat.id)
+	}
+	if seat.durable {
+		s.durable--
 	}
 	if seat.lender != nil {
 		seat.lender.borrower = seat.borrower
@@ -208,20 +219,29 @@ func (s *Slots[K]) Want(now time.Duration, key K, r Request, waiting int, age ti
 	return w.holds > before
 }
 
-// grant claims a seat for the oldest want that can have one, until none can.
+// grant claims a seat for the first want that can have one, until none can.
 func (s *Slots[K]) grant(now time.Duration) {
 	for len(s.wants) > 0 {
-		var oldest *want[K]
+		var next *want[K]
 		for _, w := range s.wants {
-			if w.holds < w.waiting && (oldest == nil || w.since < oldest.since) && s.available(w.Request) {
-				oldest = w
+			if w.holds < w.waiting && (next == nil || s.before(w, next)) && s.available(w.Request) {
+				next = w
 			}
 		}
-		if oldest == nil {
+		if next == nil {
 			return
 		}
-		s.claim(oldest.key, s.hold(now, s.Take(oldest.Request), oldest))
+		s.claim(next.key, s.hold(now, s.Take(next.Request), next))
 	}
+}
+
+// before orders wants: the kind that has fewer slots first, and then the oldest.
+func (s *Slots[K]) before(a, b *want[K]) bool {
+	if a.Durable == b.Durable {
+		return a.since < b.since
+	}
+	live := s.used - s.durable
+	return a.Durable == (s.durable < live || s.durable == live && s.durablesTurn)
 }
 
 // Tick expires claims and wants.
@@ -232,7 +252,7 @@ func (s *Slots[K]) Tick(now time.Duration) {
 		}
 	}
 	for _, w := range s.wants {
-		if now-w.renewed >= wantTime {
+		if now-w.renewed >= wantTime && !w.Durable {
 			s.drop(w)
 		}
 	}

@@ -30,6 +30,10 @@ const (
 	Replay = 8 << 20
 	// Attempts is how many workers may be lost under one idempotent call.
 	Attempts = 3
+	// StoredError is the longest error that is stored with a durable call.
+	StoredError = 16 << 10
+	// Retention is the default for how long durable calls are stored.
+	Retention = 24 * time.Hour
 	// Waiting is the default for how many calls wait in one dispatcher.
 	Waiting = 65536
 	// Slots is the default for how many calls a worker runs at once.

@@ -27,6 +27,11 @@ type Config struct {
 	FileStorage      bool
 	Replicas         int
 	StreamBytes      int64
+	JobDomain        string
+	JobBytes         int64
+	Retention        time.Duration
+	// JobHome names the store of durable calls. It is derived.
+	JobHome string
 	// OwnsConn closes the NATS connection with the peer.
 	OwnsConn bool
 }
@@ -39,6 +44,8 @@ func (c *Config) complete(nc *nats.Conn) error {
 	c.Namespace = cmp.Or(c.Namespace, "am")
 	c.ID = cmp.Or(c.ID, strings.ToLower(rand.Text()[:16]))
 	c.Home = cmp.Or(c.Home, notInName.ReplaceAllString(place, "_"))
+	c.JobDomain, c.Retention = cmp.Or(c.JobDomain, c.Domain), cmp.Or(c.Retention, limit.Retention)
+	c.JobHome = notInName.ReplaceAllString(cmp.Or(c.JobDomain, nc.ConnectedDomain(), "main"), "_")
 	c.Lease = cmp.Or(c.Lease, limit.Lease)
 	c.StreamBytes = cmp.Or(c.StreamBytes, limit.StreamBytes)
 	err := errors.Join(backstage.CheckName("namespace", string(c.Namespace)),
@@ -48,8 +55,8 @@ func (c *Config) complete(nc *nats.Conn) error {
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	case c.Lease < minLease:
 		return mesh.Errorf(mesh.InvalidArgument, "the lease %v is under the minimum of %v", c.Lease, minLease)
-	case c.Replicas < 0 || c.StreamBytes < 0:
-		return mesh.Errorf(mesh.InvalidArgument, "the replicas and the size of the stream cannot be negative")
+	case c.Replicas < 0 || c.StreamBytes < 0 || c.JobBytes < 0 || c.Retention < 0:
+		return mesh.Errorf(mesh.InvalidArgument, "replicas, sizes and the retention cannot be negative")
 	case nc.MaxPayload() < limit.MinPayload:
 		return mesh.Errorf(mesh.FailedPrecondition,
 			"the broker's max_payload is %d bytes; raise it to at least %d", nc.MaxPayload(), limit.MinPayload)

@@ -64,7 +64,7 @@ func (p *inPort) data(f *wire.Frame) error {
 	if p.pieces, p.size = nil, 0; p.mediaType != string(f.Type) {
 		p.mediaType = string(f.Type)
 	}
-	value, err := segmentOf(f, p.mediaType)
+	value, err := SegmentOf(f, p.mediaType)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,8 @@ func (p *inPort) push(value queue.Segment) {
 	}
 }
 
-func segmentOf(f *wire.Frame, mediaType string) (queue.Segment, error) {
+// SegmentOf is the inverse of DataFrame.
+func SegmentOf(f *wire.Frame, mediaType string) (queue.Segment, error) {
 	s := queue.Segment{Type: mediaType, Data: f.Data, Packed: f.Packed}
 	if f.Time != 0 || f.Attributes != nil {
 		if s.Meta = (&queue.Meta{Attributes: f.Attributes}); f.Time != 0 {

@@ -52,7 +52,7 @@ func newMailbox(p *Peer) *mailbox {
 
 // open creates the mailbox, trying for as long as an election takes.
 func (m *mailbox) open(ctx context.Context) (err error) {
-	if m.js, err = m.peer.JetStream(); err != nil {
+	if m.js, err = m.peer.JetStream(m.peer.Domain); err != nil {
 		return err
 	}
 	began := time.Now()
@@ -63,13 +63,14 @@ func (m *mailbox) open(ctx context.Context) (err error) {
 			return nil
 		}
 		code, waited := mesh.CodeOf(err), time.Since(began)
-		if code != mesh.Unavailable || waited > openTimeout || m.peer.NATS.IsClosed() || !pause(ctx, retryDelay) {
+		if code != mesh.Unavailable || waited > openTimeout || m.peer.NATS.IsClosed() || !Pause(ctx, retryDelay) {
 			return err
 		}
 	}
 }
 
-func pause(ctx context.Context, delay time.Duration) bool {
+// Pause waits for delay, and reports whether ctx has outlasted that.
+func Pause(ctx context.Context, delay time.Duration) bool {
 	select {
 	case <-time.After(delay):
 		return true
@@ -113,7 +114,7 @@ func (m *mailbox) keep(consuming jetstream.ConsumeContext) {
 			return
 		}
 		// The old consumer may still work, so it runs until the new one does.
-		for began := time.Now(); m.ctx.Err() == nil; pause(m.ctx, retryDelay) {
+		for began := time.Now(); m.ctx.Err() == nil; Pause(m.ctx, retryDelay) {
 			next, err := m.consume(m.ctx, time.Since(began))
 			if m.report(err); err == nil {
 				consuming.Drain()
@@ -121,7 +122,7 @@ func (m *mailbox) keep(consuming jetstream.ConsumeContext) {
 				break
 			}
 		}
-		pause(m.ctx, retryDelay)
+		Pause(m.ctx, retryDelay)
 	}
 }
 

@@ -74,6 +74,12 @@ func (p *Peer) serve(now time.Duration, r *Remote, f *wire.Frame, server Server)
 	}
 }
 
+// Publish has the pump send a message. Hold the lock.
+func (p *Peer) Publish(subject string, message []byte) {
+	p.pump.post(subject, "", message)
+	p.pump.signal()
+}
+
 // Subscribe sends the frames on subject to server. group may be empty.
 func (p *Peer) Subscribe(subject, group string, server Server) (*nats.Subscription, error) {
 	sub, err := p.NATS.ChanQueueSubscribe(subject, group, p.inbound)

@@ -95,7 +95,7 @@ func (o *outPort) emitData(b *batch) {
 	if o.sent == 0 {
 		o.credit = o.credit.Minus(o.head.Cost())
 	}
-	f := dataFrame(o.number, o.head)
+	f := DataFrame(o.number, o.head)
 	f.Ref, f.Data = o.session.ref, f.Data[o.sent:]
 	if room := b.room() - frameRoom; len(f.Data) > room && f.Packed == 0 && o.number != wire.LogPort {
 		f.Data, f.More, f.Time, f.Attributes = f.Data[:room], true, 0, nil
@@ -106,7 +106,8 @@ func (o *outPort) emitData(b *batch) {
 	b.add(&f)
 }
 
-func dataFrame(port int, s queue.Segment) wire.Frame {
+// DataFrame returns the frame for s, which shares its memory.
+func DataFrame(port int, s queue.Segment) wire.Frame {
 	// The frame is only encoded, so it can share the string's memory.
 	f := wire.Frame{Kind: wire.Data, Port: port, Type: unsafe.Slice(unsafe.StringData(s.Type), len(s.Type)), Data: s.Data, Packed: s.Packed}
 	if s.Meta != nil {
@@ -126,7 +127,7 @@ func AppendInline(frames []byte, port int, q *queue.Queue, size int) (_ []byte, 
 	}
 	before := len(frames)
 	end, ok := q.Whole(size-before, func(s queue.Segment) {
-		f := dataFrame(port, s)
+		f := DataFrame(port, s)
 		frames = f.Append(frames)
 	})
 	last := wire.Frame{Kind: wire.End, Port: port, End: end}

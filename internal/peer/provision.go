@@ -27,10 +27,10 @@ const (
 	tooManyConsumers              jetstream.ErrorCode = 10026
 )
 
-// JetStream returns a client for the JetStream of the peer's home.
-func (p *Peer) JetStream() (js jetstream.JetStream, err error) {
-	if p.Domain != "" {
-		js, err = jetstream.NewWithDomain(p.NATS, p.Domain)
+// JetStream returns a client for a domain, or for the broker's own if that is empty.
+func (p *Peer) JetStream(domain string) (js jetstream.JetStream, err error) {
+	if domain != "" {
+		js, err = jetstream.NewWithDomain(p.NATS, domain)
 	} else {
 		js, err = jetstream.New(p.NATS)
 	}
@@ -72,25 +72,31 @@ func (m *mailbox) createStream(ctx context.Context, waited time.Duration) error 
 		Name: m.stream, Description: "actionmesh mailboxes", Subjects: []string{p.Namespace.Port(p.Home, "*", "*")},
 		Retention: jetstream.InterestPolicy, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
 		MaxMsgsPerSubject: 4 * link.MaxUnacked, MaxBytes: p.StreamBytes, MaxAge: 5 * time.Minute, MaxConsumers: 10000,
-		Storage: jetstream.MemoryStorage, Replicas: p.Replicas,
+		Storage: jetstream.MemoryStorage,
 	}
 	if p.FileStorage {
 		cfg.Storage = jetstream.FileStorage
 	}
-	if cfg.Replicas == 0 && (p.NATS.ConnectedClusterName() != "" || p.Domain != "") {
+	return p.CreateStream(ctx, m.js, cfg, waited)
+}
+
+// CreateStream makes sure of a stream, with the configured replicas or else
+// three where there are that many. waited is how long the caller has tried.
+func (p *Peer) CreateStream(ctx context.Context, js jetstream.JetStream, cfg jetstream.StreamConfig, waited time.Duration) error {
+	if cfg.Replicas = p.Replicas; cfg.Replicas == 0 && (p.NATS.ConnectedClusterName() != "" || js.Options().Domain != "") {
 		cfg.Replicas = 3
 	}
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-		_, err := m.js.CreateStream(attempt, cfg)
+		_, err := js.CreateStream(attempt, cfg)
 		cancel()
-		switch code := errorCode(err); {
+		switch code := ErrorCode(err); {
 		case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
 			return nil
 		case p.Replicas != 0 || cfg.Replicas <= 1:
 			return err
 		case code == noSuitablePeers && waited > replicaPatience:
-			slog.Warn("actionmesh: the cluster has no three servers for the mailboxes, so they get one", "stream", m.stream)
+			slog.Warn("actionmesh: the cluster has no three servers for a stream, so it gets one", "stream", cfg.Name)
 		case code != notClustered:
 			return err
 		}
@@ -98,7 +104,8 @@ func (m *mailbox) createStream(ctx context.Context, waited time.Duration) error 
 	}
 }
 
-func errorCode(err error) jetstream.ErrorCode {
+// ErrorCode returns the code of an error of the JetStream API, or 0.
+func ErrorCode(err error) jetstream.ErrorCode {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return refusal.ErrorCode
 	}
@@ -112,7 +119,7 @@ func (m *mailbox) explain(err error) error {
 	m.denial = nil
 	m.mu.Unlock()
 	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	switch code := errorCode(err); {
+	switch code := ErrorCode(err); {
 	case denial != nil:
 		return denial
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled),

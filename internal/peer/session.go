@@ -184,7 +184,7 @@ func (s *Session) receivePort(f *wire.Frame) error {
 
 // receiveLog takes a record. Records are never cut into pieces.
 func (s *Session) receiveLog(f *wire.Frame) error {
-	record, err := segmentOf(f, string(f.Type))
+	record, err := SegmentOf(f, string(f.Type))
 	if err == nil && s.log != nil && f.Kind == wire.Data {
 		s.log.Add(record)
 	}

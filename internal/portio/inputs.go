@@ -3,6 +3,7 @@
 package portio
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/suggest"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -30,6 +32,7 @@ type source func(put func(mesh.Chunk) error) error
 type Inputs struct {
 	schema   *mesh.Schema
 	terminal Terminal
+	untyped  bool
 	sources  map[string][]source
 	// stdin names the port that reads standard input.
 	stdin    string
@@ -40,8 +43,25 @@ type Inputs struct {
 // ReadInputs takes arguments of the form PORT=VALUE, PORT=@FILE and PORT=@-,
 // and object, which is empty, JSON, or @ and a file of JSON. Its errors are the
 // user's mistakes. Close the result.
-func ReadInputs(schema *mesh.Schema, args []string, object string, terminal Terminal) (_ *Inputs, err error) {
-	in := &Inputs{schema: schema, terminal: terminal, sources: map[string][]source{}}
+func ReadInputs(schema *mesh.Schema, args []string, object string, terminal Terminal) (*Inputs, error) {
+	return (&Inputs{schema: schema, terminal: terminal, sources: map[string][]source{}}).read(args, object)
+}
+
+// ReadUntyped is ReadInputs for a durable call, whose worker reads the values
+// by their ports' types. schema checks what it can beforehand, unless it is nil.
+func ReadUntyped(action string, schema *mesh.Schema, args []string, object string, terminal Terminal) (*Inputs, error) {
+	in, err := (&Inputs{schema: schema, untyped: true, terminal: terminal, sources: map[string][]source{}}).read(args, object)
+	if err == nil {
+		in.schema = portfile.UntypedSchema(action, slices.Sorted(maps.Keys(in.sources)))
+	}
+	return in, err
+}
+
+// Schema returns the schema of the action that [Inputs.Feed] takes.
+func (in *Inputs) Schema() *mesh.Schema { return in.schema }
+
+func (in *Inputs) read(args []string, object string) (_ *Inputs, err error) {
+	schema := cmp.Or(in.schema, new(mesh.Schema))
 	if object != "" {
 		err = in.addObject(object)
 	}
@@ -76,10 +96,12 @@ func findPort(schema *mesh.Schema, kind string, ports []mesh.Port, name string) 
 }
 
 // add gives the named port the source that open returns.
-func (in *Inputs) add(name string, open func(mesh.Port) (source, error)) error {
-	port, err := findPort(in.schema, "input", in.schema.Inputs, name)
-	if err != nil {
-		return err
+func (in *Inputs) add(name string, open func(mesh.Port) (source, error)) (err error) {
+	port := mesh.Port{Name: name, Type: portfile.Untyped}
+	if in.schema != nil {
+		if port, err = findPort(in.schema, "input", in.schema.Inputs, name); err != nil {
+			return err
+		}
 	}
 	if port.Unary && len(in.sources[name]) > 0 {
 		return fmt.Errorf("input %q takes one value, and is given twice", name)
@@ -112,6 +134,9 @@ func (in *Inputs) addArgument(arg string) error {
 			return in.fileSource(port, text)
 		}
 		chunk, err := portjson.Parse(port, text)
+		if in.untyped {
+			chunk = mesh.Chunk{Type: portfile.Untyped, Data: []byte(text)}
+		}
 		return literal(chunk), err
 	})
 }
@@ -121,7 +146,7 @@ func (in *Inputs) addObject(object string) error {
 	if path, isFile := strings.CutPrefix(object, "@"); isFile {
 		file, err := in.open("--input", path, true)
 		if err == nil {
-			data, err = file.whole(true)
+			data, err = file.Whole(true)
 		}
 		if err != nil {
 			return fmt.Errorf("--input: %w", err)
@@ -132,8 +157,14 @@ func (in *Inputs) addObject(object string) error {
 		return fmt.Errorf("--input must be a JSON object keyed by port: %w", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		err := in.add(name, func(port mesh.Port) (source, error) {
-			chunks, err := portjson.Chunks(port, members[name])
+		err := in.add(name, func(port mesh.Port) (_ source, err error) {
+			var chunks []mesh.Chunk
+			if in.schema != nil {
+				chunks, err = portjson.Chunks(port, members[name])
+			}
+			if in.untyped {
+				chunks = []mesh.Chunk{{Type: portfile.Member, Data: members[name]}}
+			}
 			return literal(chunks...), err
 		})
 		if err != nil {
@@ -157,11 +188,8 @@ func (in *Inputs) Feed(ctx context.Context, a *mesh.Action) {
 			if err == nil {
 				err = node.Finalize(ctx)
 			}
-			if mesh.CodeOf(err) == mesh.Unknown {
-				err = mesh.Errorf(mesh.InvalidArgument, "input %q: %w", port.Name, err)
-			}
 			if err != nil {
-				node.Abort(err)
+				node.Abort(portfile.InputError(port.Name, err))
 			}
 		}
 		if len(sources) == 0 || port.Unary && in.stdin != port.Name {

@@ -38,6 +38,14 @@ func (f *outputFile) write(data []byte) error {
 	return err
 }
 
+func (f *outputFile) restart() bool {
+	if !f.begun || !f.regular {
+		return !f.begun
+	}
+	_, err := f.file.Seek(0, io.SeekStart)
+	return err == nil && f.file.Truncate(0) == nil
+}
+
 func (f *outputFile) close(failed bool) error {
 	switch {
 	case f.file == nil:

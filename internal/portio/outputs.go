@@ -30,6 +30,7 @@ type Outputs struct {
 
 	mu       sync.Mutex
 	gathered map[string][]json.RawMessage
+	shown    bool
 }
 
 // PlanOutputs takes targets of the form PORT=FILE and PORT=-. asJSON gathers
@@ -102,6 +103,17 @@ func (out *Outputs) Deliver(ctx context.Context, a *mesh.Action) error {
 	return cmp.Or(cmp.Or(writeErrs...), a.Wait(ctx), cmp.Or(readErrs...))
 }
 
+// Restart takes back what has been written, and reports whether it could.
+func (out *Outputs) Restart() bool {
+	clear(out.gathered)
+	for _, file := range out.files {
+		if !file.restart() {
+			return false
+		}
+	}
+	return !out.shown
+}
+
 // Write delivers one value. It may be called for several ports at once.
 func (out *Outputs) Write(port mesh.Port, chunk mesh.Chunk) (err error) {
 	if file := out.files[port.Name]; file != nil {
@@ -150,6 +162,7 @@ func (out *Outputs) print(port mesh.Port, chunk mesh.Chunk) (err error) {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	out.progress.clear()
+	out.shown = true
 	_, err = out.printed.Write(line)
 	return err
 }

@@ -77,19 +77,41 @@ func (m *Instruments) Policy(ctx context.Context, action, policy, event string) 
 
 // ObserveSlots reports a worker's slots until stop is called.
 func ObserveSlots(worker string, read func() (used, free int)) (stop func()) {
-	meter := otel.Meter(scope)
-	slots, err := meter.Int64ObservableGauge("actionmesh.worker.slots",
-		metric.WithUnit("{slot}"), metric.WithDescription("Slots of a worker, used and free."))
-	report(err)
-	in := func(state string) metric.ObserveOption {
-		return metric.WithAttributes(WorkerKey.String(worker), attribute.String("actionmesh.state", state))
-	}
-	registration, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+	return gauge("actionmesh.worker.slots", "{slot}", "Slots of a worker, used and free.", func(_ context.Context, set setter) error {
 		used, free := read()
-		o.ObserveInt64(slots, int64(used), in("used"))
-		o.ObserveInt64(slots, int64(free), in("free"))
+		set(used, WorkerKey.String(worker), stateKey.String("used"))
+		set(free, WorkerKey.String(worker), stateKey.String("free"))
 		return nil
-	}, slots)
+	})
+}
+
+// A DemandObserver takes the calls of one action and kind, "live" or "durable".
+type DemandObserver func(action, kind string, waiting, running int)
+
+// ObserveDemand reports the demand of the mesh until stop is called.
+func ObserveDemand(read func(context.Context, DemandObserver) error) (stop func()) {
+	return gauge("actionmesh.demand", "{call}", "Unfinished calls of the whole mesh.", func(ctx context.Context, set setter) error {
+		report(read(ctx, func(action, kind string, waiting, running int) {
+			set(waiting, ActionKey.String(action), kindKey.String(kind), stateKey.String("waiting"))
+			set(running, ActionKey.String(action), kindKey.String(kind), stateKey.String("running"))
+		}))
+		return nil // other metrics are still good
+	})
+}
+
+const stateKey, kindKey = attribute.Key("actionmesh.state"), attribute.Key("actionmesh.kind")
+
+type setter func(value int, labels ...attribute.KeyValue)
+
+func gauge(name, unit, description string, read func(context.Context, setter) error) (stop func()) {
+	meter := otel.Meter(scope)
+	instrument, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+	report(err)
+	registration, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		return read(ctx, func(value int, labels ...attribute.KeyValue) {
+			o.ObserveInt64(instrument, int64(value), metric.WithAttributes(labels...))
+		})
+	}, instrument)
 	if err != nil {
 		report(err)
 		return func() {}

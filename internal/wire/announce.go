@@ -26,7 +26,7 @@ type Announcement struct {
 	Fingerprint string `msgpack:"fingerprint"`
 	Slots       int    `msgpack:"slots"`
 	Running     int    `msgpack:"running"`
-	// Load counts the running calls of each action that has any.
+	// Load counts the running live calls of each action that has any.
 	Load     map[string]int `msgpack:"load,omitempty"`
 	Draining bool           `msgpack:"draining,omitempty"`
 	Gone     bool           `msgpack:"gone,omitempty"`
@@ -56,17 +56,49 @@ func (a Announcement) Encode() []byte {
 // Read replaces a with the announcement in message.
 func (a *Announcement) Read(message []byte) error {
 	*a = Announcement{}
-	if len(message) > announcementLimit {
-		return errOversize
-	}
-	if _, err := msgscan.Size(message); err != nil {
-		return err
-	}
-	if err := msgpack.Unmarshal(message, a); err != nil {
+	if err := readMap(message, a); err != nil {
 		return err
 	}
 	if _, _, err := ParseWorkerID(a.Worker); err != nil || a.Version != Version {
 		return errors.New("not an announcement of this protocol version")
 	}
 	return nil
+}
+
+func readMap(message []byte, target any) error {
+	if len(message) > announcementLimit {
+		return errOversize
+	}
+	if _, err := msgscan.Size(message); err != nil {
+		return err
+	}
+	return msgpack.Unmarshal(message, target)
+}
+
+// DemandInterval is how often a caller with waiting calls sends a Demand. One
+// holds for three intervals.
+const DemandInterval = time.Second
+
+// A Demand counts the live calls that wait in one dispatcher, for discovery.
+type Demand struct {
+	Version int            `msgpack:"version"`
+	Source  string         `msgpack:"source"`
+	Waiting map[string]int `msgpack:"waiting"` // by action
+}
+
+// Encode returns the message for d.
+func (d Demand) Encode() []byte {
+	d.Version = Version
+	data, _ := msgpack.Marshal(&d) // all of its types can be encoded
+	return data
+}
+
+// Read replaces d with the demand in message.
+func (d *Demand) Read(message []byte) error {
+	*d = Demand{}
+	err := readMap(message, d)
+	if err == nil && d.Version != Version {
+		return errors.New("not a demand of this protocol version")
+	}
+	return err
 }

@@ -34,6 +34,13 @@ const (
 	Finish  Kind = 22 // the last frame of a call
 )
 
+// Frames that are stored with a durable call, besides Data, End and Finish.
+const (
+	Submitted Kind = 32 // the request
+	Attempt   Kind = 33 // a worker has begun to run it
+	Select    Kind = 34 // names the port of the Data and End frames that follow
+)
+
 // An Outcome says what a caller may do after a Finish frame.
 type Outcome int
 
@@ -91,8 +98,11 @@ type Frame struct {
 
 	// Port is a position in the shape's inputs or outputs, or LogPort.
 	Port int
-	Type []byte
-	Data []byte
+	// Name is the port of a Select frame, and Schema the JSON of an action.
+	Name   string
+	Schema []byte
+	Type   []byte
+	Data   []byte
 	// Packed counts the values of a run; More says that a lone value goes on in
 	// the port's next Data frame.
 	Packed     int
@@ -150,6 +160,17 @@ func (f *Frame) fields(c *coder) {
 		f.status(c)
 	case Unfit, Reset, Cancel:
 		f.status(c)
+	case Submitted:
+		c.bytes(&f.Shape, false)
+		c.bytes(&f.Schema, true)
+		c.boolean(&f.Idempotent)
+		c.text(&f.Call.ID)
+		c.pairs(&f.Call.Headers, false)
+		c.bytes(&f.Call.Inputs, false)
+	case Attempt:
+		c.bytes(&f.Schema, true)
+	case Select:
+		c.text(&f.Name)
 	case Busy, Probe, Started:
 	}
 }

@@ -35,6 +35,21 @@ func (n Namespace) Announce() string { return string(n) + ".announce" }
 // Survey asks every worker to announce itself now.
 func (n Namespace) Survey() string { return string(n) + ".survey" }
 
+// Demand carries callers' counts of their waiting calls.
+func (n Namespace) Demand() string { return string(n) + ".demand" }
+
+// Job begins the subjects that store the durable calls of a job home.
+func (n Namespace) Job(home string) string { return string(n) + ".job." + home + "." }
+
+// Wake tells readers that the log of a durable call has grown.
+func (n Namespace) Wake(id string) string { return string(n) + ".wake." + id }
+
+// Control reaches the worker that runs a durable call.
+func (n Namespace) Control(id string) string { return string(n) + ".control." + id }
+
+// Queues tells workers that an action may have got its queue.
+func (n Namespace) Queues() string { return string(n) + ".queues" }
+
 // Stream is the name of the stream that holds a home's mailboxes.
 func (n Namespace) Stream(home string) string { return string(n) + "_port_" + home }
 

@@ -44,6 +44,9 @@ var (
 		{Kind: Credit, Ref: 4, Port: 1, Credit: queue.Amount{Bytes: 1024, Chunks: 2}},
 		{Kind: Cancel, Ref: 4, Status: status},
 		{Kind: Finish, Ref: -4, Outcome: Interrupted, Status: status},
+		{Kind: Submitted, Shape: shape, Schema: []byte("{}"), Idempotent: true, Call: Call{ID: "id", Headers: call.Headers, Inputs: call.Inputs}},
+		{Kind: Attempt, Schema: []byte("{}")},
+		{Kind: Select, Name: "text"},
 	}
 	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, true, true, 10000}
 )
@@ -73,6 +76,7 @@ func TestTheFormatIsPinnedAndPlainMessagePack(t *testing.T) {
 	}
 	pin("message", header.Seal(Begin(nil)))
 	pin("announcement", announcement.Encode())
+	pin("demand", Demand{Source: "a/1", Waiting: map[string]int{"upper": 2}}.Encode())
 	check.Golden(t, "testdata/v1.txt", text.String())
 }
 
@@ -106,7 +110,7 @@ func readAll(data []byte) {
 	var a Announcement
 	var h Header
 	var s Shape
-	_, _ = a.Read(data), s.Read(data)
+	_, _, _ = a.Read(data), s.Read(data), new(Demand).Read(data)
 	body, err := h.Read(data)
 	for f := new(Frame); err == nil && len(body) > 0; {
 		body, err = f.Read(body)

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/portio"
+	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+func (a *app) attachCommand() *cobra.Command {
+	var (
+		out      outputFlags
+		from     string
+		asEvents bool
+	)
+	command := a.idCommand("attach", "Print the outputs of a durable call, to its end", func(ctx context.Context, n *node, id string) error {
+		cursor, err := dispatcher.ParseCursor(from)
+		if err != nil {
+			return usageError{err}
+		}
+		if asEvents && (out.asJSON || len(out.targets) > 0) {
+			return usagef("--events goes with neither --json nor -o")
+		}
+		if asEvents {
+			return a.printEvents(n.dispatcher.Attach(ctx, id, cursor))
+		}
+		return a.printOutputs(n.dispatcher.Attach(ctx, id, cursor), out)
+	})
+	out.declare(command.Flags())
+	command.Flags().BoolVar(&asEvents, "events", false, "print each event as a line of JSON, with its cursor")
+	command.Flags().StringVar(&from, "from", "", "resume after the event that had this `CURSOR`")
+	return command
+}
+
+func (a *app) printOutputs(events iter.Seq2[dispatcher.Event, error], flags outputFlags) (err error) {
+	var outputs *portio.Outputs
+	for event, failure := range events {
+		if err = failure; err != nil {
+			break
+		}
+		if outputs == nil {
+			if outputs, err = portio.PlanOutputs(event.Schema, flags.targets, flags.asJSON, nil, a.Terminal); err != nil {
+				return usageError{err}
+			}
+		}
+		if err = a.deliverEvent(event, outputs); err != nil {
+			break
+		}
+	}
+	if outputs == nil {
+		return err
+	}
+	return outputs.Finish(err)
+}
+
+func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs) error {
+	switch event.Kind {
+	case dispatcher.EventAttempt:
+		if !outputs.Restart() {
+			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
+		}
+		if event.Attempt > 1 {
+			fmt.Fprintf(a.Err, "note: this is attempt %d\n", event.Attempt)
+		}
+	case dispatcher.EventValue:
+		return outputs.Write(mesh.Port{Name: event.Port}, event.Chunk)
+	case dispatcher.EventLog:
+		fmt.Fprintln(a.Err, oneLine(event.Chunk.Attributes["level"]+": "+string(event.Chunk.Data)))
+	}
+	return event.Err
+}
+
+var eventNames = map[dispatcher.EventKind]string{
+	dispatcher.EventAttempt: "attempt", dispatcher.EventValue: "value", dispatcher.EventEnd: "end",
+	dispatcher.EventLog: "log", dispatcher.EventFinish: "finish",
+}
+
+func (a *app) printEvents(events iter.Seq2[dispatcher.Event, error]) error {
+	encoder := json.NewEncoder(a.Out)
+	encoder.SetEscapeHTML(false)
+	for event, status := range events {
+		if event.Kind == 0 {
+			return status
+		}
+		line := struct {
+			Event      string            `json:"event"`
+			Cursor     string            `json:"cursor"`
+			Attempt    int               `json:"attempt"`
+			Port       string            `json:"port,omitempty"`
+			Value      json.RawMessage   `json:"value,omitempty"`
+			Attributes map[string]string `json:"attributes,omitempty"`
+			Error      *errorJSON        `json:"error,omitempty"`
+		}{eventNames[event.Kind], event.Cursor.String(), event.Attempt, event.Port, nil, event.Chunk.Attributes, jsonOfError(cmp.Or(status, event.Err))}
+		var err error
+		if event.Kind == dispatcher.EventValue || event.Kind == dispatcher.EventLog {
+			line.Value, err = portjson.Value(event.Chunk)
+		}
+		if err = cmp.Or(err, encoder.Encode(line), status); err != nil {
+			return err
+		}
+	}
+	return nil
+}

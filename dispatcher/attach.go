@@ -1,0 +1,169 @@
+package dispatcher
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// An EventKind says what an [Event] is. Skip kinds that you do not know.
+type EventKind int
+
+const (
+	// EventAttempt says that a worker has begun the call. Whatever came before
+	// belongs to a lost attempt, and is not part of the answer.
+	EventAttempt EventKind = iota + 1
+	// EventValue is a value of an output.
+	EventValue
+	// EventEnd says that the handler has ended an output. Others end with the call.
+	EventEnd
+	// EventLog is a record of the handler's log, as [mesh.Action.Logs] describes it.
+	EventLog
+	// EventFinish is the last event. It comes with the call's status.
+	EventFinish
+)
+
+// An Event is one step in the log of a durable call.
+type Event struct {
+	Kind EventKind
+	// Cursor is where to attach for the events after this one.
+	Cursor Cursor
+	// Attempt counts from 1. Schema is its worker's; for a call that never began
+	// it is the submitter's, or nil.
+	Attempt int
+	Schema  *mesh.Schema
+	Port    string
+	Chunk   mesh.Chunk
+	// Err is why the handler aborted an output.
+	Err error
+
+	end queue.End
+}
+
+// A Cursor is a place in the log of one durable call. The zero Cursor is the
+// beginning of the latest attempt.
+type Cursor struct {
+	begin, at job.Position
+	events    uint64 // of the entry at at, that lie behind
+}
+
+const cursorFormat = "%d.%d.%d.%d.%d"
+
+// String returns the cursor in the form that [ParseCursor] reads.
+func (c Cursor) String() string {
+	return fmt.Sprintf(cursorFormat, c.begin.After, c.begin.Number, c.at.After, c.at.Number, c.events)
+}
+
+// ParseCursor is the inverse of [Cursor.String]. An empty text is the zero Cursor.
+func ParseCursor(text string) (c Cursor, _ error) {
+	_, _ = fmt.Sscanf(text, cursorFormat, &c.begin.After, &c.begin.Number, &c.at.After, &c.at.Number, &c.events)
+	if text != "" && c.String() != text {
+		return Cursor{}, mesh.Errorf(mesh.InvalidArgument, "%.80q is not a cursor", text)
+	}
+	return c, nil
+}
+
+// Attach yields the events of a durable call after from, each once, as they
+// happen. The last is an [EventFinish] with the call's status as its error. An
+// error with any other kind is the reader's own, and says nothing of the call:
+// NOT_FOUND for an unknown or expired id, DATA_LOSS for a log with a gap,
+// RESOURCE_EXHAUSTED for a full store. Leaving does not cancel the call.
+func (d *Dispatcher) Attach(ctx context.Context, id string, from Cursor) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		log, err := d.jobs.Follow(ctx, id, from.begin, from.at)
+		if err != nil {
+			yield(Event{}, err)
+			return
+		}
+		defer log.Close()
+		r := replay{log: log, yield: yield, skip: from.events}
+		for !r.over && err == nil {
+			err = r.entry(ctx)
+		}
+		if !r.over {
+			yield(Event{}, err)
+		}
+	}
+}
+
+// A replay turns entries into events.
+type replay struct {
+	log   *job.Follower
+	yield func(Event, error) bool
+	skip  uint64
+	event Event
+	over  bool
+}
+
+func (r *replay) entry(ctx context.Context) error {
+	at, call, frames, err := r.log.Next(ctx)
+	if err != nil {
+		return err
+	}
+	r.event = Event{Cursor: Cursor{begin: call.Begin, at: at}, Attempt: call.Attempt, Schema: r.log.Schema}
+	for f := new(wire.Frame); len(frames) > 0 && !r.over && err == nil; {
+		if frames, err = f.Read(frames); err == nil {
+			err = r.frame(f)
+		}
+	}
+	if r.skip = 0; err != nil {
+		return r.log.Malformed(err)
+	}
+	return nil
+}
+
+func (r *replay) frame(f *wire.Frame) error {
+	switch e := &r.event; {
+	case f.Kind == wire.Attempt:
+		r.emit(EventAttempt)
+	case f.Kind == wire.Select:
+		e.Port = f.Name
+	case f.Kind == wire.Data:
+		return r.values(f)
+	case f.Kind == wire.End && e.Port != job.LogPort:
+		e.end, e.Err = f.End, peer.ErrorOf(f.Status)
+		r.emit(EventEnd)
+		e.Err = nil
+	case f.Kind == wire.Finish && f.Outcome == wire.Ended:
+		// It is never skipped, so that every reader learns the status.
+		e.Kind, e.Port, r.over = EventFinish, "", true
+		r.yield(*e, peer.ErrorOf(f.Status))
+	}
+	return nil
+}
+
+func (r *replay) values(f *wire.Frame) error {
+	run, err := peer.SegmentOf(f, string(f.Type))
+	if err != nil {
+		return err
+	}
+	kind, chunk := EventValue, &r.event.Chunk
+	if r.event.Port == job.LogPort {
+		kind = EventLog
+	}
+	if chunk.Type, chunk.Attributes = run.Type, f.Attributes; f.Time != 0 {
+		chunk.Time = time.Unix(0, f.Time)
+	}
+	for value := range run.Values {
+		if chunk.Data = value.Data; !r.emit(kind) {
+			break
+		}
+	}
+	*chunk = mesh.Chunk{}
+	return nil
+}
+
+func (r *replay) emit(kind EventKind) bool {
+	r.event.Kind = kind
+	if r.event.Cursor.events++; r.event.Cursor.events > r.skip {
+		r.over = !r.yield(r.event, nil)
+	}
+	return !r.over
+}

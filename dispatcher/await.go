@@ -1,0 +1,64 @@
+package dispatcher
+
+import (
+	"context"
+	"slices"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// Await reads a durable call to its end, and returns what [mesh.Contract.Invoke]
+// would. Of in, only the writers are used. See [Dispatcher.Stored].
+func Await[In, Out any](ctx context.Context, d *Dispatcher, contract mesh.Contract[In, Out], id string, in In, opts ...mesh.CallOption) (Out, error) {
+	return contract.Invoke(ctx, d.Stored(id), in, opts...)
+}
+
+// Stored returns an executor that answers an action from the durable call with
+// id, from the beginning of its latest attempt, and ignores the action's inputs.
+// If another attempt begins after a reader has had output, the action fails with
+// ABORTED: read the call again. Cancelling the action does not cancel the call.
+//
+// The outputs share one log, so all of them must be read or discarded.
+func (d *Dispatcher) Stored(id string) mesh.Executor { return &stored{d, id} }
+
+type stored struct {
+	*Dispatcher
+	id string
+}
+
+func (s *stored) Execute(ctx context.Context, a *mesh.Action) error {
+	call := backstage.CallOf(a)
+	for event, err := range s.Attach(ctx, s.id, Cursor{}) {
+		if event.Schema != nil && event.Schema.Name != a.Name() {
+			return mesh.Errorf(mesh.FailedPrecondition, "call %s is of the action %q, not %q", s.id, event.Schema.Name, a.Name())
+		}
+		if err == nil {
+			err = deliver(ctx, a, call, &event)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func deliver(ctx context.Context, a *mesh.Action, call *backstage.Call, event *Event) error {
+	at := slices.IndexFunc(call.Outputs, func(port *queue.Queue) bool { return port.Port().Name == event.Port })
+	switch {
+	case event.Kind == EventAttempt:
+		if a.Accept(); slices.ContainsFunc(call.Outputs, func(port *queue.Queue) bool { return !port.Unwrite() }) {
+			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
+		}
+	case event.Kind == EventLog && call.Log != nil:
+		chunk := event.Chunk
+		call.Log.Add(queue.Segment{Type: chunk.Type, Data: chunk.Data, Meta: &queue.Meta{Time: chunk.Time, Attributes: chunk.Attributes}})
+	case at < 0:
+	case event.Kind == EventValue:
+		return (*mesh.Node)(call.Outputs[at]).Put(ctx, event.Chunk)
+	case event.Kind == EventEnd:
+		call.Outputs[at].Finish(event.end, event.Err)
+	}
+	return nil
+}

@@ -1,0 +1,27 @@
+package dispatcher
+
+import (
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/wire"
+)
+
+// reportDemand tells discovery how many calls wait, for as long as any do.
+func (d *Dispatcher) reportDemand(now time.Duration) {
+	if now < d.reportAt || d.waiting == 0 && !d.reported {
+		return
+	}
+	demand := wire.Demand{Source: d.name, Waiting: map[string]int{}}
+	for _, l := range d.lanes {
+		action := l.route.action
+		if waiting, _ := l.line.Backlog(now); waiting > 0 && action != "" && !backstage.Reserved(action) &&
+			(demand.Waiting[action] > 0 || len(demand.Waiting) < wire.AnnouncedActions) {
+			demand.Waiting[action] += waiting
+		}
+	}
+	if len(demand.Waiting) > 0 || d.reported {
+		d.peer.Publish(d.peer.Namespace.Demand(), demand.Encode())
+		d.reported, d.reportAt = len(demand.Waiting) > 0, now+wire.DemandInterval
+	}
+}

@@ -1,0 +1,130 @@
+package job
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// firstPoll is soon, because the first message to a new subscription can be
+// lost between clusters. Later polls are up to a tenth of a lease apart.
+const firstPoll = 50 * time.Millisecond
+
+// A Follower reads a log as it grows. It also does for the call what no worker
+// is there to do: it ends one that is past its deadline or has lost its worker.
+type Follower struct {
+	// Schema is that of the attempt being read, or of the request. It may be nil.
+	Schema *mesh.Schema
+
+	id    string
+	log   reader
+	woken Signal
+	sub   *nats.Subscription
+	poll  time.Duration
+	// silentSince is when the worker first failed to answer, by the peer's clock.
+	silentSince time.Duration
+}
+
+// Follow reads the log of a call from at, which lies in the attempt that starts
+// at begin. For the zero begin and at, it starts with the latest attempt. Close
+// the result.
+func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *Follower, err error) {
+	c, err := s.Load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: NewSignal()}
+	if f.log.wait = f.wait; at == (Position{}) {
+		f.log.at = c.Begin
+	} else if f.log.at.Number > c.last.Number {
+		return nil, f.log.lost("the cursor lies past its end")
+	} else if begin != at {
+		head, err := (&reader{store: s, subject: c.subject, at: begin}).next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		f.note(head)
+	}
+	f.sub, err = s.peer.NATS.Subscribe(s.peer.Namespace.Wake(id), func(*nats.Msg) { f.woken.Wake() })
+	if err != nil {
+		return nil, mesh.Errorf(mesh.Unavailable, "follow call %s: %w", id, err)
+	}
+	return f, nil
+}
+
+// Close stops following.
+func (f *Follower) Close() { _ = f.sub.Unsubscribe() }
+
+// Next waits for the next entry, and returns its place, the call as of then, and
+// its frames.
+func (f *Follower) Next(ctx context.Context) (Position, Summary, []byte, error) {
+	e, err := f.log.next(ctx)
+	f.note(e)
+	f.poll, f.silentSince = 0, 0
+	return e.at, e.call, e.body, err
+}
+
+// Malformed returns the error for an entry that cannot be read.
+func (f *Follower) Malformed(cause error) error { return f.log.lost(cause.Error()) }
+
+func (f *Follower) note(e entry) {
+	var first wire.Frame
+	if _, err := first.Read(e.body); err == nil && (first.Kind == wire.Submitted || first.Kind == wire.Attempt) {
+		f.Schema = schemaOf(&first)
+	}
+}
+
+func (f *Follower) wait(ctx context.Context) error {
+	p := f.log.store.peer
+	longest := p.Lease / 10
+	f.poll = min(max(2*f.poll, firstPoll), longest)
+	select {
+	case <-f.woken:
+		f.poll = 0 // a replica may not have it yet
+		return nil
+	case <-ctx.Done():
+		return backstage.ContextError(ctx)
+	case <-p.Done():
+		return p.Err()
+	case <-time.After(f.poll):
+	}
+	if f.poll < longest {
+		return nil
+	}
+	last, err := f.log.last(ctx)
+	if err != nil || last.sequence > f.log.at.After {
+		return err
+	}
+	if err := f.tend(ctx, f.log.store.callAt(f.id, last)); err != ErrReplaced {
+		return err
+	}
+	return nil
+}
+
+func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
+	p := c.store.peer
+	now := p.Lock()
+	calm := p.Connected() && now >= p.CalmAt()
+	p.Unlock()
+	if f.silentSince == 0 || c.State != Running || !calm || c.Alive(ctx) {
+		f.silentSince = now
+	} else if now-f.silentSince > lostLeases*p.Lease {
+		err = c.Lose(ctx)
+	}
+	if err == nil {
+		_, err = c.Expire(ctx)
+	}
+	switch {
+	case err != nil:
+		return err
+	case c.State.Final():
+		c.dequeue(ctx)
+		return nil
+	}
+	return c.store.checkRoom(ctx)
+}

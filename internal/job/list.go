@@ -1,0 +1,67 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// List returns up to count calls that match, the one that changed last first.
+// It reads the label of every stored call.
+func (s *Store) List(ctx context.Context, count int, match func(*Summary) bool) (calls []*Call, _ error) {
+	var consumer jetstream.Consumer
+	err := s.retry(ctx, func(ctx context.Context) (err error) {
+		consumer, err = s.js.CreateConsumer(ctx, s.tapes, jetstream.ConsumerConfig{
+			FilterSubject: s.logOf("*"), DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, HeadersOnly: true,
+			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
+		})
+		return err
+	})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer s.js.DeleteConsumer(ctx, s.tapes, consumer.CachedInfo().Name) //nolint:errcheck // else it expires
+	byID, read := map[string]*Call{}, uint64(0)
+	for pending := consumer.CachedInfo().NumPending; read < pending; {
+		batch, err := consumer.Fetch(int(min(pending-read, 1024)), jetstream.FetchMaxWait(requestTimeout))
+		if err != nil {
+			return nil, mesh.Errorf(mesh.Unavailable, "list the durable calls: %w", err)
+		}
+		before := read
+		for msg := range batch.Messages() {
+			read++
+			meta, _ := msg.Metadata() // the broker writes it
+			if last, err := readRecord(msg.Headers(), meta.Sequence.Stream, meta.Timestamp, nil); err == nil && last.Call.State != "" {
+				if delete(byID, IDOf(msg)); match(&last.Call) {
+					byID[IDOf(msg)] = s.callAt(IDOf(msg), last)
+				}
+			}
+			if meta.NumPending == 0 {
+				pending = read // some have expired
+			}
+		}
+		if read == before {
+			return nil, mesh.Errorf(mesh.Unavailable, "the store stopped answering after %d of %d calls: %v", read, pending, batch.Error())
+		}
+		calls = newest(byID, count)
+	}
+	return calls, nil
+}
+
+// newest returns the last count calls, and drops the others from byID.
+func newest(byID map[string]*Call, count int) []*Call {
+	calls := slices.SortedFunc(maps.Values(byID), func(a, b *Call) int { return cmp.Compare(b.at.After, a.at.After) })
+	for _, c := range calls[min(count, len(calls)):] {
+		delete(byID, c.ID)
+	}
+	return calls[:min(count, len(calls))]
+}

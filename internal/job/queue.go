@@ -1,0 +1,107 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// lostLeases is how many leases of silence make a durable call's worker lost.
+// That outlasts an election, in which nobody can renew anything.
+const lostLeases = 2
+
+func (c *Call) ticket() string { return c.store.subjects + "queue." + c.Action + "." + c.ID }
+
+// enqueue puts a ticket for the call in its action's queue, unless one is there.
+func (c *Call) enqueue(ctx context.Context) error {
+	_, err := c.store.publish(ctx, &nats.Msg{Subject: c.ticket()}, 0, true)
+	if err != nil && peer.ErrorCode(err) != wrongLastSequence {
+		return err
+	}
+	return c.store.ensureQueue(ctx, c.Action)
+}
+
+// dequeue takes the ticket of a finished call out of the demand. If that fails,
+// the next worker drops it.
+func (c *Call) dequeue(ctx context.Context) { c.store.purge(ctx, c.store.queues, c.ticket()) }
+
+// ensureQueue creates the action's consumer, and the streams if they are missing.
+func (s *Store) ensureQueue(ctx context.Context, action string) error {
+	if at, ok := s.ensured.Load(action); ok && time.Since(at.(time.Time)) < s.peer.Lease {
+		return nil
+	}
+	began := time.Now()
+	cfg := jetstream.ConsumerConfig{
+		Durable: action, FilterSubject: s.subjects + "queue." + action + ".*", AckPolicy: jetstream.AckExplicitPolicy,
+		AckWait: lostLeases * s.peer.Lease, MaxAckPending: -1, MaxWaiting: 1 << 14,
+	}
+	err := s.retry(ctx, func(ctx context.Context) error {
+		_, err := s.js.CreateConsumer(ctx, s.queues, cfg)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			if err = s.createStreams(ctx, time.Since(began)); err == nil {
+				_, err = s.js.CreateConsumer(ctx, s.queues, cfg)
+			}
+		}
+		return err
+	})
+	if err != nil && !errors.Is(err, jetstream.ErrConsumerExists) {
+		if peer.ErrorCode(err) != 0 {
+			return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a queue for %q: %w", action, err)
+		}
+		return err
+	}
+	s.ensured.Store(action, began)
+	_ = s.peer.NATS.Publish(s.peer.Namespace.Queues(), []byte(action)) // workers also poll
+	return nil
+}
+
+// Queues returns the state of each action's queue. It does not retry.
+func (s *Store) Queues(ctx context.Context) ([]*jetstream.ConsumerInfo, error) {
+	return listQueues(ctx, s, func(ctx context.Context, stream jetstream.Stream) (<-chan *jetstream.ConsumerInfo, func() error) {
+		list := stream.ListConsumers(ctx)
+		return list.Info(), list.Err
+	})
+}
+
+// QueueNames is Queues for the names alone, which is cheaper in a cluster.
+func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
+	return listQueues(ctx, s, func(ctx context.Context, stream jetstream.Stream) (<-chan string, func() error) {
+		list := stream.ConsumerNames(ctx)
+		return list.Name(), list.Err
+	})
+}
+
+func listQueues[T any](ctx context.Context, s *Store, list func(context.Context, jetstream.Stream) (<-chan T, func() error)) (all []T, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	defer cancel()
+	stream, err := s.js.Stream(ctx, s.queues)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	items, failure := list(ctx, stream)
+	for item := range items {
+		all = append(all, item)
+	}
+	return all, failure()
+}
+
+// Queue returns the consumer of an action's queue. It does not retry.
+func (s *Store) Queue(ctx context.Context, action string) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.js.Consumer(ctx, s.queues, action)
+}
+
+// IDOf returns the id of the call that a ticket or a record belongs to.
+func IDOf(msg jetstream.Msg) string {
+	return msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:]
+}

@@ -1,0 +1,172 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+const (
+	pageRecords, pageBytes = 512, 2 << 20
+	// entryBytes is more than an entry holds: a value, and a record's worth.
+	entryBytes = limit.Value + 4<<20
+)
+
+var errAbsent = errors.New("no such record")
+
+type getRequest struct {
+	Last  string `json:"last_by_subj,omitempty"`
+	Next  string `json:"next_by_subj,omitempty"`
+	From  uint64 `json:"seq,omitempty"`
+	Batch int    `json:"batch,omitempty"`
+	Bytes int    `json:"max_bytes,omitempty"`
+}
+
+// get asks the stream's leader for one record. The client library would ask any
+// replica, which may be behind.
+func (s *Store) get(ctx context.Context, request getRequest) (r record, err error) {
+	text, _ := json.Marshal(request) // all of its types can be encoded
+	var answer struct {
+		Error   *jetstream.APIError
+		Message struct {
+			Seq        uint64
+			Hdrs, Data []byte
+			Time       time.Time
+		}
+	}
+	err = s.retry(ctx, func(ctx context.Context) error {
+		reply, err := s.peer.NATS.RequestWithContext(ctx, s.api+"STREAM.MSG.GET."+s.tapes, text)
+		if answer.Error = nil; err == nil {
+			err = json.Unmarshal(reply.Data, &answer)
+		}
+		if answer.Error != nil {
+			return answer.Error
+		}
+		return err
+	})
+	if code := peer.ErrorCode(err); code == jetstream.JSErrCodeMessageNotFound || code == jetstream.JSErrCodeStreamNotFound {
+		return r, errAbsent
+	} else if err != nil {
+		return r, err
+	}
+	header, _ := nats.DecodeHeadersMsg(answer.Message.Hdrs) // readRecord refuses one with no label
+	return readRecord(header, answer.Message.Seq, answer.Message.Time, answer.Message.Data)
+}
+
+// page asks any replica for the next records of a tape.
+func (s *Store) page(ctx context.Context, request getRequest) (records []record, err error) {
+	text, _ := json.Marshal(request) // all of its types can be encoded
+	nc := s.peer.NATS
+	err = s.retry(ctx, func(ctx context.Context) error {
+		sub, err := nc.SubscribeSync(nc.NewInbox())
+		if err != nil {
+			return err
+		}
+		defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+		records, err = nil, nc.PublishRequest(s.api+"DIRECT.GET."+s.tapes, sub.Subject, text)
+		for more := true; more && err == nil; {
+			var msg *nats.Msg
+			if msg, err = sub.NextMsgWithContext(ctx); errors.Is(err, nats.ErrNoResponders) {
+				return nil // the leader can say whether there is a stream
+			} else if err != nil || msg.Header.Get("Status") != "" {
+				break
+			}
+			sequence, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64) // the broker writes it
+			var r record
+			r, err = readRecord(msg.Header, sequence, time.Time{}, msg.Data)
+			records, more = append(records, r), msg.Header.Get("Nats-Num-Pending") != "0" && len(records)+1 < request.Batch
+		}
+		return err
+	})
+	return records, err
+}
+
+// An entry is what one write stored.
+type entry struct {
+	at   Position
+	call Summary
+	body []byte
+}
+
+// A reader returns the entries of a tape in order. It skips one that its writer
+// left unfinished, and fails if any record is missing.
+type reader struct {
+	store   *Store
+	subject string
+	at      Position
+	ahead   []record
+	// wait is called when the tape has nothing more for now. If it is nil, the
+	// tape is complete.
+	wait func(context.Context) error
+}
+
+func (r *reader) next(ctx context.Context) (e entry, _ error) {
+	for {
+		at := r.at
+		next, err := r.nextRecord(ctx)
+		switch {
+		case err != nil:
+			return e, err
+		case next.Part == 0:
+			e = entry{at: at, body: next.body}
+		case e.body == nil || len(e.body) > entryBytes:
+			return e, r.lost("an entry is malformed")
+		default:
+			e.body = append(e.body, next.body...)
+		}
+		if e.call = next.Call; !next.More {
+			return e, nil
+		}
+	}
+}
+
+func (r *reader) nextRecord(ctx context.Context) (next record, err error) {
+	for batch := pageRecords; err == nil; {
+		switch {
+		case len(r.ahead) > 0 && r.ahead[0].Number == r.at.Number:
+			next, r.ahead[0], r.ahead = r.ahead[0], record{}, r.ahead[1:]
+			r.at = next.next()
+			return next, nil
+		case len(r.ahead) > 0 && batch == 1:
+			return next, r.lost(fmt.Sprintf("record %d is missing", r.at.Number))
+		case len(r.ahead) > 0:
+			batch = 1 // it may only have been lost on its way here
+		}
+		r.ahead, err = r.store.page(ctx, getRequest{Next: r.subject, From: r.at.After + 1, Batch: batch, Bytes: pageBytes})
+		if len(r.ahead) > 0 || err != nil {
+			continue
+		}
+		if r.wait != nil {
+			err = r.wait(ctx)
+		} else if next, err = r.last(ctx); err == nil && next.Number < r.at.Number {
+			err = r.lost("its end is missing")
+		} else if err == nil {
+			peer.Pause(ctx, retryDelay/10) // a replica is behind
+		}
+	}
+	return next, err
+}
+
+// last returns the tape's last record, unless the tape has lost some that the
+// reader has had.
+func (r *reader) last(ctx context.Context) (record, error) {
+	last, err := r.store.get(ctx, getRequest{Last: r.subject})
+	if err == errAbsent || err == nil && (last.sequence < r.at.After || (last.sequence == r.at.After) != (last.Number+1 == r.at.Number)) {
+		return last, r.lost("records that were there are gone")
+	}
+	return last, err
+}
+
+func (r *reader) lost(detail string) error {
+	return mesh.Errorf(mesh.DataLoss, "the stored call has lost data, which has expired or was not on disk: on %s, %s", r.subject, detail)
+}

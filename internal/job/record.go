@@ -1,0 +1,95 @@
+package job
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// Format is the version of what is stored.
+const Format = 1
+
+// labelHeader is the NATS header that holds a record's label, so that calls can
+// be listed without their data.
+const labelHeader = "Am-Record"
+
+// A State is where a call stands. It is empty until its request is stored whole.
+type State string
+
+const (
+	Waiting   State = "waiting"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+	Exhausted State = "exhausted"
+)
+
+// Final reports whether nothing follows the state.
+func (s State) Final() bool { return s != "" && s != Waiting && s != Running }
+
+// A Position is a place on a tape: before the record with Number, which comes
+// after the stream sequence After.
+type Position struct {
+	After  uint64 `json:"after"`
+	Number uint64 `json:"number"`
+}
+
+// A Summary is what every record of a log says of its call.
+type Summary struct {
+	Action string `json:"action"`
+	State  State  `json:"state"`
+	// Submitted and Deadline are in milliseconds since the Unix epoch.
+	Submitted int64 `json:"submitted"`
+	Deadline  int64 `json:"deadline,omitempty"`
+	// Digest covers the action, the inputs and the headers of a call with a key.
+	Digest string `json:"digest,omitempty"`
+	// Owner is the subject of the identity that submitted it, if it had one.
+	Owner       string `json:"owner,omitempty"`
+	MaxAttempts int    `json:"max_attempts"`
+
+	// The latest attempt, and where its entry is.
+	Attempt    int      `json:"attempt,omitempty"`
+	Worker     string   `json:"worker,omitempty"`
+	Idempotent bool     `json:"idempotent,omitempty"`
+	Begin      Position `json:"begin,omitzero"`
+
+	Code mesh.Code `json:"code,omitempty"`
+}
+
+func (s *Summary) overdue() bool { return s.Deadline != 0 && time.Now().UnixMilli() >= s.Deadline }
+
+// A label is all of a record but its body.
+type label struct {
+	Format int    `json:"format"`
+	Number uint64 `json:"number"`
+	// An entry is cut into parts, from 0. More says that another follows.
+	Part int  `json:"part,omitempty"`
+	More bool `json:"more,omitempty"`
+	// Writer lets a writer that got no answer recognise its own record.
+	Writer string  `json:"writer"`
+	Call   Summary `json:"call,omitzero"`
+}
+
+// A record is one message of a tape.
+type record struct {
+	label
+	sequence uint64
+	time     time.Time
+	body     []byte
+}
+
+func (r *record) next() Position { return Position{r.sequence, r.Number + 1} }
+
+func readRecord(header nats.Header, sequence uint64, stored time.Time, body []byte) (record, error) {
+	r := record{sequence: sequence, time: stored, body: body}
+	if err := json.Unmarshal([]byte(header.Get(labelHeader)), &r.label); r.Format > Format {
+		return r, mesh.Errorf(mesh.FailedPrecondition, "the call is stored in format %d, and this program reads up to %d; upgrade it", r.Format, Format)
+	} else if err != nil || r.Format < 1 {
+		return r, mesh.Errorf(mesh.DataLoss, "message %d in the store is not a record of a call", sequence)
+	}
+	return r, nil
+}

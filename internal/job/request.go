@@ -1,0 +1,123 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// A Request is what was submitted.
+type Request struct {
+	Inputs  []string
+	Headers map[string]string
+	// Idempotent says that the submitter's schema allows another attempt.
+	Idempotent bool
+
+	store *Store
+	frame wire.Frame
+}
+
+// Request reads the first entry of the call's log.
+func (c *Call) Request(ctx context.Context) (*Request, error) {
+	log := reader{store: c.store, subject: c.subject}
+	if c.last.Number == 0 && c.at.Number == 1 {
+		log.ahead = []record{c.last}
+	}
+	first, err := log.next(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &Request{store: c.store}
+	var shape wire.Shape
+	if _, err := r.frame.Read(first.body); err != nil || r.frame.Kind != wire.Submitted ||
+		shape.Read(r.frame.Shape) != nil || backstage.CheckName("upload", r.frame.Call.ID) != nil {
+		return nil, log.lost("the request is malformed")
+	}
+	r.Inputs, r.Headers, r.Idempotent = shape.Inputs, r.frame.Call.Headers, r.frame.Idempotent
+	return r, nil
+}
+
+func (r *Request) schema() *mesh.Schema { return schemaOf(&r.frame) }
+
+// schemaOf returns nil for a frame with no schema.
+func schemaOf(f *wire.Frame) *mesh.Schema {
+	var description mesh.Description
+	if json.Unmarshal(f.Schema, &description) != nil {
+		return nil
+	}
+	return description.Schema
+}
+
+// Feed fills and ends port with the stored values of an input.
+func (r *Request) Feed(ctx context.Context, input int, port *queue.Queue) {
+	end, err := r.Read(ctx, input, func(value queue.Segment) error { return port.Give(ctx, value.Type, value.Meta, value.Data) })
+	port.Finish(end, err)
+}
+
+// Read passes the values of an input to put, and returns how it ends.
+func (r *Request) Read(ctx context.Context, input int, put func(queue.Segment) error) (end queue.End, err error) {
+	tape := reader{store: r.store, subject: r.store.inputOf(r.frame.Call.ID, strconv.Itoa(input))}
+	e, port := entry{body: r.frame.Call.Inputs}, input
+	for err == nil {
+		if end, err = tape.values(e.body, port, put); end != queue.Open {
+			return end, nil
+		} else if err == nil {
+			e, err = tape.next(ctx)
+		}
+		port = 0
+	}
+	return queue.Aborted, err
+}
+
+// values passes on those in frames that have the port number.
+func (r *reader) values(frames []byte, port int, put func(queue.Segment) error) (_ queue.End, err error) {
+	for f := new(wire.Frame); len(frames) > 0; {
+		switch frames, err = f.Read(frames); {
+		case err != nil:
+			return queue.Open, r.lost(err.Error())
+		case f.Port != port:
+		case f.Kind == wire.End && (f.End == queue.Final || f.End == queue.Closed):
+			return f.End, nil
+		case f.Kind == wire.Data:
+			run, err := peer.SegmentOf(f, string(f.Type))
+			if err != nil {
+				return queue.Open, r.lost(err.Error())
+			}
+			for value := range run.Values {
+				if err := put(value); err != nil {
+					return queue.Open, err
+				}
+			}
+		}
+	}
+	return queue.Open, nil
+}
+
+// Start stores the beginning of an attempt by worker.
+func (c *Call) Start(ctx context.Context, worker string, schema *mesh.Schema, idempotent bool) error {
+	f := wire.Frame{Kind: wire.Attempt}
+	f.Schema, _ = json.Marshal(mesh.Description{Schema: schema, Runnable: true}) // a registry has checked it
+	next := c.Summary
+	next.State, next.Attempt, next.Worker, next.Idempotent, next.Begin = Running, c.Attempt+1, worker, idempotent, c.at
+	return c.Append(ctx, f.Append(nil), next)
+}
+
+// Listen answers for the call as its worker, until stop is called.
+func (c *Call) Listen(cancel func()) (stop func(), _ error) {
+	p := c.store.peer
+	sub, err := p.NATS.Subscribe(p.Namespace.Control(c.ID), func(msg *nats.Msg) {
+		if string(msg.Data) == cancelRequest {
+			cancel()
+		}
+		_ = msg.Respond(nil) // silence makes the asker take the call away
+	})
+	return func() { _ = sub.Unsubscribe() }, err
+}

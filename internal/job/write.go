@@ -1,0 +1,82 @@
+package job
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// ErrReplaced says that somebody else has written to a tape.
+var ErrReplaced = mesh.Errorf(mesh.Aborted, "the call has been cancelled, or taken over by another worker")
+
+// A writer appends entries to a tape: a subject whose records are numbered.
+type writer struct {
+	store   *Store
+	subject string
+	at      Position
+	token   string
+	// creates says that the streams may be missing.
+	creates bool
+}
+
+func (s *Store) writer(subject string, at Position) writer {
+	return writer{store: s, subject: subject, at: at, token: rand.Text()[:12]}
+}
+
+// recordBytes leaves room for labels, and for the base64 of the JetStream API.
+func (s *Store) recordBytes() int { return min(int(s.peer.NATS.MaxPayload())*2/3-4<<10, 512<<10) }
+
+// write stores one entry. Its last part carries after, and others before.
+func (w *writer) write(ctx context.Context, body []byte, before, after Summary) error {
+	for part, size := 0, w.store.recordBytes(); ; part++ {
+		l := label{Format: Format, Number: w.at.Number, Part: part, More: len(body) > size, Writer: w.token, Call: after}
+		if l.More {
+			l.Call = before
+		}
+		if err := w.writeRecord(ctx, l, body[:min(len(body), size)]); err != nil || !l.More {
+			return err
+		}
+		body = body[size:]
+	}
+}
+
+func (w *writer) writeRecord(ctx context.Context, l label, body []byte) error {
+	text, _ := json.Marshal(l) // all of its types can be encoded
+	msg := &nats.Msg{Subject: w.subject, Header: nats.Header{labelHeader: {string(text)}}, Data: body}
+	sequence, err := w.store.publish(ctx, msg, w.at.After, w.creates)
+	if peer.ErrorCode(err) == wrongLastSequence {
+		// An earlier try may have been stored, and its answer lost.
+		var next record
+		if next, err = w.store.get(ctx, getRequest{Next: w.subject, From: w.at.After + 1}); err == errAbsent || err == nil && next.Writer != w.token {
+			err = ErrReplaced
+		}
+		sequence = next.sequence
+	}
+	if err == nil {
+		w.at = Position{sequence, l.Number + 1}
+	}
+	return err
+}
+
+// publish stores msg if the last message on its subject has the sequence last.
+func (s *Store) publish(ctx context.Context, msg *nats.Msg, last uint64, creates bool) (sequence uint64, _ error) {
+	began := time.Now()
+	err := s.retry(ctx, func(ctx context.Context) error {
+		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(last), jetstream.WithRetryAttempts(0))
+		if err == nil {
+			sequence = ack.Sequence
+		} else if creates && errors.Is(err, jetstream.ErrNoStreamResponse) {
+			return errors.Join(s.createStreams(ctx, time.Since(began)), err)
+		}
+		return err
+	})
+	return sequence, err
+}
