@@ -1,5 +1,181 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 
-func (a *app) recordsCommand() *cobra.Command { return &cobra.Command{Use: "records", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/records"
+)
+
+func (a *app) recordsCommand() *cobra.Command {
+	return commandGroup("records", "Run workflows of tools over files of records",
+		a.recordsRunCommand(), a.recordsRetryCommand(), a.recordsCheckCommand(), a.recordsLineageCommand())
+}
+
+// runFlags are what starting a run and retrying one share.
+type runFlags struct {
+	client clientFlags
+	config records.Config
+	asJSON bool
+}
+
+func (f *runFlags) declare(command *cobra.Command) {
+	f.client.declare(command.Flags())
+	declareRunFolder(command, &f.config.Out)
+	command.Flags().IntVar(&f.config.Parallel, "parallel", records.DefaultParallel, "how many records are with the tools at once")
+	command.Flags().BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
+}
+
+func declareRunFolder(command *cobra.Command, out *string) {
+	command.Flags().StringVar(out, "out", "", "the run's `DIR`")
+	cobra.CheckErr(command.MarkFlagRequired("out"))
+}
+
+func (a *app) recordsRunCommand() *cobra.Command {
+	var flags runFlags
+	command := &cobra.Command{
+		Use: "run WORKFLOW.yml --input FILE|DIR --out DIR", Short: "Run a workflow, or go on with a run that was stopped",
+		Example: "  actionmesh records run examples/records/reviews.yml --embedded --input examples/records/reviews.csv --out out",
+		Args:    cobra.MatchAll(needsName("a workflow"), cobra.MaximumNArgs(1)),
+		RunE: func(command *cobra.Command, args []string) error {
+			workflow, err := loadWorkflow(args[0])
+			if err != nil {
+				return err
+			}
+			return a.runRecords(command.Context(), workflow, flags, workflow.Run)
+		},
+	}
+	flags.declare(command)
+	command.Flags().StringVar(&flags.config.Input, "input", "", "a JSON, JSON Lines, CSV, TSV or XLSX `FILE`, or a folder of them; by default the workflow's agent_io/staging")
+	command.Flags().StringVar(&flags.config.Sheet, "sheet", "", "the `NAME` of the sheet to read in workbooks")
+	command.Flags().BoolVar(&flags.config.Fresh, "fresh", false, "forget the results of earlier runs in the folder")
+	return command
+}
+
+// loadWorkflow takes a file, or the name of a workflow of the project here.
+func loadWorkflow(name string) (*records.Workflow, error) {
+	for _, path := range []string{name, filepath.Join("agent_workflow", name, "agent_config", name+".yml")} {
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			return records.Load(path)
+		}
+	}
+	return records.Load(name)
+}
+
+func (a *app) recordsRetryCommand() *cobra.Command {
+	var (
+		flags  runFlags
+		only   records.Selection
+		dryRun bool
+	)
+	command := &cobra.Command{
+		Use: "retry --out DIR", Short: "Run the failed records of a run again", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			workflow, err := records.LoadRun(flags.config.Out)
+			if err != nil {
+				return err
+			}
+			if dryRun {
+				return workflow.Failures(flags.config.Out, only, func(note records.Note) {
+					fmt.Fprintln(a.Out, oneLine(note.Action+" "+note.SourceGUID+" "+describeNote(&note)))
+				})
+			}
+			return a.runRecords(command.Context(), workflow, flags, func(ctx context.Context, ex mesh.Executor, cfg records.Config) (*records.Summary, error) {
+				return workflow.Retry(ctx, ex, cfg, only)
+			})
+		},
+	}
+	flags.declare(command)
+	command.Flags().StringVar(&only.From, "from", "", "only the failures of this `ACTION` and those after it")
+	command.Flags().StringVar(&only.Record, "record", "", "only the record with this source_guid, a `GUID`")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "list the failures, and run nothing")
+	return command
+}
+
+func (a *app) recordsCheckCommand() *cobra.Command {
+	var client clientFlags
+	command := &cobra.Command{
+		Use: "check WORKFLOW.yml", Short: "Check a workflow, and that its tools are served",
+		Args: cobra.MatchAll(needsName("a workflow"), cobra.MaximumNArgs(1)),
+		RunE: func(command *cobra.Command, args []string) error {
+			workflow, err := loadWorkflow(args[0])
+			if err == nil {
+				err = a.withToolsOf(command.Context(), workflow, client, func(ex mesh.Executor) error { return workflow.Check(command.Context(), ex) })
+			}
+			if err == nil {
+				fmt.Fprintln(a.Out, printable(workflow.Path()), "is ready to run")
+			}
+			return err
+		},
+	}
+	client.declare(command.Flags())
+	return command
+}
+
+// withToolsOf is withMesh, where an embedded one serves the workflow's project.
+func (a *app) withToolsOf(ctx context.Context, workflow *records.Workflow, client clientFlags, use func(mesh.Executor) error) error {
+	if !client.embedded && len(client.worker.tools.dirs) > 0 {
+		return usagef("--tools needs --embedded; on a shared mesh, give it to the workers")
+	}
+	client.worker.tools.project = filepath.Dir(workflow.Path())
+	return a.withMesh(ctx, client, func(n *node) error { return use(n.dispatcher) })
+}
+
+type runFunc = func(context.Context, mesh.Executor, records.Config) (*records.Summary, error)
+
+func (a *app) runRecords(ctx context.Context, workflow *records.Workflow, flags runFlags, run runFunc) error {
+	if flags.config.Parallel < 1 || flags.config.Parallel > records.MaxParallel {
+		return usagef("--parallel is from 1 to %d", records.MaxParallel)
+	}
+	flags.client.worker.slots = flags.config.Parallel * 2 // a call's slot is freed just after it ends
+	var summary *records.Summary
+	err := a.withToolsOf(ctx, workflow, flags.client, func(ex mesh.Executor) (err error) {
+		progress := newRecordsProgress(a.Err)
+		defer progress.clear()
+		flags.config.Progress = progress.show
+		summary, err = run(ctx, ex, flags.config)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if flags.asJSON {
+		err = a.printJSON(summary)
+	} else {
+		err = a.printSummary(summary, flags.config.Out)
+	}
+	if code := summary.ExitCode(); err == nil && code != 0 {
+		fmt.Fprintln(a.Err, printable(describeFailures(summary, flags.config.Out)))
+		os.Exit(code) // an error could only be 1 or 2, and everything has closed
+	}
+	return err
+}
+
+func (a *app) recordsLineageCommand() *cobra.Command {
+	var (
+		out    string
+		asJSON bool
+	)
+	command := &cobra.Command{
+		Use: "lineage ID|FILE:LINE --out DIR", Short: "Show where one record came from, and what became of it",
+		Args: cobra.MatchAll(needsName("a source_guid, a target_id or FILE:LINE"), cobra.MaximumNArgs(1)),
+		RunE: func(_ *cobra.Command, args []string) error {
+			stages, err := records.Lineage(out, args[0])
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return a.printJSON(stages)
+			}
+			return a.printLineage(stages)
+		},
+	}
+	declareRunFolder(command, &out)
+	command.Flags().BoolVar(&asJSON, "json", false, "print the whole envelopes as JSON")
+	return command
+}

@@ -1,0 +1,137 @@
+package records
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/records/internal/plan"
+	"github.com/actionmesh/actionmesh/records/internal/store"
+)
+
+// firstBackoff is the wait before a second attempt. Each later one doubles it.
+const firstBackoff = 250 * time.Millisecond
+
+// An impl is a step with the action that it names.
+type impl struct {
+	*plan.Step
+	ex     mesh.Executor
+	schema *mesh.Schema
+	// A plain action is neither kind of tool: fields go to its ports by name.
+	recordTool, fileTool bool
+}
+
+// findImpls reports every step whose action is absent or cannot serve it.
+func findImpls(ctx context.Context, ex mesh.Executor, steps []*plan.Step) ([]*impl, error) {
+	impls, problems := make([]*impl, len(steps)), make([]error, len(steps))
+	var lookups errgroup.Group
+	for i, step := range steps {
+		lookups.Go(func() (err error) {
+			if impls[i], err = findImpl(ctx, ex, step); err != nil {
+				problems[i] = fmt.Errorf("%s: %w", step.ImplAt, err)
+			}
+			return nil
+		})
+	}
+	return impls, errors.Join(append(problems, lookups.Wait())...)
+}
+
+func findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, error) {
+	schema, err := findSchema(ctx, ex, step.Impl)
+	if err != nil {
+		return nil, err
+	}
+	t := &impl{
+		Step: step, ex: ex, schema: schema,
+		recordTool: isOnly(schema.Inputs, portData, true) && isOnly(schema.Outputs, portResult, true),
+		fileTool:   isOnly(schema.Inputs, portItems, false) && isOnly(schema.Outputs, portOutputs, false),
+	}
+	switch {
+	case t.fileTool && !step.ByFile:
+		return nil, fmt.Errorf("%s is a file tool, so %s needs granularity: file", schema.Name, step.Name)
+	case t.fileTool || t.recordTool:
+		return t, nil
+	case step.ByFile:
+		return nil, fmt.Errorf("%s is not a file tool, which has the JSON streams %q and %q", schema.Name, portItems, portOutputs)
+	}
+	for _, port := range schema.Inputs {
+		if port.Required && !step.Scope.MayShow(port.Name) && !isOnly(schema.Inputs, "input", true) {
+			return nil, fmt.Errorf("%s needs the input %q, and %s observes no field of that name", schema.Name, port.Name, step.Name)
+		}
+	}
+	return t, nil
+}
+
+func isOnly(ports []mesh.Port, name string, unary bool) bool {
+	return len(ports) == 1 && ports[0].Name == name && ports[0].Unary == unary && portjson.KindOf(ports[0].Type) == portjson.JSON
+}
+
+// findSchema finds an action by its name in any letter case.
+func findSchema(ctx context.Context, ex mesh.Executor, name string) (*mesh.Schema, error) {
+	for _, spelling := range slices.Compact([]string{name, strings.ToLower(name)}) {
+		if schema, err := ex.Schema(ctx, spelling); mesh.CodeOf(err) != mesh.NotFound {
+			return schema, err
+		}
+	}
+	var known []string
+	if listed, err := mesh.ListActions.Invoke(ctx, ex, mesh.ListRequest{}); err == nil { // a mesh may have no discovery
+		for _, action := range listed.Document.Actions {
+			if strings.EqualFold(action.Schema.Name, name) {
+				return action.Schema, nil
+			}
+			known = append(known, action.Schema.Name)
+		}
+	}
+	message := fmt.Sprintf("FunctionNotFoundError: no worker serves %q", name)
+	if len(known) > 0 {
+		message += fmt.Sprintf(" (known: %.1000s)", strings.Join(known, ", "))
+	}
+	return nil, errors.New(message + suggest.Nearest(name, known))
+}
+
+// attempt runs call until its outcome is final. The error is for what stops the
+// whole run, and says nothing of the record: a cancellation or a lost mesh.
+func (t *impl) attempt(ctx context.Context, key string, call func(context.Context, *store.Outcome) error) (*store.Outcome, error) {
+	for attempt := 1; ; attempt++ {
+		outcome := &store.Outcome{Key: key}
+		err := t.withTimeout(ctx, func(ctx context.Context) error { return call(ctx, outcome) })
+		code := mesh.CodeOf(err)
+		unserved := mesh.NotStarted(err) && (code == mesh.NotFound || code == mesh.Unavailable)
+		transient := unserved || code == mesh.Unavailable || code == mesh.ResourceExhausted
+		switch _, local := errors.AsType[folderError](err); {
+		case err == nil:
+			return outcome, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case local || unserved && attempt == t.Attempts:
+			return nil, err
+		case !transient || attempt == t.Attempts:
+			return &store.Outcome{Key: key, Error: err.Error(), Exhausted: transient && t.Attempts > 1}, nil
+		}
+		select {
+		case <-time.After(firstBackoff << (attempt - 1)):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// A folderError is a failure of the run folder during a call.
+type folderError struct{ error }
+
+func (t *impl) withTimeout(ctx context.Context, call func(context.Context) error) error {
+	if t.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.Timeout)
+		defer cancel()
+	}
+	return call(ctx)
+}

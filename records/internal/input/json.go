@@ -1,0 +1,81 @@
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+)
+
+func (f File) readArray(text io.Reader, visit Visit) error {
+	meter := newMeter(text)
+	decoder := json.NewDecoder(meter)
+	if opening, err := decoder.Token(); err != nil {
+		return f.notJSON(meter, decoder, err)
+	} else if opening != json.Delim('[') {
+		return f.at(meter.advance(decoder.InputOffset()),
+			errors.New("a .json input is an array of objects; put [ ] around one object, and name a file with one on each line .jsonl"))
+	}
+	for decoder.More() {
+		var record json.RawMessage
+		if err := decoder.Decode(&record); err != nil {
+			return f.notJSON(meter, decoder, err)
+		}
+		if err := f.visitJSON(record, meter.advance(decoder.InputOffset()-int64(len(record))), visit); err != nil {
+			return err
+		}
+		meter.advance(decoder.InputOffset())
+	}
+	if _, err := decoder.Token(); err != nil {
+		return f.notJSON(meter, decoder, err)
+	}
+	if _, err := decoder.Token(); err != io.EOF {
+		return f.at(meter.advance(decoder.InputOffset()), errors.New("more follows the end of the array"))
+	}
+	return nil
+}
+
+// notJSON parses the failed value again, since a decoder's offsets leave out
+// what its tokens took.
+func (f File) notJSON(meter *meter, decoder *json.Decoder, err error) error {
+	meter.advance(decoder.InputOffset())
+	switch syntax, isSyntax := errors.AsType[*json.SyntaxError](json.Unmarshal(meter.unread, new(json.RawMessage))); {
+	case errors.Is(err, errTooLarge):
+		return f.at(meter.line, err)
+	case err == io.EOF || err == io.ErrUnexpectedEOF:
+		err = errors.New("the file ends before its array does")
+	case isSyntax && syntax.Error() == err.Error():
+		meter.advance(meter.offset + syntax.Offset - 1)
+	}
+	return f.at(meter.line, fmt.Errorf("not JSON: %w", err))
+}
+
+func (f File) readLines(text io.Reader, visit Visit) error {
+	scanner := bufio.NewScanner(text)
+	scanner.Buffer(nil, RecordBytes)
+	line := 1
+	for ; scanner.Scan(); line++ {
+		if record := bytes.TrimSpace(scanner.Bytes()); len(record) > 0 {
+			if err := f.visitJSON(record, line, visit); err != nil {
+				return err
+			}
+		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return f.at(line, errTooLarge)
+	}
+	return scanner.Err()
+}
+
+func (f File) visitJSON(record []byte, line int, visit Visit) error {
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, record); err != nil {
+		return f.at(line, fmt.Errorf("not JSON, where each line holds one object: %w", err))
+	}
+	if record[0] != '{' {
+		return f.at(line, fmt.Errorf("a record is an object, not %.40s", compact.String()))
+	}
+	return visit(compact.String(), line)
+}

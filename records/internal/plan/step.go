@@ -1,0 +1,192 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/records/internal/guard"
+	"github.com/actionmesh/actionmesh/records/internal/object"
+	"github.com/actionmesh/actionmesh/records/internal/scope"
+)
+
+// A Step is one action of a workflow.
+type Step struct {
+	Name, Impl string
+	// ImplAt is the file, line and column of Impl.
+	ImplAt string
+	// ByFile says that the granularity is file.
+	ByFile                  bool
+	Dependencies, Ancestors []string
+	Scope                   *scope.Scope
+	// Seed is the JSON of the seed namespace, if there is one, and KeptSeed the
+	// part of it that is passed through to the output.
+	Seed, KeptSeed string
+	Guard          *Guard  // or nil
+	Schema         *Schema // or nil
+	Attempts       int
+	// Raise says that running out of attempts fails the whole action.
+	Raise   bool
+	Timeout time.Duration
+}
+
+// A Guard decides whether the tool runs for a record.
+type Guard struct {
+	*guard.Condition
+	// OnFalse is Filter, Skip or Warn.
+	OnFalse     string
+	PassOnError bool
+}
+
+// What a guard does with a record that fails it.
+const (
+	Filter = "filter"
+	Skip   = "skip"
+	Warn   = "warn"
+)
+
+// WithSeed returns a record's namespaces with the step's seed among them.
+func (s *Step) WithSeed(content object.Object) object.Object {
+	if s.Seed == "" {
+		return content
+	}
+	return content.With(Seed, s.Seed)
+}
+
+// A draft is a step whose keys are still being read.
+type draft struct {
+	*Step
+	node           *yaml.Node
+	keys, defaults mapping
+	finished       bool
+}
+
+var (
+	validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,127}$`)
+	reserved  = []string{Source, Seed, "version", "workflow", "prompt", "schema", "action", "context_scope"}
+	stepKeys  = []string{"name", "intent", "description", "kind", "impl", "granularity", "dependencies", "context_scope", "guard", "schema", "retry", "timeout"}
+	// modelKeys mean nothing to a tool, and existing workflows have them anyway.
+	modelKeys = []string{"model_vendor", "model_name", "api_key", "json_mode", "run_mode", "prompt", "prompt_debug", "reprompt", "few_shot", "temperature", "max_tokens"}
+	// unsupportedKeys would change the result, so they cannot be ignored.
+	unsupportedKeys = []string{"versions", "version_consumption", "record_limit", "file_limit", "expect"}
+)
+
+func (l *loader) draft(node *yaml.Node, defaults mapping) *draft {
+	d := &draft{Step: &Step{}, node: node, keys: l.mapping(node, "an action"), defaults: defaults}
+	d.Name = l.text(d.keys["name"])
+	switch at := cmp.Or(d.keys["name"], node); {
+	case !validName.MatchString(d.Name):
+		l.failf(at, "an action needs a name of letters, digits, _ and -, not %q", d.Name)
+		return nil
+	case slices.Contains(reserved, strings.ToLower(d.Name)):
+		l.failf(at, "the name %q is reserved", d.Name)
+	}
+	return d
+}
+
+// inherited returns the step's own keys over those of the defaults.
+func inherited(defaults, own mapping) mapping {
+	merged := maps.Clone(defaults)
+	maps.Copy(merged, own)
+	return merged
+}
+
+func (l *loader) finish(d *draft) {
+	if slices.ContainsFunc(l.Steps, func(s *Step) bool { return strings.EqualFold(s.Name, d.Name) }) {
+		l.failf(d.keys["name"], "two actions are named %q", d.Name)
+	}
+	keys := inherited(d.defaults, d.keys)
+	if !l.isTool(d, keys) {
+		return
+	}
+	l.refuseUnknown(d.keys, slices.Concat(stepKeys, modelKeys, unsupportedKeys, []string{"is_operational"})...)
+	for _, key := range unsupportedKeys {
+		if keys[key] != nil {
+			l.failf(keys[key], "%s is not supported", key)
+		}
+	}
+	if !l.flag(keys["is_operational"], true) {
+		l.failf(keys["is_operational"], "is_operational: false is not supported; remove the action")
+	}
+	d.Impl, d.ImplAt = l.text(keys["impl"]), fmt.Sprintf("%s:%d:%d", l.Path, keys["impl"].Line, keys["impl"].Column)
+	if d.ByFile = l.choice(keys, "granularity", "record", "file") == "file"; d.ByFile && len(elements(d.keys["dependencies"])) == 0 {
+		l.failf(keys["granularity"], "%s has the granularity file, and so needs a dependency", d.Name)
+	}
+	if d.Timeout = scalar(l, keys["timeout"], time.Duration(0), "a duration such as 30s"); d.Timeout < 0 {
+		l.failf(keys["timeout"], "timeout cannot be negative")
+	}
+	l.scope(d)
+	l.guard(d, keys["guard"])
+	l.retry(d, keys["retry"])
+	d.Schema = l.schema(keys["schema"])
+}
+
+func (l *loader) isTool(d *draft, keys mapping) bool {
+	switch kind := strings.ToLower(l.text(keys["kind"])); {
+	case kind == "llm" || kind == "" && keys["impl"] == nil:
+		l.failf(d.node, "%s is an LLM step; only actions with kind: tool and an impl can run", d.Name)
+	case kind != "tool" && kind != "":
+		l.failf(keys["kind"], "%s has the kind %q; only actions with kind: tool can run", d.Name, kind)
+	case keys["impl"] == nil:
+		l.failf(d.node, "%s needs an impl: the name of a tool or of another action on the mesh", d.Name)
+	default:
+		return true
+	}
+	return false
+}
+
+// namespaces returns those that the step can read.
+func (s *Step) namespaces() []string {
+	names := append([]string{Source}, s.Ancestors...)
+	if s.Seed != "" {
+		names = append(names, Seed)
+	}
+	return names
+}
+
+func (l *loader) checkNamespace(d *draft, at *yaml.Node, name string) {
+	if known := d.namespaces(); !slices.Contains(known, name) {
+		l.failf(at, "%s cannot read %q, which is not among the namespaces before it (%s)%s",
+			d.Name, name, strings.Join(known, ", "), suggest.Nearest(name, known))
+	}
+}
+
+func (l *loader) guard(d *draft, node *yaml.Node) {
+	if node == nil {
+		return
+	}
+	keys := mapping{"condition": node}
+	if node.Kind != yaml.ScalarNode {
+		keys = l.mapping(node, "guard")
+	}
+	l.refuseUnknown(keys, "condition", "on_false", "passthrough_on_error")
+	at := cmp.Or(keys["condition"], node)
+	condition, err := guard.Parse(l.text(keys["condition"]))
+	if err != nil {
+		l.failf(at, "%v", err)
+		return
+	}
+	for _, name := range condition.Namespaces {
+		l.checkNamespace(d, at, name)
+	}
+	d.Guard = &Guard{condition, l.choice(keys, "on_false", Filter, Skip, Warn), l.flag(keys["passthrough_on_error"], true)}
+}
+
+func (l *loader) retry(d *draft, node *yaml.Node) {
+	keys := l.mapping(node, "retry")
+	l.refuseUnknown(keys, "enabled", "max_attempts", "on_exhausted")
+	if d.Attempts = scalar(l, keys["max_attempts"], 3, "a whole number"); d.Attempts < 1 || d.Attempts > 10 {
+		l.failf(keys["max_attempts"], "max_attempts is from 1 to 10, not %d", d.Attempts)
+	}
+	if !l.flag(keys["enabled"], true) {
+		d.Attempts = 1
+	}
+	d.Raise = l.choice(keys, "on_exhausted", "return_last", "raise") == "raise"
+}

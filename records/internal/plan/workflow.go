@@ -1,0 +1,154 @@
+// Package plan reads a workflow's YAML, and checks all of it.
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/records/internal/project"
+)
+
+// The namespaces that no action makes.
+const (
+	Source = "source"
+	Seed   = "seed"
+)
+
+// A Workflow is steps, each after those that it depends on.
+type Workflow struct {
+	Name, Path string
+	// Home is the workflow's own folder, which holds seed_data and agent_io.
+	Home  string
+	Steps []*Step
+}
+
+// A loader gathers every problem of one file.
+type loader struct {
+	*Workflow
+	project  project.Project
+	problems []problem
+}
+
+type problem struct {
+	line, column int
+	message      string
+}
+
+// Load reads the workflow at path. Its error has a line for each problem.
+func Load(path string) (*Workflow, error) {
+	root, err := readYAML(path)
+	if err != nil {
+		return nil, err
+	}
+	l := &loader{Workflow: &Workflow{Path: path}}
+	if l.Home, err = filepath.Abs(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	if l.project, err = project.Find(l.Home); err != nil {
+		return nil, err
+	}
+	if filepath.Base(l.Home) == "agent_config" {
+		l.Home = filepath.Dir(l.Home)
+	}
+	l.workflow(root)
+	return l.Workflow, l.err()
+}
+
+func (l *loader) failf(at *yaml.Node, format string, args ...any) {
+	l.problems = append(l.problems, problem{at.Line, at.Column, fmt.Sprintf(format, args...)})
+}
+
+func (l *loader) err() error {
+	slices.SortStableFunc(l.problems, func(a, b problem) int { return cmp.Or(a.line-b.line, a.column-b.column) })
+	var all []error
+	for _, p := range slices.Compact(l.problems) {
+		all = append(all, fmt.Errorf("%s:%d:%d: %s", l.Path, p.line, p.column, p.message))
+	}
+	return errors.Join(all...)
+}
+
+func readYAML(path string) (*yaml.Node, error) {
+	source, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var document yaml.Node
+	if err = yaml.Unmarshal(source, &document); err == nil && len(document.Content) == 0 {
+		err = errors.New("the file is empty")
+	} else if err == nil {
+		err = document.Decode(new(any)) // finds repeated keys, and anchors that never end
+	}
+	if err != nil {
+		text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+		if rest, ok := strings.CutPrefix(text, "line "); ok {
+			return nil, fmt.Errorf("%s:%s", path, rest)
+		}
+		return nil, fmt.Errorf("%s:1: %s", path, text)
+	}
+	return document.Content[0], nil
+}
+
+func (l *loader) workflow(root *yaml.Node) {
+	top := l.mapping(root, "a workflow")
+	l.refuseTypos(top, "name", "description", "version", "defaults", "actions")
+	l.Name = cmp.Or(l.text(top["name"]), strings.TrimSuffix(filepath.Base(l.Path), filepath.Ext(l.Path)))
+	defaults := l.mapping(top["defaults"], "defaults")
+	l.refuseTypos(defaults, stepKeys...)
+	if actions := top["actions"]; actions == nil || actions.Kind != yaml.SequenceNode || len(actions.Content) == 0 {
+		l.failf(cmp.Or(actions, root), "a workflow needs a list of actions")
+		return
+	}
+	var drafts []*draft
+	for _, node := range top["actions"].Content {
+		if d := l.draft(node, defaults); d != nil {
+			drafts = append(drafts, d)
+		}
+	}
+	for _, d := range drafts {
+		l.order(d, drafts, nil)
+	}
+}
+
+// order finishes d after all that it depends on. path is those that wait for it.
+func (l *loader) order(d *draft, drafts []*draft, path []string) {
+	if d.finished {
+		return
+	}
+	path = append(path, d.Name)
+	for _, node := range elements(d.keys["dependencies"]) {
+		name := l.text(node)
+		i := slices.IndexFunc(drafts, func(other *draft) bool { return other.Name == name })
+		switch {
+		case i < 0:
+			l.failf(node, "%s depends on %q, which is not an action%s", d.Name, name, suggest.Nearest(name, namesOf(drafts)))
+		case slices.Contains(path, name):
+			l.failf(node, "the dependencies form a cycle: %s -> %s", strings.Join(path[slices.Index(path, name):], " -> "), name)
+		case !slices.Contains(d.Dependencies, name):
+			l.order(drafts[i], drafts, path)
+			d.Dependencies = append(d.Dependencies, name)
+			for _, ancestor := range append(slices.Clone(drafts[i].Ancestors), name) {
+				if !slices.Contains(d.Ancestors, ancestor) {
+					d.Ancestors = append(d.Ancestors, ancestor)
+				}
+			}
+		}
+	}
+	d.finished = true
+	l.finish(d)
+	l.Steps = append(l.Steps, d.Step)
+}
+
+func namesOf(drafts []*draft) (names []string) {
+	for _, d := range drafts {
+		names = append(names, d.Name)
+	}
+	return names
+}

@@ -1,0 +1,168 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/records/internal/object"
+)
+
+// argument returns what the action gets for a record.
+func (t *impl) argument(content object.Object) (object.Object, error) {
+	if t.ByFile {
+		return t.Scope.Flat(content)
+	}
+	nested, err := t.Scope.Nested(content)
+	if err != nil || t.recordTool {
+		return nested, err
+	}
+	return t.portValues(nested)
+}
+
+// portValues finds each input of a plain action among the observed fields, the
+// last one of a name first, or else among the namespaces.
+func (t *impl) portValues(nested object.Object) (values object.Object, _ error) {
+	var flat object.Object
+	for _, namespace := range nested {
+		for _, field := range object.Parse(namespace.Value) {
+			flat = flat.With(field.Name, field.Value)
+		}
+	}
+	for _, port := range t.schema.Inputs {
+		value := cmp.Or(flat.Get(port.Name), nested.Get(port.Name))
+		if value == "" && isOnly(t.schema.Inputs, "input", true) {
+			value = flat.String()
+		}
+		if value != "" && value != object.Null {
+			values = values.With(port.Name, value)
+		} else if port.Required {
+			return nil, fmt.Errorf("%s needs the input %q, and the record has no value for it", t.schema.Name, port.Name)
+		}
+	}
+	return values, nil
+}
+
+// callWithValue calls a record tool.
+func (t *impl) callWithValue(ctx context.Context, value string) (json.RawMessage, error) {
+	action := mesh.NewAction(t.schema)
+	if err := action.Input(portData).Finalize(ctx, mesh.Chunk{Data: []byte(value)}); err != nil {
+		return nil, err
+	}
+	if err := action.Call(ctx, t.ex); err != nil {
+		return nil, err
+	}
+	result, missing := action.Output(portResult).Next(ctx)
+	if err := action.Wait(ctx); err != nil {
+		return nil, err
+	}
+	if missing != nil || !json.Valid(result.Data) {
+		return nil, mesh.Errorf(mesh.Internal, "%s returned no JSON", t.schema.Name)
+	}
+	return result.Data, nil
+}
+
+// callWithPorts calls a plain action, and returns its outputs as an object.
+func (t *impl) callWithPorts(ctx context.Context, values object.Object) (json.RawMessage, error) {
+	outputs := make([]string, len(t.schema.Outputs))
+	var pumps []pump
+	for _, port := range t.schema.Inputs {
+		chunks, err := chunksOf(port, values.Get(port.Name))
+		if err != nil {
+			return nil, mesh.Errorf(mesh.InvalidArgument, "the input %q: %w", port.Name, err)
+		}
+		pumps = append(pumps, func(ctx context.Context, a *mesh.Action) error {
+			_ = a.Input(port.Name).Finalize(ctx, chunks...) // the call's status says why not
+			return nil
+		})
+	}
+	for i, port := range t.schema.Outputs {
+		pumps = append(pumps, func(ctx context.Context, a *mesh.Action) (err error) {
+			outputs[i], err = collect(ctx, port, a.Output(port.Name))
+			return err
+		})
+	}
+	if err := t.stream(ctx, pumps...); err != nil {
+		return nil, err
+	}
+	if isOnly(t.schema.Outputs, "output", true) && object.Is(outputs[0]) {
+		return json.RawMessage(outputs[0]), nil
+	}
+	var row object.Object
+	for i, port := range t.schema.Outputs {
+		if outputs[i] != "" {
+			row = row.With(port.Name, outputs[i])
+		}
+	}
+	return json.RawMessage(row.String()), nil
+}
+
+// A pump writes or reads one port of a call.
+type pump func(context.Context, *mesh.Action) error
+
+// stream calls the action while pumps run. The error of one cancels the call.
+func (t *impl) stream(ctx context.Context, pumps ...pump) error {
+	action := mesh.NewAction(t.schema)
+	group, running := errgroup.WithContext(ctx)
+	if err := action.Call(running, t.ex); err != nil {
+		return errors.Join(err, group.Wait())
+	}
+	for _, run := range pumps {
+		group.Go(func() error { return run(running, action) })
+	}
+	group.Go(func() error { return action.Wait(running) })
+	return group.Wait()
+}
+
+// chunksOf reads a string as the command line would, so that a table's "3" can
+// be a number, and takes an array as the values of a stream.
+func chunksOf(port mesh.Port, value string) (chunks []mesh.Chunk, _ error) {
+	values := []gjson.Result{gjson.Parse(value)}
+	if value == "" || !port.Unary && values[0].IsArray() {
+		values = values[0].Array()
+	}
+	for _, v := range values {
+		text := v.Raw
+		if v.Type == gjson.String {
+			text = v.Str
+		}
+		chunk, err := portjson.Parse(port, text)
+		if err != nil {
+			return nil, err
+		}
+		chunks = append(chunks, chunk)
+	}
+	return chunks, nil
+}
+
+// collect returns a port as JSON: an array for a stream, and "" for no value.
+func collect(ctx context.Context, port mesh.Port, node *mesh.Node) (string, error) {
+	var values []string
+	size := 0
+	for chunk, err := range node.All(ctx) {
+		if err != nil {
+			return "", err
+		}
+		value, err := portjson.Value(chunk)
+		if err != nil {
+			return "", err
+		}
+		if size += len(value) + len(","); size > limit.Value {
+			return "", mesh.Errorf(mesh.OutOfRange, "the output %q is over the limit of %d MiB for one record", port.Name, limit.Value>>20)
+		}
+		values = append(values, string(value))
+	}
+	if port.Unary {
+		return strings.Join(values, ""), nil
+	}
+	return "[" + strings.Join(values, ",") + "]", nil
+}
