@@ -89,7 +89,9 @@ func (s *step) judge(outcome *store.Outcome, admitted Note) verdict {
 			rows = append(rows, row.Raw)
 		}
 	}
-	if len(rows) == 0 {
+	if len(rows) == 0 && s.FailsOnEmpty {
+		return verdict{note: Note{Status: Failed, Reason: "empty_result"}}
+	} else if len(rows) == 0 {
 		return verdict{note: Note{Status: Filtered, Reason: "empty_result"}}
 	}
 	for _, row := range rows {

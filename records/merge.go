@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/actionmesh/actionmesh/records/internal/plan"
@@ -26,25 +25,15 @@ type merge struct {
 	paired []bool
 }
 
-func (s *step) mergePath(dependency string) string {
-	return s.run.folder.work(s.Name + "." + dependency + ".merged")
-}
-
-func (s *step) removeMerges() {
-	for _, dependency := range s.Dependencies {
-		_ = os.Remove(s.mergePath(dependency)) // the next run overwrites a leftover
-	}
-}
-
 // mergeDependencies returns a file of the merged rows, in the order of the first.
 func (s *step) mergeDependencies(ctx context.Context) (string, error) {
 	left := s.run.folder.rows(s.Dependencies[0])
 	for i, name := range s.Dependencies[1:] {
 		m := &merge{step: s, leftNames: s.Dependencies[:i+1], rightName: name}
-		if err := store.Write(s.mergePath(name), func(w *store.Writer) error { return m.write(ctx, left, w) }); err != nil {
+		if err := store.Write(s.scratch(name), func(w *store.Writer) error { return m.write(ctx, left, w) }); err != nil {
 			return "", err
 		}
-		left = s.mergePath(name)
+		left = s.scratch(name)
 	}
 	return left, nil
 }

@@ -39,7 +39,7 @@ func (t *impl) portValues(nested object.Object) (values object.Object, _ error) 
 		}
 	}
 	for _, port := range t.schema.Inputs {
-		value := cmp.Or(flat.Get(port.Name), nested.Get(port.Name))
+		value := cmp.Or(flat.Find(port.Name), nested.Get(port.Name))
 		if value == "" && isOnly(t.schema.Inputs, "input", true) {
 			value = flat.String()
 		}

@@ -67,8 +67,11 @@ func (s *step) process(ctx context.Context) error {
 	if err := s.passByEarlierLosses(); err != nil {
 		return err
 	}
-	defer s.removeMerges()
+	defer s.removeScratch()
 	path, err := s.gatherInput(ctx)
+	if err == nil && s.RecordLimit > 0 {
+		path, err = s.limitInput(ctx, path)
+	}
 	if err != nil {
 		return err
 	}
@@ -95,6 +98,31 @@ func (s *step) gatherInput(ctx context.Context) (string, error) {
 		return s.run.folder.rows(s.Dependencies[0]), nil
 	}
 	return s.mergeDependencies(ctx)
+}
+
+// limitInput returns a file of the first records of each input file.
+func (s *step) limitInput(ctx context.Context, path string) (string, error) {
+	limited, taken := s.scratch(s.Name), map[string]int{}
+	return limited, store.Write(limited, func(w *store.Writer) error {
+		return store.Scan(path, func(record *arrival) error {
+			if taken[record.File]++; taken[record.File] <= s.RecordLimit {
+				return w.Put(record)
+			}
+			s.total--
+			return cmp.Or(ctx.Err(), s.settle(Note{Status: Filtered, Reason: "record_limit"}.about(record)))
+		})
+	})
+}
+
+// scratch returns a file for the step's input, by the action that shaped it last.
+func (s *step) scratch(action string) string {
+	return s.run.folder.work(s.Name + "." + action + ".input")
+}
+
+func (s *step) removeScratch() {
+	for _, action := range append([]string{s.Name}, s.Dependencies...) {
+		_ = os.Remove(s.scratch(action)) // the next run overwrites a leftover
+	}
 }
 
 func (s *step) passByEarlierLosses() error {

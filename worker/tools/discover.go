@@ -22,7 +22,7 @@ var (
 	// mayDeclareTools spares Python the files that cannot; it parses the rest.
 	mayDeclareTools = regexp.MustCompile(`(?m)^[^#\r\n]*\budf_tool\b`)
 	// hasCommand tells a manifest from a YAML file of data.
-	hasCommand = regexp.MustCompile(`(?m)^\x{feff}?command\s*:`)
+	hasCommand = regexp.MustCompile(`(^\x{feff}?|[\r\n])command\s*:`)
 )
 
 // A catalog is the tools found by one search.

@@ -36,7 +36,7 @@ func field(path string) expression {
 	return func(content object.Object) (value, error) {
 		found := content.Find(path)
 		for i := len(content) - 1; i >= 0 && found == "" && !strings.Contains(path, "."); i-- {
-			found = object.Parse(content[i].Value).Get(path)
+			found = object.Parse(content[i].Value).Find(path)
 		}
 		return gjson.Parse(found), nil
 	}

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/actionmesh/actionmesh/records/internal/object"
 )
@@ -82,6 +83,9 @@ func (t *table) begin(sample []row) error {
 	if t.header.extent() == 1 && len(sample) > 1 && sample[0].afterGap && !sample[1].afterGap {
 		return t.at(t.header.line, errors.New("this could be a title or the header of the only column; remove the title or the empty row below it"))
 	}
+	if titles > 0 && !t.header.afterGap && slices.ContainsFunc(t.header.cells[1:], func(cell string) bool { return strings.HasPrefix(cell, " ") }) {
+		return t.at(t.header.line, errors.New("this could be a header below a title, or a value of the only column; put an empty row below a title, or the values in quotes"))
+	}
 	seen := map[string]bool{}
 	for i, name := range t.header.cells {
 		name = strings.TrimSpace(name)
@@ -110,6 +114,9 @@ func countTitles(sample []row) int {
 	if first > 0 && (len(below) == 1 && !below[0].afterGap || 2*wide <= len(below)) {
 		return 0 // one column, and a stray separator
 	}
+	if first > 0 && !below[0].afterGap && sample[first-1].extent() >= below[0].extent() {
+		return first - 1 // a header that names only its last column
+	}
 	widest := 0
 	for i := first; i < len(sample)-1; i++ {
 		widest = max(widest, sample[i].extent())
@@ -124,6 +131,9 @@ func (t *table) record(r row) error {
 	names := t.header.cells
 	if len(r.cells) < t.header.extent() && !t.ragged {
 		return t.at(r.line, fmt.Errorf("the row has %d of the %d cells that the header on line %d names", len(r.cells), t.header.extent(), t.header.line))
+	}
+	if slices.ContainsFunc(r.cells, func(cell string) bool { return !utf8.ValidString(cell) }) {
+		return t.at(r.line, errNotUTF8)
 	}
 	fields := make(object.Object, 0, len(names))
 	for i := range max(len(names), len(r.cells)) {

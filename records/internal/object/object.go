@@ -57,6 +57,15 @@ func (o Object) index(name string) int {
 	return slices.IndexFunc(o, func(field Field) bool { return field.Name == name })
 }
 
+// match is index for a name that a person typed, whose letter case counts only
+// between fields that differ in nothing else.
+func (o Object) match(name string) int {
+	if i := o.index(name); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(o, func(field Field) bool { return strings.EqualFold(field.Name, name) })
+}
+
 // Get returns the value of a field, or "" if there is none.
 func (o Object) Get(name string) string {
 	if i := o.index(name); i >= 0 {
@@ -76,31 +85,35 @@ func (o Object) With(name, value string) Object {
 	return o
 }
 
-// Find is Get for a path such as "a.b". A name that has a dot itself comes first.
+// Find is Get for a path such as "a.b", in any letter case. A name that has a
+// dot itself comes first.
 func (o Object) Find(path string) string {
-	first, rest, nested := strings.Cut(path, ".")
-	if value := o.Get(path); value != "" || !nested {
-		return value
+	if i := o.match(path); i >= 0 {
+		return o[i].Value
 	}
-	return Parse(o.Get(first)).Find(rest)
+	if first, rest, nested := strings.Cut(path, "."); nested {
+		return Parse(o.Find(first)).Find(rest)
+	}
+	return ""
 }
 
 // WithPath is With for a path, which it reads as Find does on like.
 func (o Object) WithPath(path, value string, like Object) Object {
 	first, rest, nested := strings.Cut(path, ".")
-	if !nested || like.index(path) >= 0 {
+	if !nested || like.match(path) >= 0 {
 		return o.With(path, value)
 	}
-	return o.With(first, Parse(o.Get(first)).WithPath(rest, value, Parse(like.Get(first))).String())
+	return o.With(first, Parse(o.Get(first)).WithPath(rest, value, Parse(like.Find(first))).String())
 }
 
 // Without returns o less the field at a path.
 func (o Object) Without(path string) Object {
-	if i := o.index(path); i >= 0 {
+	if i := o.match(path); i >= 0 {
 		return slices.Delete(slices.Clone(o), i, i+1)
 	}
-	if first, rest, nested := strings.Cut(path, "."); nested && Is(o.Get(first)) {
-		return o.With(first, Parse(o.Get(first)).Without(rest).String())
+	first, rest, nested := strings.Cut(path, ".")
+	if i := o.match(first); nested && i >= 0 && Is(o[i].Value) {
+		return o.With(o[i].Name, Parse(o[i].Value).Without(rest).String())
 	}
 	return o
 }

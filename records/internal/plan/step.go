@@ -35,6 +35,10 @@ type Step struct {
 	// Raise says that running out of attempts fails the whole action.
 	Raise   bool
 	Timeout time.Duration
+	// RecordLimit, if set, is how many records of each file go on.
+	RecordLimit int
+	// FailsOnEmpty says that a record tool must return a row.
+	FailsOnEmpty bool
 }
 
 // A Guard decides whether the tool runs for a record.
@@ -71,11 +75,12 @@ type draft struct {
 var (
 	validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,127}$`)
 	reserved  = []string{Source, Seed, "version", "workflow", "prompt", "schema", "action", "context_scope"}
-	stepKeys  = []string{"name", "intent", "description", "kind", "impl", "granularity", "dependencies", "context_scope", "guard", "schema", "retry", "timeout"}
+	stepKeys  = []string{"name", "intent", "description", "kind", "impl", "granularity", "dependencies", "context_scope", "guard", "schema", "retry", "timeout", "record_limit", "on_empty"}
 	// modelKeys mean nothing to a tool, and existing workflows have them anyway.
-	modelKeys = []string{"model_vendor", "model_name", "api_key", "json_mode", "run_mode", "prompt", "prompt_debug", "reprompt", "few_shot", "temperature", "max_tokens"}
+	modelKeys = []string{"model_vendor", "model_name", "api_key", "json_mode", "run_mode", "prompt", "prompt_debug", "reprompt", "few_shot", "temperature", "max_tokens",
+		"base_url", "top_p", "stop", "output_field", "strict_schema"}
 	// unsupportedKeys would change the result, so they cannot be ignored.
-	unsupportedKeys = []string{"versions", "version_consumption", "record_limit", "file_limit", "expect"}
+	unsupportedKeys = []string{"versions", "version_consumption", "file_limit", "expect", "where_clause", "primary_dependency", "reduce_key"}
 )
 
 func (l *loader) draft(node *yaml.Node, defaults mapping) *draft {
@@ -106,15 +111,28 @@ func (l *loader) finish(d *draft) {
 	if !l.isTool(d, keys) {
 		return
 	}
+	l.refuseKeys(d, keys)
+	l.readKeys(d, keys)
+}
+
+func (l *loader) refuseKeys(d *draft, keys mapping) {
 	l.refuseUnknown(d.keys, slices.Concat(stepKeys, modelKeys, unsupportedKeys, []string{"is_operational"})...)
 	for _, key := range unsupportedKeys {
 		if keys[key] != nil {
 			l.failf(keys[key], "%s is not supported", key)
 		}
 	}
+	for _, key := range []string{"observe", "drops"} {
+		if d.defaults[key] != nil {
+			l.failf(d.defaults[key], "%s belongs under context_scope, as observe or drop", key)
+		}
+	}
 	if !l.flag(keys["is_operational"], true) {
 		l.failf(keys["is_operational"], "is_operational: false is not supported; remove the action")
 	}
+}
+
+func (l *loader) readKeys(d *draft, keys mapping) {
 	d.Impl, d.ImplAt = l.text(keys["impl"]), fmt.Sprintf("%s:%d:%d", l.Path, keys["impl"].Line, keys["impl"].Column)
 	if d.ByFile = l.choice(keys, "granularity", "record", "file") == "file"; d.ByFile && len(elements(d.keys["dependencies"])) == 0 {
 		l.failf(keys["granularity"], "%s has the granularity file, and so needs a dependency", d.Name)
@@ -122,6 +140,10 @@ func (l *loader) finish(d *draft) {
 	if d.Timeout = scalar(l, keys["timeout"], time.Duration(0), "a duration such as 30s"); d.Timeout < 0 {
 		l.failf(keys["timeout"], "timeout cannot be negative")
 	}
+	if d.RecordLimit = scalar(l, keys["record_limit"], 0, "a whole number"); keys["record_limit"] != nil && d.RecordLimit < 1 {
+		l.failf(keys["record_limit"], "record_limit is at least 1")
+	}
+	d.FailsOnEmpty = l.choice(keys, "on_empty", "warn", "skip", "error") == "error"
 	l.scope(d)
 	l.guard(d, keys["guard"])
 	l.retry(d, keys["retry"])

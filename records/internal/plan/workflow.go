@@ -84,6 +84,7 @@ func readYAML(path string) (*yaml.Node, error) {
 	if err = yaml.Unmarshal(source, &document); err == nil && len(document.Content) == 0 {
 		err = errors.New("the file is empty")
 	} else if err == nil {
+		dropRepeats(&document)
 		err = document.Decode(new(any)) // finds repeated keys, and anchors that never end
 	}
 	if err != nil {

@@ -22,6 +22,24 @@ func resolved(node *yaml.Node) *yaml.Node {
 	return node
 }
 
+// dropRepeats removes a key that repeats an earlier one with the same value.
+func dropRepeats(node *yaml.Node) {
+	for _, child := range node.Content {
+		dropRepeats(child)
+	}
+	if node.Kind != yaml.MappingNode {
+		return
+	}
+	var kept []*yaml.Node
+	seen := map[[2]string]bool{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		if entry := [2]string{pair[0].Value, pair[1].Value}; pair[1].Kind != yaml.ScalarNode || !seen[entry] {
+			seen[entry], kept = true, append(kept, pair...)
+		}
+	}
+	node.Content = kept
+}
+
 func (l *loader) mapping(node *yaml.Node, what string) mapping {
 	var values map[string]yaml.Node
 	if node != nil && node.Decode(&values) != nil {
