@@ -31,6 +31,18 @@ func (f *runFlags) declare(command *cobra.Command) {
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
 }
 
+// retryCommand returns the command that runs this run's failures again.
+func (f *runFlags) retryCommand() string {
+	line := "actionmesh records retry --out " + f.config.Out
+	if f.client.embedded {
+		line += " --embedded"
+	}
+	for _, dir := range f.client.worker.tools.dirs {
+		line += " --tools " + dir
+	}
+	return line
+}
+
 func declareRunFolder(command *cobra.Command, out *string) {
 	command.Flags().StringVar(out, "out", "", "the run's `DIR`")
 	cobra.CheckErr(command.MarkFlagRequired("out"))
@@ -150,7 +162,7 @@ func (a *app) runRecords(ctx context.Context, workflow *records.Workflow, flags 
 		err = a.printSummary(summary, flags.config.Out)
 	}
 	if code := summary.ExitCode(); err == nil && code != 0 {
-		fmt.Fprintln(a.Err, printable(describeFailures(summary, flags.config.Out)))
+		fmt.Fprintln(a.Err, printable(describeFailures(summary, flags.config.Out, flags.retryCommand())))
 		os.Exit(code) // an error could only be 1 or 2, and everything has closed
 	}
 	return err

@@ -83,7 +83,7 @@ func countOf(count int, noun string) string {
 	return fmt.Sprint(count, " ", noun)
 }
 
-func describeFailures(summary *records.Summary, out string) string {
+func describeFailures(summary *records.Summary, out, retry string) string {
 	var lines []string
 	advice := ""
 	for _, action := range summary.Actions {
@@ -92,7 +92,7 @@ func describeFailures(summary *records.Summary, out string) string {
 		}
 		if first := action.FirstFailure; first != nil {
 			lines = append(lines, fmt.Sprintf("%s: %s failed, first %s", action.Name, countOf(action.Failures(), "record"), describeNote(first)))
-			advice = fmt.Sprintf("\nThe failures are in %s; `actionmesh records retry --out %s` runs them again.", filepath.Join(out, "ACTION.status.jsonl"), out)
+			advice = fmt.Sprintf("\nThe failures are in %s; `%s` runs them again.", filepath.Join(out, "*.status.jsonl"), retry)
 		}
 	}
 	return strings.Join(lines, "\n") + advice

@@ -18,6 +18,9 @@ const settleTime = 100 * time.Millisecond
 // folders until the set is closed. Calls that have started finish on the old
 // code. A change that does not load is logged, and the old tools stay.
 func (s *Set) Watch(registry *mesh.Registry) error {
+	if len(s.config.Dirs) == 0 {
+		return nil
+	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err

@@ -34,6 +34,8 @@ const (
 	gotValue, gotRow, gotLog, gotFail = 'V', 'O', 'L', 'X'
 )
 
+var errEnded = errors.New("the Python interpreter ended")
+
 // An interpreter is one Python process that runs the host.
 type interpreter struct {
 	cmd      *exec.Cmd
@@ -155,6 +157,9 @@ func (in *interpreter) exchange(ctx context.Context, log *slog.Logger, ask func(
 		cause := mesh.ErrorOf(context.Cause(ctx))
 		return nil, mesh.Errorf(cause.Code, "%s%s", cause.Message, in.stderr.Tail())
 	}
+	if err == errEnded {
+		return nil, mesh.Errorf(mesh.Internal, "%v with %v%s", err, in.cmd.ProcessState, in.stderr.Tail())
+	}
 	return value, err
 }
 
@@ -186,7 +191,7 @@ func (in *interpreter) converse(log *slog.Logger, ask func() error, row func([]b
 	if errors.Is(in.answers.Err(), bufio.ErrTooLong) {
 		return nil, mesh.Errorf(mesh.OutOfRange, "the tool's result is over the limit of %d MiB for one value", limit.Value>>20)
 	}
-	return nil, mesh.Errorf(mesh.Internal, "the Python interpreter ended with %v%s", in.cmd.ProcessState, in.stderr.Tail())
+	return nil, errEnded
 }
 
 func failure(body []byte) error {
