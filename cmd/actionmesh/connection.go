@@ -50,7 +50,7 @@ func (f *connectionFlags) declare(flags *pflag.FlagSet) {
 	fromEnvironment(flags, "lease", "ACTIONMESH_LEASE")
 	flags.IntVar(&f.config.Replicas, "replicas", 0, "replicas of new streams, by default 3 in a cluster")
 	fromEnvironment(flags, "replicas", "ACTIONMESH_REPLICAS")
-	flags.Int64Var(&f.config.StreamBytes, "stream-bytes", limit.StreamBytes, "size of a new mailbox stream")
+	flags.Int64Var(&f.config.StreamBytes, "stream-bytes", 0, "size of a new mailbox stream, by default up to 512 MiB")
 	fromEnvironment(flags, "stream-bytes", "ACTIONMESH_STREAM_BYTES")
 	flags.DurationVar(&f.config.Retention, "retention", limit.Retention, "how long a new store keeps durable calls")
 	fromEnvironment(flags, "retention", "ACTIONMESH_RETENTION")

@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -111,6 +113,17 @@ func TestAFullStreamFailsCallsAndEvictsNothing(t *testing.T) {
 	check.Equal(t, info.NumPending, stored)
 	check.OK(t, js.DeleteConsumer(ctx, "am_port_local", "stuck"))
 	converse(t, d).endsExactly()
+}
+
+func TestTheDefaultStreamFitsASmallBroker(t *testing.T) {
+	t.Parallel()
+	small := filepath.Join(t.TempDir(), "small.conf")
+	check.OK(t, os.WriteFile(small, []byte("jetstream { max_mem: 40MB }"), 0o600))
+	_, url := process.Broker(t, "--config", small)
+	_, err := transport.Connect(t.Context(), url, transport.Config{StreamBytes: 1 << 30})
+	check.Fails(t, err, mesh.ResourceExhausted, "raise its JetStream limits")
+	serve(t, url, transport.Config{}, samples.Bindings()...)
+	newPeerCanCall(t, url)
 }
 
 func TestADeniedSubjectIsNamed(t *testing.T) {

@@ -21,7 +21,7 @@ func (c *Call) ticket() string { return c.store.subjects + "queue." + c.Action +
 
 // enqueue puts a ticket for the call in its action's queue, unless one is there.
 func (c *Call) enqueue(ctx context.Context) error {
-	_, err := c.store.publish(ctx, &nats.Msg{Subject: c.ticket()}, 0, true)
+	_, err := c.store.publish(ctx, &nats.Msg{Subject: c.ticket(), Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}}, true)
 	if err != nil && peer.ErrorCode(err) != wrongLastSequence {
 		return err
 	}

@@ -105,6 +105,8 @@ type reader struct {
 	subject string
 	at      Position
 	ahead   []record
+	// repeats says that a record may be stored more than once.
+	repeats bool
 	// wait is called when the tape has nothing more for now. If it is nil, the
 	// tape is complete.
 	wait func(context.Context) error
@@ -137,6 +139,9 @@ func (r *reader) nextRecord(ctx context.Context) (next record, err error) {
 			next, r.ahead[0], r.ahead = r.ahead[0], record{}, r.ahead[1:]
 			r.at = next.next()
 			return next, nil
+		case len(r.ahead) > 0 && r.ahead[0].Number < r.at.Number && r.repeats:
+			r.at.After, r.ahead = r.ahead[0].sequence, r.ahead[1:]
+			continue
 		case len(r.ahead) > 0 && batch == 1:
 			return next, r.lost(fmt.Sprintf("record %d is missing", r.at.Number))
 		case len(r.ahead) > 0:

@@ -64,7 +64,7 @@ func (r *Request) Feed(ctx context.Context, input int, port *queue.Queue) {
 
 // Read passes the values of an input to put, and returns how it ends.
 func (r *Request) Read(ctx context.Context, input int, put func(queue.Segment) error) (end queue.End, err error) {
-	tape := reader{store: r.store, subject: r.store.inputOf(r.frame.Call.ID, strconv.Itoa(input))}
+	tape := reader{store: r.store, subject: r.store.inputOf(r.frame.Call.ID, strconv.Itoa(input)), repeats: true}
 	e, port := entry{body: r.frame.Call.Inputs}, input
 	for err == nil {
 		if end, err = tape.values(e.body, port, put); end != queue.Open {

@@ -146,7 +146,7 @@ func (u *upload) run(ctx context.Context, inputs []*queue.Queue) error {
 		u.inline, rides = peer.AppendInline(u.inline, i, input, inlineBytes)
 		tape := u.store.writer(u.store.inputOf(u.id, strconv.Itoa(i)), Position{})
 		stores := !rides && !u.known
-		if u.taped, tape.creates = u.taped || stores, true; stores || u.keyed {
+		if u.taped, tape.creates, tape.alone = u.taped || stores, true, true; stores || u.keyed {
 			ports.Go(func() {
 				if err := u.copyPort(ctx, input, &tape, stores); err != nil {
 					fail(err)

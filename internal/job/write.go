@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,6 +26,10 @@ type writer struct {
 	token   string
 	// creates says that the streams may be missing.
 	creates bool
+	// alone says that nobody else knows the tape. Its records are then stored
+	// without a comparison, for which the broker would hold each block in memory
+	// for ten seconds, and a repeat is left for readers to skip.
+	alone bool
 }
 
 func (s *Store) writer(subject string, at Position) writer {
@@ -51,7 +56,10 @@ func (w *writer) write(ctx context.Context, body []byte, before, after Summary) 
 func (w *writer) writeRecord(ctx context.Context, l label, body []byte) error {
 	text, _ := json.Marshal(l) // all of its types can be encoded
 	msg := &nats.Msg{Subject: w.subject, Header: nats.Header{labelHeader: {string(text)}}, Data: body}
-	sequence, err := w.store.publish(ctx, msg, w.at.After, w.creates)
+	if !w.alone {
+		msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(w.at.After, 10))
+	}
+	sequence, err := w.store.publish(ctx, msg, w.creates)
 	if peer.ErrorCode(err) == wrongLastSequence {
 		// An earlier try may have been stored, and its answer lost.
 		var next record
@@ -66,11 +74,10 @@ func (w *writer) writeRecord(ctx context.Context, l label, body []byte) error {
 	return err
 }
 
-// publish stores msg if the last message on its subject has the sequence last.
-func (s *Store) publish(ctx context.Context, msg *nats.Msg, last uint64, creates bool) (sequence uint64, _ error) {
+func (s *Store) publish(ctx context.Context, msg *nats.Msg, creates bool) (sequence uint64, _ error) {
 	began := time.Now()
 	err := s.retry(ctx, func(ctx context.Context) error {
-		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(last), jetstream.WithRetryAttempts(0))
+		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			sequence = ack.Sequence
 		} else if creates && errors.Is(err, jetstream.ErrNoStreamResponse) {

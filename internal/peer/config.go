@@ -47,7 +47,6 @@ func (c *Config) complete(nc *nats.Conn) error {
 	c.JobDomain, c.Retention = cmp.Or(c.JobDomain, c.Domain), cmp.Or(c.Retention, limit.Retention)
 	c.JobHome = notInName.ReplaceAllString(cmp.Or(c.JobDomain, nc.ConnectedDomain(), "main"), "_")
 	c.Lease = cmp.Or(c.Lease, limit.Lease)
-	c.StreamBytes = cmp.Or(c.StreamBytes, limit.StreamBytes)
 	err := errors.Join(backstage.CheckName("namespace", string(c.Namespace)),
 		backstage.CheckName("peer id", c.ID), backstage.CheckName("home", c.Home))
 	switch {

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/link"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -21,6 +23,7 @@ const (
 	openTimeout = 20 * time.Second
 	// replicaPatience is how long a cluster gets to offer three servers.
 	replicaPatience = 5 * time.Second
+	smallestStream  = 16 << 20
 
 	noSuitablePeers, notClustered jetstream.ErrorCode = 10005, 10074
 	noMemory, noDisk              jetstream.ErrorCode = 10028, 10047
@@ -71,13 +74,19 @@ func (m *mailbox) createStream(ctx context.Context, waited time.Duration) error 
 	cfg := jetstream.StreamConfig{
 		Name: m.stream, Description: "actionmesh mailboxes", Subjects: []string{p.Namespace.Port(p.Home, "*", "*")},
 		Retention: jetstream.InterestPolicy, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
-		MaxMsgsPerSubject: 4 * link.MaxUnacked, MaxBytes: p.StreamBytes, MaxAge: 5 * time.Minute, MaxConsumers: 10000,
+		MaxMsgsPerSubject: 4 * link.MaxUnacked, MaxBytes: cmp.Or(p.StreamBytes, limit.StreamBytes), MaxAge: 5 * time.Minute, MaxConsumers: 10000,
 		Storage: jetstream.MemoryStorage,
 	}
 	if p.FileStorage {
 		cfg.Storage = jetstream.FileStorage
 	}
-	return p.CreateStream(ctx, m.js, cfg, waited)
+	// The default size shrinks to what a small broker has.
+	for ; ; cfg.MaxBytes /= 2 {
+		err := p.CreateStream(ctx, m.js, cfg, waited)
+		if code := ErrorCode(err); p.StreamBytes != 0 || cfg.MaxBytes <= smallestStream || code != noMemory && code != noDisk {
+			return err
+		}
+	}
 }
 
 // CreateStream makes sure of a stream, with the configured replicas or else
@@ -127,8 +136,8 @@ func (m *mailbox) explain(err error) error {
 		return mesh.Errorf(mesh.FailedPrecondition, "JetStream is off on the broker at %s, or for this account or domain; "+
 			"start nats-server with -js, or run `actionmesh broker`", m.peer.NATS.ConnectedUrlRedacted())
 	case code == noMemory, code == noDisk, code == tooManyConsumers:
-		return mesh.Errorf(mesh.ResourceExhausted, "the broker has no room for the stream %s of %d bytes, or for a mailbox in it: %s; "+
-			"raise its JetStream limits, or set a smaller stream size", m.stream, m.peer.StreamBytes, refusal.Description)
+		return mesh.Errorf(mesh.ResourceExhausted, "the broker has no room for the stream %s, or for a mailbox in it: %s; "+
+			"raise its JetStream limits, or set a smaller stream size", m.stream, refusal.Description)
 	case refused && refusal.Code == 400 && code != noSuitablePeers, code == notClustered:
 		return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a mailbox in the stream %s: %s", m.stream, refusal.Description)
 	}
