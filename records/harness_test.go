@@ -62,7 +62,10 @@ func fileTool(name string, fn func(items []string) string) mesh.Binding {
 	}
 	return mesh.Func(name, func(ctx context.Context, in in) (none struct{}, err error) {
 		var items []string
-		for item := range in.Items.All(ctx) {
+		for item, err := range in.Items.All(ctx) {
+			if err != nil {
+				return none, err
+			}
 			items = append(items, string(item))
 		}
 		for _, output := range gjson.Parse(fn(items)).Array() {

@@ -31,7 +31,7 @@ func TestLoadReportsEveryProblemWithItsLine(t *testing.T) {
 		{`{name: k, impl: same, schema: {v: text}}`, `"text" is not one of the types`},
 		{`{name: l, impl: same, schema: absent}`, "no file absent.yml"},
 		{`{name: m, impl: same, retry: {max_attempts: 11}}`, "from 1 to 10"},
-		{`{name: n, impl: same, dependancies: a}`, `did you mean "dependencies"`},
+		{`{name: n, impl: same, Dependencies: a}`, `did you mean "dependencies"`},
 		{`{name: o, impl: same, versions: {range: [1, 2]}}`, "versions is not supported"},
 		{`{name: p, impl: same, timeout: soon}`, "a duration"},
 	}

@@ -123,7 +123,7 @@ func (b *batch) eachRow(ctx context.Context, visit func(*Envelope, store.Span) e
 		positions, _ := b.mapping.sources(output) // an error has failed the file
 		place := b.given[0]
 		if len(positions) > 0 {
-			if b.mapping.refused[positions[0]] != nil {
+			if b.mapping.noteOf(positions[0]).Status.isFailure() {
 				return nil
 			}
 			place = b.given[positions[0]]

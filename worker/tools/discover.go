@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/command"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/python"
@@ -73,7 +74,16 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 	return &c, errors.Join(problems...)
 }
 
-func (c *catalog) addFlows(string, []byte) error { return nil }
+func (c *catalog) addFlows(path string, source []byte) error {
+	program, err := flow.Compile(path, source)
+	if err != nil {
+		return err
+	}
+	for _, binding := range program.Bindings() {
+		c.tools = append(c.tools, Tool{binding, Flow, path})
+	}
+	return nil
+}
 
 func (c *catalog) addCommand(path string, source []byte) error {
 	binding, err := command.Load(path, source)

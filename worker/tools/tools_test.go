@@ -181,3 +181,13 @@ func TestWatchFollowsChanges(t *testing.T) {
 	gives("b", "3")
 	check.Eventually(t, "a is gone", func() bool { return len(registry.Names()) == 1 })
 }
+
+func TestFlowsAreServedBesideTheirTools(t *testing.T) {
+	registry := serve(t, files{
+		"sorted.yml": "command: [sort]\nstdin: {port: lines, type: text}\nstdout: {port: ordered, type: text}",
+		"loud.flow":  "flow loud {\n in words: string stream\n out r: string stream\n s = run sorted(lines: words)\n s.ordered | map upper(it) -> r\n}",
+	})
+	check.Equal(t, result(t, registry, "loud", "words=b", "words=a"), "A|B")
+	_, err := tools.Load(t.Context(), tools.Config{Dirs: []string{files{"bad.flow": "flow bad {\n ? }"}.writeTo(t, t.TempDir())}})
+	check.Contains(t, fmt.Sprint(err), "bad.flow:2:")
+}

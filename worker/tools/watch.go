@@ -60,7 +60,8 @@ func (s *Set) follow(ctx context.Context, watcher *fsnotify.Watcher, registry *m
 			if s.concerns(event) {
 				settled = time.After(settleTime)
 			}
-		case <-watcher.Errors: // events were lost
+		case err := <-watcher.Errors:
+			s.config.Log.Warn("changes to the tools may have been missed", "error", err)
 			settled = time.After(settleTime)
 		case <-settled:
 			err := s.watchFolders(watcher)
