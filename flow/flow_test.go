@@ -24,10 +24,10 @@ func TestMain(m *testing.M) {
 }
 
 // invoke runs the default flow of source. inputs and the outputs are JSON.
-func invoke(t testing.TB, ex mesh.Executor, source, inputs string, opts ...mesh.CallOption) (json.RawMessage, error) {
+func invoke(t testing.TB, source, inputs string, opts ...mesh.CallOption) (json.RawMessage, error) {
 	t.Helper()
 	var outputs json.RawMessage
-	err := compiled(t, source).Invoke(check.Context(t), ex, json.RawMessage(cmp.Or(inputs, "{}")), &outputs, opts...)
+	err := compiled(t, source).Invoke(check.Context(t), nil, json.RawMessage(cmp.Or(inputs, "{}")), &outputs, opts...)
 	return outputs, err
 }
 
@@ -80,7 +80,7 @@ func TestConformance(t *testing.T) {
 				if c.CompileError != nil {
 					_, err := flow.Compile("test.flow", []byte(source))
 					check.Equal(t, diagnostics(t, err)[0].Line, c.CompileError.Line)
-				} else if got, err := invoke(t, nil, source, string(c.Inputs)); c.WantCode != "" {
+				} else if got, err := invoke(t, source, string(c.Inputs)); c.WantCode != "" {
 					check.Equal(t, mesh.CodeOf(err).String(), c.WantCode)
 				} else {
 					check.OK(t, err)
