@@ -91,6 +91,9 @@ func TestBadFilesNameTheCauseAndTheLine(t *testing.T) {
 		{"a.xlsx", "a,b", "cannot be read as an XLSX"},
 		{"a.pdf", "", "none of them"},
 	} {
+		if testing.Short() && len(c[1]) > RecordBytes {
+			continue
+		}
 		_, _, err := read(t, c[0], c[1])
 		check.Contains(t, fmt.Sprint(err), c[0], c[2])
 	}
