@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -24,6 +26,10 @@ type Action struct {
 	// Workers counts those that have a handler for the action, Slots adds up
 	// their slots, and Running their live calls of it.
 	Workers, Slots, Running int
+	// Rate and ErrorRate are calls a second, and Latency their mean time in the
+	// handler, over the last fifth of a lease.
+	Rate, ErrorRate float64
+	Latency         time.Duration
 	// Conflicts lists every schema, the commonest first, if workers disagree.
 	Conflicts []Variant
 }
@@ -63,13 +69,35 @@ type snapshot struct {
 }
 
 type workerState struct {
-	ID          string         `json:"id"`
-	Home        string         `json:"home"`
-	Fingerprint string         `json:"fingerprint"`
-	Slots       int            `json:"slots"`
-	Running     int            `json:"running"`
-	Load        map[string]int `json:"load,omitempty"`
-	Draining    bool           `json:"draining,omitempty"`
+	ID          string                `json:"id"`
+	Home        string                `json:"home"`
+	Fingerprint string                `json:"fingerprint"`
+	Slots       int                   `json:"slots"`
+	Running     int                   `json:"running"`
+	Load        map[string]int        `json:"load,omitempty"`
+	Draining    bool                  `json:"draining,omitempty"`
+	Finished    map[string]wire.Tally `json:"finished,omitempty"`
+	// Window is the seconds that Finished covers.
+	Window float64 `json:"window"`
+}
+
+// A load is the running calls of an action, and what finishes in a second.
+type load struct {
+	running               int
+	calls, errors, micros float64
+}
+
+func (w *workerState) addTo(loads map[string]load) {
+	for name, calls := range w.Load {
+		l := loads[name]
+		l.running += calls
+		loads[name] = l
+	}
+	for name, tally := range w.Finished {
+		l, window := loads[name], max(w.Window, 0.001)
+		l.calls, l.errors, l.micros = l.calls+float64(tally.Calls)/window, l.errors+float64(tally.Errors)/window, l.micros+float64(tally.Micros)/window
+		loads[name] = l
+	}
 }
 
 // A pool is the workers that have the same document.
@@ -86,7 +114,7 @@ type listing struct {
 
 func (s *snapshot) catalog() *Catalog {
 	c := &Catalog{Workers: []Worker{}}
-	pools, listings, running := map[string]*pool{}, map[string][]listing{}, map[string]int{}
+	pools, listings, loads := map[string]*pool{}, map[string][]listing{}, map[string]load{}
 	for _, w := range s.Workers {
 		p := pools[w.Fingerprint]
 		if p == nil {
@@ -100,14 +128,15 @@ func (s *snapshot) catalog() *Catalog {
 			}
 		}
 		p.ids, p.slots = append(p.ids, w.ID), p.slots+w.Slots
-		for name, calls := range w.Load {
-			running[name] += calls
-		}
+		w.addTo(loads)
 		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable})
 	}
 	for _, name := range slices.Sorted(maps.Keys(listings)) {
 		action := merge(listings[name])
-		action.Running = running[name]
+		l := loads[name]
+		if action.Running, action.Rate, action.ErrorRate = l.running, l.calls, l.errors; l.calls > 0 {
+			action.Latency = time.Duration(l.micros/l.calls) * time.Microsecond
+		}
 		c.Actions = append(c.Actions, action)
 	}
 	return c

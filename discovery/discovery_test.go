@@ -3,6 +3,7 @@ package discovery_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -133,4 +134,48 @@ func TestWatchEndsWithItsConnection(t *testing.T) {
 		check.OK(t, conn.Close())
 	}
 	check.Fails(t, last, mesh.Unavailable)
+}
+
+func TestTheCatalogueHasRatesAndLatency(t *testing.T) {
+	t.Parallel()
+	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{Lease: time.Second})
+	fail := mesh.Define[struct{}, struct{}]("fail", mesh.WithTimeout(5*time.Millisecond))
+	m.AddWorker(worker.Config{}, mesh.Bind(fail.Schema(), hold("fail").Handler()))
+	check.Eventually(t, "the catalogue shows the failures", func() bool {
+		_, _ = fail.Invoke(ctx, m, struct{}{})
+		catalog, err := m.Discovery().Catalog(ctx)
+		check.OK(t, err)
+		a := catalog.Actions[0]
+		return a.Rate >= 5 && a.ErrorRate == a.Rate && a.Latency >= 5*time.Millisecond
+	})
+}
+
+func TestAStuckCallShowsWhoWaitsForWhom(t *testing.T) {
+	type ports struct {
+		In  mesh.Reader[string] `json:"in"`
+		Out mesh.Writer[[]byte] `json:"out"`
+	}
+	t.Parallel()
+	ctx, stuck := check.Context(t), mesh.Define[ports, struct{}]("stuck")
+	m := meshtest.New(t, stuck.Bind(func(ctx context.Context, in ports) (_ struct{}, err error) {
+		_ = mesh.NewAction(hold("absent").Schema(), mesh.WithID("child"), mesh.WaitForWorker()).Call(ctx, nil)
+		for err == nil {
+			err = in.Out.Put(ctx, make([]byte, 1<<20))
+		}
+		return struct{}{}, err
+	}))
+	a, conn := mesh.NewAction(stuck.Schema(), mesh.WithID("root")), m.Connect()
+	check.OK(t, a.Input("in").Finalize(ctx, mesh.Text("four")))
+	check.OK(t, a.Call(ctx, m))
+	wantPorts := []discovery.PortActivity{{Name: "in", Values: 1, Bytes: 4, Ended: true}, {Name: "out", Output: true, Values: 3, Bytes: 3 << 20, WaitsFor: "caller"}}
+	var calls []discovery.Call
+	check.Eventually(t, "the call shows as stuck", func() bool {
+		var err error
+		calls, _, err = discovery.Calls(ctx, conn, "root")
+		check.OK(t, err)
+		return len(calls) == 2 && slices.Equal(calls[0].Ports, wantPorts)
+	})
+	root, child := calls[0], calls[1]
+	check.Equal(t, []string{root.ID, root.Worker, child.ID, child.Parent, child.Caller, child.Worker}, []string{"root", m.Workers()[0].ID(), "child", "root", root.Worker, ""})
+	check.True(t, root.Ran > 0 && child.Waited > 0 && child.Ran == 0, "got %+v", calls)
 }

@@ -28,8 +28,8 @@ type call struct {
 	streamed []*queue.Queue
 	headers  map[string]string
 	deadline time.Time
-	began    time.Time // set if metrics are on
-	waited   time.Duration
+	// By the peer's clock: when the call was made, and first had a worker.
+	began, boundAt time.Duration
 
 	ticket  claim.Ticket[*call]
 	lane    *lane
@@ -82,10 +82,10 @@ func (c *call) leave() {
 }
 
 // bind commits the call to one worker.
-func (c *call) bind(to *peer.Remote, ref int64, idempotent bool) {
+func (c *call) bind(now time.Duration, to *peer.Remote, ref int64, idempotent bool) {
 	c.leave()
-	if c.attempts++; c.attempts == 1 && !c.began.IsZero() {
-		c.waited = time.Since(c.began)
+	if c.attempts++; c.attempts == 1 {
+		c.boundAt = now
 	}
 	c.movable = idempotent && c.action.Schema().Idempotent
 	c.session = to.Open(ref, c, c.outputs, c.hidden.Log)

@@ -27,14 +27,14 @@ func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to route) erro
 		return unstarted(backstage.ContextError(ctx), true)
 	}
 	c := d.prepare(ctx, a, to)
-	now := d.peer.Lock()
+	c.began = d.peer.Lock()
 	switch {
 	case d.closed != nil:
 		c.refuse(d.closed)
 	case d.waiting >= d.config.MaxWaiting:
 		c.refuse(mesh.Errorf(mesh.ResourceExhausted, "%d calls are waiting for a worker, which is this dispatcher's limit", d.waiting))
 	default:
-		c.join(now)
+		c.join(c.began)
 	}
 	d.peer.Unlock()
 
@@ -43,8 +43,8 @@ func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to route) erro
 	case <-ctx.Done():
 		c.giveUp(backstage.ContextError(ctx))
 	}
-	if c.attempts > 0 && !c.began.IsZero() {
-		telemetry.Metrics().QueueWait(ctx, a.Name(), c.waited)
+	if c.attempts > 0 {
+		telemetry.Metrics().QueueWait(ctx, a.Name(), c.boundAt-c.began)
 	}
 	// The worker may have finished before it heard that an input had failed.
 	for i := 0; c.err == nil && i < len(c.inputs); i++ {
@@ -64,9 +64,6 @@ func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to route) *cal
 	c.shape = shape.Append(c.shapeRoom[:0])
 	c.headers = telemetry.Inject(ctx, c.hidden.Headers)
 	c.deadline, _ = ctx.Deadline()
-	if telemetry.Metrics() != nil {
-		c.began = time.Now()
-	}
 	for i, input := range c.inputs {
 		var rides bool
 		if c.inline, rides = peer.AppendInline(c.inline, i, input, inlineBytes); rides {

@@ -129,7 +129,7 @@ func (l *lane) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) boo
 		if t == nil {
 			return false
 		}
-		t.Call.bind(from, ref, true)
+		t.Call.bind(now, from, ref, true)
 		t.Call.started()
 	case wire.Claim:
 		t := l.line.Claimed(now, ref)
@@ -141,7 +141,7 @@ func (l *lane) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) boo
 			Shape: l.shape, Ancestors: l.ancestors, Call: t.Call.particulars(),
 		}
 		start.Waiting, start.Age = l.line.Backlog(now)
-		t.Call.bind(from, start.Ref, f.Idempotent)
+		t.Call.bind(now, from, start.Ref, f.Idempotent)
 		from.Send(&start)
 	}
 	return true

@@ -68,7 +68,7 @@ func TestReadersThatWaitForOneAnotherGetRoom(t *testing.T) {
 		"xs then xs | count | text -> r":                             "200",
 		"xs | where (xs | count) | count | text -> r":                "100",
 		"n = node()\nw = try xs -> n\nn | count | text -> r after w": "100",
-		"zip(xs, (xs | drop 90)) | count | text -> r":                  "100",
+		"zip(xs, (xs | drop 90)) | count | text -> r":                "100",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var got []byte

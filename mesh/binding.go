@@ -100,6 +100,9 @@ func (e *entry) chained(outer []Interceptor) *entry {
 // and a nested call's error cannot claim that this call never started.
 func guardHandler(handler Handler, what string) Handler {
 	return func(ctx context.Context, a *Action) (err error) {
+		if len(a.schema.Scopes) > 0 && !a.call.Verified {
+			return refusef(Unauthenticated, "action %q needs scopes, and its registry has no verifier to check them", a.schema.Name)
+		}
 		defer recovered(what, &err)
 		a.mu.Lock()
 		a.entered = true

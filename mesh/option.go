@@ -44,6 +44,12 @@ func WithTimeout(timeout time.Duration) Option {
 // Idempotent sets [Schema.Idempotent].
 func Idempotent() Option { return schemaOption(func(s *Schema) { s.Idempotent = true }) }
 
+// WithScopes adds to [Schema.Scopes]. Where no verifier of package auth checks
+// them, every call is refused.
+func WithScopes(scopes ...string) Option {
+	return schemaOption(func(s *Schema) { s.Scopes = append(s.Scopes, scopes...) })
+}
+
 // ReadOnly hints that the action changes nothing. It does not imply [Idempotent].
 func ReadOnly() Option { return schemaOption(func(s *Schema) { s.ReadOnly = true }) }
 

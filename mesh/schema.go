@@ -33,6 +33,8 @@ type Schema struct {
 	// the caller's and the worker's schema say so, a call starts a round trip
 	// sooner, and moves to another worker when its own is lost.
 	Idempotent bool
+	// Scopes are the rights that a caller needs, all of them. See package auth.
+	Scopes []string
 
 	// Title, ToolName, Version and Tags present the action as a tool.
 	Title, ToolName, Version string
@@ -79,7 +81,7 @@ type Header struct {
 func (s *Schema) Clone() *Schema {
 	c := *s
 	c.Inputs, c.Outputs = slices.Clone(s.Inputs), slices.Clone(s.Outputs)
-	c.Headers, c.Tags = slices.Clone(s.Headers), slices.Clone(s.Tags)
+	c.Headers, c.Tags, c.Scopes = slices.Clone(s.Headers), slices.Clone(s.Tags), slices.Clone(s.Scopes)
 	c.OutputToJSONField = maps.Clone(s.OutputToJSONField)
 	return &c
 }

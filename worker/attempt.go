@@ -32,6 +32,9 @@ func (d *durable) attempt(ctx context.Context, request *job.Request, schema *mes
 	call.Headers, call.Log = request.Headers, backstage.NewLog(slog.LevelInfo)
 	r := &recorder{durable: d, open: append(slices.Clone(call.Outputs), &call.Log.Queue), ready: job.NewSignal(), result: make(chan error, 1)}
 	deadline := c.Deadline
+	now := d.w.peer.Lock()
+	d.action, d.began, d.waited = a, now, time.Since(time.UnixMilli(c.Submitted))
+	d.w.peer.Unlock()
 	go func() { r.result <- d.handle(a, request, deadline) }()
 	return r.record(ctx)
 }
@@ -56,6 +59,8 @@ func (d *durable) handle(a *mesh.Action, request *job.Request, deadline int64) e
 	}
 	err := d.w.registry.Execute(telemetry.Extract(ctx, call.Headers), a)
 	endPorts(call, err)
+	d.w.count(a.Name(), d.w.peer.Lock()-d.began, err)
+	d.w.peer.Unlock()
 	return err
 }
 

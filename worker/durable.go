@@ -29,6 +29,10 @@ type durable struct {
 	handling context.Context
 	stop     context.CancelCauseFunc
 	call     *job.Call
+
+	// Under the peer's lock: the action, once it runs, and since when.
+	action        *mesh.Action
+	began, waited time.Duration
 }
 
 // interrupted is the cause with which a closing worker stops a handler.

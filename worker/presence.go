@@ -15,12 +15,9 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-const (
-	announcementsPerLease = 5
-	// announceGap is the least time between announcements, however many surveys
-	// and changes there are.
-	announceGap = 20 * time.Millisecond
-)
+// announceGap is the least time between announcements, however many surveys and
+// changes there are.
+const announceGap = 20 * time.Millisecond
 
 // presence is how the mesh finds a worker: its subscriptions, which follow the
 // registry, and its announcements.
@@ -53,7 +50,7 @@ func (p *presence) open(ctx context.Context) (err error) {
 
 // keep maintains the presence until quit is closed, and then ends it.
 func (p *presence) keep(quit <-chan struct{}) {
-	ticker := time.NewTicker(p.w.peer.Lease / announcementsPerLease)
+	ticker := time.NewTicker(p.w.peer.Lease / wire.AnnouncementsPerLease)
 	defer ticker.Stop()
 	for {
 		select {
@@ -63,6 +60,9 @@ func (p *presence) keep(quit <-chan struct{}) {
 			}
 		case <-p.asked:
 		case <-ticker.C:
+			p.w.peer.Lock()
+			p.w.finished, p.w.tally = p.w.tally, nil
+			p.w.peer.Unlock()
 		case <-quit:
 			p.end()
 			return
@@ -154,7 +154,7 @@ func (p *presence) announce(gone bool) {
 		Gone: gone, LeaseMillis: peer.Lease.Milliseconds(),
 	}
 	peer.Lock()
-	a.Running, a.Draining = w.slots.Used(), w.draining
+	a.Running, a.Draining, a.Finished = w.slots.Used(), w.draining, w.finished
 	for r := range w.runs {
 		if name := r.action.Name(); !backstage.Reserved(name) && (a.Load[name] > 0 || len(a.Load) < wire.AnnouncedActions) {
 			a.Load[name]++

@@ -33,6 +33,7 @@ type run struct {
 	hidden  *backstage.Call
 	session *peer.Session
 	seat    *claim.Seat
+	began   time.Duration
 
 	cancel   context.CancelCauseFunc
 	deadline time.Time
@@ -49,7 +50,7 @@ type run struct {
 // start runs the call in an Offer or a Start frame on seat.
 func (w *Worker) start(now time.Duration, caller *peer.Remote, f *wire.Frame, fit *fit, seat *claim.Seat) {
 	a := backstage.NewAction(fit.schema, f.Call.ID, w.config.Executor).(*mesh.Action)
-	r := &run{w: w, action: a, hidden: backstage.CallOf(a), seat: seat}
+	r := &run{w: w, action: a, hidden: backstage.CallOf(a), seat: seat, began: now}
 	call := r.hidden
 	call.Ancestors, call.Headers, call.Inline = f.Ancestors, f.Call.Headers, true
 	if f.Call.Log {
@@ -118,6 +119,7 @@ func (r *run) execute(ctx context.Context) {
 		now := r.w.peer.Lock()
 		defer r.w.peer.Unlock()
 		r.returned = true
+		r.w.count(r.action.Name(), now-r.began, err)
 		r.finish(now, err)
 	}()
 	err = r.w.registry.Execute(telemetry.Extract(ctx, r.hidden.Headers), r.action)

@@ -56,10 +56,13 @@ type Worker struct {
 	quit, stopped chan struct{}
 
 	// Under the peer's lock.
-	slots            *claim.Slots[wantKey]
-	fits             fits
-	runs             map[*run]struct{}
-	durables         map[*durable]struct{}
+	slots    *claim.Slots[wantKey]
+	fits     fits
+	runs     map[*run]struct{}
+	durables map[*durable]struct{}
+	// The calls that have finished since the last periodic announcement, and
+	// between that and the one before.
+	tally, finished  map[string]wire.Tally
 	draining, closed bool
 	// idle is closed when a draining worker has nothing left to do.
 	idle     chan struct{}

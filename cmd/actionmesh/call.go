@@ -13,24 +13,34 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/auth"
 )
 
 // inputFlags are what a command that starts a call takes besides PORT=VALUE.
 type inputFlags struct {
-	object  string
-	headers []string
-	timeout time.Duration
+	object, token string
+	headers       []string
+	timeout       time.Duration
 }
 
 func (f *inputFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.object, "input", "", "inputs as one object keyed by port: `JSON`, or @FILE")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header, as `NAME=VALUE`")
+	flags.StringVar(&f.token, "auth-token", "", "the `TOKEN` that says who calls")
+	fromEnvironment(flags, "auth-token", "ACTIONMESH_AUTH_TOKEN")
 	flags.DurationVar(&f.timeout, "timeout", 0, "the deadline of the call, such as 30s")
 }
 
 func (f *inputFlags) options() (options []mesh.CallOption, _ error) {
 	if f.timeout < 0 {
 		return nil, usagef("--timeout cannot be negative")
+	}
+	if f.token != "" {
+		token, err := auth.ParseToken(f.token)
+		if err != nil {
+			return nil, usagef("--auth-token: %w", err)
+		}
+		options = append(options, auth.WithToken(token))
 	}
 	for _, header := range f.headers {
 		name, value, ok := strings.Cut(header, "=")

@@ -26,6 +26,8 @@ type Call struct {
 	WaitForWorker bool
 	// Inline runs the handler on the caller's goroutine, even past its grace.
 	Inline bool
+	// Verified says that a verifier has checked the scopes of the action.
+	Verified bool
 }
 
 // A Catalog is the hidden part of a mesh.Registry.

@@ -103,6 +103,10 @@ func (l *Line[C]) Backlog(now time.Duration) (int, time.Duration) {
 	return len(l.waiting), now - l.waiting[0].since
 }
 
+// Waiting returns the calls that wait for a claim, the oldest first and the rest
+// in no order. Do not change it.
+func (l *Line[C]) Waiting() []*Ticket[C] { return l.waiting }
+
 // Served reports whether a worker that fits has answered since t joined.
 func (l *Line[C]) Served(t *Ticket[C]) bool { return l.heard >= t.since }
 

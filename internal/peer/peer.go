@@ -35,6 +35,8 @@ type Machine interface {
 	Denied(subject string, err error)
 	// Closed says that the peer is closing.
 	Closed(now time.Duration, err error)
+	// Inspect adds its calls to view.
+	Inspect(now time.Duration, view *wire.Inspection)
 }
 
 // A Peer is safe for concurrent use. Methods that take the time, and those of
@@ -49,15 +51,15 @@ type Peer struct {
 	instance           int64
 	idBytes, homeBytes []byte
 	// inbox begins the reply subjects on which the broker answers publishes.
-	inbox    string
-	tick     time.Duration
-	inbound  chan *nats.Msg
-	own      []*nats.Subscription
-	mailbox  *mailbox
-	pump     pump
-	stop     chan struct{}
-	routines sync.WaitGroup
-	closing  sync.Once
+	inbox, inspect string
+	tick           time.Duration
+	inbound        chan *nats.Msg
+	own            []*nats.Subscription
+	mailbox        *mailbox
+	pump           pump
+	stop           chan struct{}
+	routines       sync.WaitGroup
+	closing        sync.Once
 
 	mu         sync.Mutex
 	clock      clock
@@ -86,7 +88,7 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Peer, error) {
 		return nil, err
 	}
 	p := &Peer{
-		Config: cfg, NATS: nc, instance: rand.Int64N(1<<53) + 1, inbox: nc.NewInbox() + ".",
+		Config: cfg, NATS: nc, instance: rand.Int64N(1<<53) + 1, inbox: nc.NewInbox() + ".", inspect: cfg.Namespace.Inspect(),
 		tick: min(cfg.Lease/40, 50*time.Millisecond), inbound: make(chan *nats.Msg, inboundBuffer), stop: make(chan struct{}),
 		maxPayload: int(nc.MaxPayload()), floor: 1, idBytes: []byte(cfg.ID), homeBytes: []byte(cfg.Home),
 		machines: map[Machine]struct{}{}, remotes: map[int64]*Remote{}, askers: map[int64]Asker{},
@@ -116,6 +118,10 @@ func (p *Peer) listen(ctx context.Context) error {
 	}
 	if err := p.Confirm(ctx, p.own...); err != nil {
 		return err
+	}
+	// A peer that may not be inspected works all the same.
+	if sub, err := p.NATS.ChanSubscribe(p.Namespace.Inspect(), p.inbound); err == nil {
+		p.own = append(p.own, sub)
 	}
 	return p.mailbox.open(ctx)
 }

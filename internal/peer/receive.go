@@ -16,8 +16,24 @@ import (
 func (p *Peer) receiveCore(now time.Duration, msg *nats.Msg) {
 	if token, ok := strings.CutPrefix(msg.Subject, p.inbox); ok {
 		p.brokerAnswered(now, token, msg)
+	} else if msg.Subject == p.inspect {
+		p.answerInspection(now, msg)
 	} else {
 		p.receive(now, msg.Subject, msg.Data, p.routes[msg.Sub])
+	}
+}
+
+func (p *Peer) answerInspection(now time.Duration, msg *nats.Msg) {
+	var view wire.Inspection
+	if view.Read(msg.Data) != nil || !strings.HasPrefix(msg.Reply, p.Namespace.Inspected()) {
+		return
+	}
+	view = wire.Inspection{ID: view.ID}
+	for m := range p.machines {
+		m.Inspect(now, &view)
+	}
+	if len(view.Calls) > 0 {
+		p.Publish(msg.Reply, view.Encode())
 	}
 }
 

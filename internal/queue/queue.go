@@ -64,6 +64,7 @@ type Queue struct {
 	held     Amount     // unread
 
 	written, read int64 // counts of values
+	bytes         int64 // of the values written, to within a byte for each
 	end           End
 	discarding    bool
 	endSeen       bool
@@ -109,6 +110,13 @@ func (q *Queue) State() State {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return State{q.held, q.written, q.read, q.end, q.err, q.discarding, q.seen()}
+}
+
+// Activity returns how much has been written, and who is waiting.
+func (q *Queue) Activity() (values, bytes int64, ended, readerWaits, full bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.written, q.bytes, q.end != Open, q.readable != nil, q.held.Reaches(Buffer) || q.writable != nil
 }
 
 func (q *Queue) seen() bool { return !q.discarding && (q.read > 0 || q.endSeen) }

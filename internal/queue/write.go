@@ -76,6 +76,7 @@ func (q *Queue) putPacked(mediaType string, data []byte) {
 	run.Packed++
 	q.held.Bytes += len(run.Data) - before
 	q.held.Chunks++
+	q.bytes += int64(len(data))
 	q.written++
 	q.wakeReaders()
 }
@@ -116,7 +117,7 @@ func (q *Queue) Push(s Segment) error {
 
 func (q *Queue) push(s Segment) {
 	cost := s.Cost()
-	q.written += int64(cost.Chunks)
+	q.written, q.bytes = q.written+int64(cost.Chunks), q.bytes+int64(len(s.Data)-2*s.Packed)
 	q.held = q.held.Plus(cost)
 	if q.discarding {
 		q.release(cost)

@@ -12,7 +12,7 @@ import (
 )
 
 // AnnouncedActions is the most actions whose load one announcement gives.
-const AnnouncedActions = 256
+const AnnouncedActions = 128
 
 // announcementLimit holds AnnouncedActions of the longest names.
 const announcementLimit = 48 << 10
@@ -27,12 +27,24 @@ type Announcement struct {
 	Slots       int    `msgpack:"slots"`
 	Running     int    `msgpack:"running"`
 	// Load counts the running live calls of each action that has any.
-	Load     map[string]int `msgpack:"load,omitempty"`
-	Draining bool           `msgpack:"draining,omitempty"`
-	Gone     bool           `msgpack:"gone,omitempty"`
+	Load map[string]int `msgpack:"load,omitempty"`
+	// Finished counts the calls of each action in the last fifth of a lease.
+	Finished map[string]Tally `msgpack:"finished,omitempty"`
+	Draining bool             `msgpack:"draining,omitempty"`
+	Gone     bool             `msgpack:"gone,omitempty"`
 	// LeaseMillis is how long the announcement holds.
 	LeaseMillis int64 `msgpack:"lease_ms"`
 }
+
+// A Tally counts finished calls, and adds up their times.
+type Tally struct {
+	Calls  int   `msgpack:"calls" json:"calls"`
+	Errors int   `msgpack:"errors" json:"errors"`
+	Micros int64 `msgpack:"micros" json:"micros"`
+}
+
+// AnnouncementsPerLease is how often a worker announces itself unasked.
+const AnnouncementsPerLease = 5
 
 // Fingerprint names a worker's schemas by the bytes of its answer to
 // "__list_actions__" for all ports.

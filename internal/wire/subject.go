@@ -38,6 +38,12 @@ func (n Namespace) Survey() string { return string(n) + ".survey" }
 // Demand carries callers' counts of their waiting calls.
 func (n Namespace) Demand() string { return string(n) + ".demand" }
 
+// Inspect asks every peer about its calls.
+func (n Namespace) Inspect() string { return string(n) + ".inspect" }
+
+// Inspected begins the reply subjects of such a question.
+func (n Namespace) Inspected() string { return string(n) + ".inspected." }
+
 // Job begins the subjects that store the durable calls of a job home.
 func (n Namespace) Job(home string) string { return string(n) + ".job." + home + "." }
 

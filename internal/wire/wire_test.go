@@ -48,7 +48,7 @@ var (
 		{Kind: Attempt, Schema: []byte("{}")},
 		{Kind: Select, Name: "text"},
 	}
-	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, true, true, 10000}
+	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000}
 )
 
 func message() []byte {
@@ -76,6 +76,7 @@ func TestTheFormatIsPinnedAndPlainMessagePack(t *testing.T) {
 	}
 	pin("message", header.Seal(Begin(nil)))
 	pin("announcement", announcement.Encode())
+	pin("inspection", Inspection{Calls: []CallView{{"id", "upper", "p", "w", true, true, 1, 2, []PortView{{"text", true, 3, 4, true, "caller"}}}}}.Encode())
 	pin("demand", Demand{Source: "a/1", Waiting: map[string]int{"upper": 2}}.Encode())
 	check.Golden(t, "testdata/v1.txt", text.String())
 }

@@ -25,3 +25,22 @@ func (d *Dispatcher) reportDemand(now time.Duration) {
 		d.reported, d.reportAt = len(demand.Waiting) > 0, now+wire.DemandInterval
 	}
 }
+
+// Inspect implements peer.Machine.
+func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
+	add := func(c *call, waitedUntil time.Duration) {
+		if name := c.action.Name(); !backstage.Reserved(name) {
+			view.Add(wire.CallView{
+				ID: c.action.ID(), Action: name, Peer: m.peer.ID, Waited: (waitedUntil - c.began).Microseconds(), Ran: (now - waitedUntil).Microseconds(),
+			}, c.hidden.Ancestors, nil, nil)
+		}
+	}
+	for _, l := range m.lanes {
+		for _, t := range l.line.Waiting() {
+			add(t.Call, now)
+		}
+	}
+	for c := range m.bound {
+		add(c, c.boundAt)
+	}
+}
