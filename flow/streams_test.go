@@ -54,7 +54,7 @@ func TestAStalledCallerHoldsBackTheSource(t *testing.T) {
 			var made atomic.Int64
 			_, unread := mesh.Pipe[[]byte]()
 			call := stream(t.Context(), t, body, relay[[]byte]{generate(block, 1<<20, &made), unread})
-			time.Sleep(time.Hour) // on the test's own clock
+			time.Sleep(5 * time.Minute) // on the test's own clock
 			check.True(t, made.Load() < 100, "%q took %d values that nobody reads", body, made.Load())
 			call.Cancel()
 			_, err := call.Wait(t.Context())

@@ -118,14 +118,16 @@ func TestFlowStreamsAGigabyteThroughThreeWorkers(t *testing.T) {
 		run sleep(duration: "1h")
 	}`), "data=@-")
 	sum := sha256.New()
-	chain.Stdin = io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), 1<<30), sum)
+	stdin, err := chain.StdinPipe()
+	check.OK(t, err)
 	processes["flow"] = chain.Begin()
+	_, err = io.CopyBuffer(io.MultiWriter(stdin, sum), io.LimitReader(rand.NewChaCha8([32]byte{}), 1<<30), make([]byte, 1<<20))
+	check.OK(t, cmp.Or(err, stdin.Close()))
 	digest := chain.Await(`([0-9a-f]{64})`)
 	for name, p := range processes {
 		peak := p.PeakMiB()
 		t.Logf("%s peaked at %d MiB", name, peak)
 		check.True(t, peak < 300, "%s held %d MiB of a stream of 1024", name, peak)
 	}
-	chain.Kill()
 	check.Equal(t, digest, fmt.Sprintf("%x", sum.Sum(nil)))
 }

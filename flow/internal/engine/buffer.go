@@ -173,22 +173,25 @@ func (b *buffer) put(ctx context.Context, v value.Value) error {
 }
 
 func (b *buffer) awaitRoom(ctx context.Context) error {
-	passed, _ := b.review()
-	for !b.ended && b.total-passed > b.window {
+	passed, active := b.review()
+	for extra := time.Duration(0); !b.ended && b.total-passed > b.window; {
 		window, before := b.window, passed
 		wait := patience * time.Duration(window/limits.Window)
 		if window >= limits.MaxWindow {
 			wait = limits.Stall
+		} else if active && b.news == nil {
+			wait *= 10 // with no other reader starved, this one is most likely just slow
 		}
 		b.resumeAt = b.total - window/2
-		rang, err := b.sleep(ctx, &b.room, time.After(wait))
+		rang, err := b.sleep(ctx, &b.room, time.After(wait+extra))
 		if err != nil {
 			return err
 		}
-		var active bool
 		passed, active = b.review()
 		switch {
-		case !rang || passed != before || window != b.window || b.run.delivering.Load() > 0:
+		case !rang || passed != before || window != b.window:
+		case b.run.delivering.Load() > 0:
+			extra = min(2*extra+patience, time.Second) // the caller may be away for long
 		case window < limits.MaxWindow:
 			b.window *= 2
 		case b.news != nil || !active && !b.patient:
