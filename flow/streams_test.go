@@ -96,8 +96,10 @@ func TestHoldingTooMuchFails(t *testing.T) {
 		})
 	}
 	for _, body := range []string{"n | count -> r", "let v = n\nif false { v -> r }\nskip n", "n | first 1 | count -> r", "if n { skip n }", "n | batch 2 | count -> r"} {
-		_, err := stream(check.Context(t), t, megabytes+body, relay[[]byte]{}).Wait(t.Context())
-		check.OK(t, err)
+		synctest.Test(t, func(t *testing.T) {
+			_, err := stream(t.Context(), t, megabytes+body, relay[[]byte]{}).Wait(t.Context())
+			check.OK(t, err)
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -19,6 +20,8 @@ const (
 	reviewEvery = 32 << 10
 	// patience is how long a writer waits at the first window before it widens it.
 	patience = 10 * time.Millisecond
+	// firstBacklog is how much is held for a reader before a writer pauses for it to start.
+	firstBacklog = 4 << 20
 )
 
 // A buffer is a stream with any number of writers and cursors. It keeps each
@@ -45,7 +48,7 @@ type buffer struct {
 	ended   bool
 	err     error
 
-	window, reviewed, resumeAt int
+	window, backlog, reviewed, resumeAt int
 	// Closing these wakes readers and writers. They exist only while one waits.
 	news, room chan struct{}
 
@@ -71,7 +74,7 @@ type cursor struct {
 }
 
 func newBuffer(r *run, name string) *buffer {
-	return &buffer{run: r, name: name, done: make(chan struct{}), window: limits.Window}
+	return &buffer{run: r, name: name, done: make(chan struct{}), window: limits.Window, backlog: firstBacklog}
 }
 
 func wake(signal *chan struct{}) {
@@ -146,7 +149,7 @@ func (b *buffer) put(ctx context.Context, v value.Value) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.total-b.reviewed > reviewEvery {
-		if err := b.awaitRoom(ctx); err != nil {
+		if err := cmp.Or(b.awaitRoom(ctx), b.awaitLatecomers(ctx)); err != nil {
 			return err
 		}
 		b.reviewed = b.total
@@ -197,6 +200,23 @@ func (b *buffer) awaitRoom(ctx context.Context) error {
 		case b.news != nil || !active && !b.patient:
 			return mesh.Errorf(mesh.ResourceExhausted, "%s has held the limit of %d MiB for %v for a reader that does not read",
 				b.name, limits.MaxWindow>>20, limits.Stall)
+		}
+	}
+	return nil
+}
+
+// awaitLatecomers pauses each time that what is held for readers that have not
+// started doubles, since they may only be waiting for a processor.
+func (b *buffer) awaitLatecomers(ctx context.Context) error {
+	backlog := b.backlog
+	if b.total-b.dropped.cost <= max(backlog, b.window) {
+		return nil
+	}
+	alarm := time.After(patience * time.Duration(backlog/firstBacklog))
+	for !b.ended && b.total-b.dropped.cost > backlog {
+		if rang, err := b.sleep(ctx, &b.room, alarm); rang || err != nil {
+			b.backlog = 2 * backlog
+			return err
 		}
 	}
 	return nil

@@ -79,13 +79,15 @@ func chunk(a *Args) machine {
 		if err := value.FitsItems(len(rest) / a.Count); err != nil {
 			return nil, err
 		}
-		for size := 0; rest != ""; rest = rest[size:] {
-			if size = min(a.Count, len(rest)); isText {
+		for rest != "" {
+			size := min(a.Count, len(rest))
+			if isText {
 				size = wholeCharacters(rest, size)
 				out = append(out, strings.Clone(rest[:size]))
 			} else {
 				out = append(out, value.Bytes(strings.Clone(rest[:size])))
 			}
+			rest = rest[size:]
 		}
 		return out, nil
 	})

@@ -251,9 +251,10 @@ func (p *parser) resume(start int) {
 		if braces <= 0 && p.at >= failed && ends && !p.errors.Full() {
 			return
 		}
-		if next.word == "{" {
+		switch next.word {
+		case "{":
 			braces++
-		} else if next.word == "}" {
+		case "}":
 			braces--
 		}
 	}
