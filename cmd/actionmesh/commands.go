@@ -7,7 +7,7 @@ func (a *app) commands() []*cobra.Command {
 		a.devCommand(), a.brokerCommand(), a.workerCommand(), a.discoveryCommand(),
 		a.listCommand(), a.describeCommand(), a.workersCommand(), a.callCommand(),
 		a.submitCommand(), a.attachCommand(), a.statusCommand(), a.cancelCommand(), a.resubmitCommand(), a.callsCommand(),
-		a.authCommand(),
+		a.authCommand(), a.doctorCommand(),
 		a.flowCommand(), a.recordsCommand(), a.toolsCommand(),
 	}
 }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -30,8 +32,8 @@ type statusJSON struct {
 	State     dispatcher.State `json:"state"`
 	Attempt   int              `json:"attempt"`
 	Worker    string           `json:"worker,omitempty"`
-	Submitted time.Time        `json:"submitted"`
-	Updated   time.Time        `json:"updated"`
+	Submitted time.Time        `json:"submitted,omitzero"`
+	Updated   time.Time        `json:"updated,omitzero"`
 	Error     *errorJSON       `json:"error,omitempty"`
 }
 
@@ -39,32 +41,12 @@ func jsonOfStatus(s dispatcher.Status) statusJSON {
 	return statusJSON{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), jsonOfError(s.Err)}
 }
 
-// statusPrinter returns a command that prints the status that ask returns.
-func (a *app) statusPrinter(use, short string, ask func(*dispatcher.Dispatcher, context.Context, string) (dispatcher.Status, error)) *cobra.Command {
-	var asJSON bool
-	command := a.idCommand(use, short, func(ctx context.Context, n *node, id string) error {
-		status, err := ask(n.dispatcher, ctx, id)
-		if err != nil {
-			return err
-		} else if asJSON {
-			return a.printJSON(jsonOfStatus(status))
-		}
-		err = a.printStatuses(status)
-		if status.Err != nil {
-			fmt.Fprintln(a.Out, printable(status.Err.Error()))
-		}
-		return err
-	})
-	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	return command
-}
-
-func (a *app) statusCommand() *cobra.Command {
-	return a.statusPrinter("status", "Show where a durable call stands", (*dispatcher.Dispatcher).Status)
-}
-
-func (a *app) cancelCommand() *cobra.Command {
-	return a.statusPrinter("cancel", "Cancel a durable call", (*dispatcher.Dispatcher).Cancel)
+func (a *app) printStatus(status dispatcher.Status) error {
+	err := a.printStatuses(status)
+	if status.Err != nil {
+		fmt.Fprintln(a.Out, printable(status.Err.Error()))
+	}
+	return err
 }
 
 func (a *app) printStatuses(statuses ...dispatcher.Status) error {
@@ -72,36 +54,58 @@ func (a *app) printStatuses(statuses ...dispatcher.Status) error {
 	for _, s := range statuses {
 		rows = append(rows, []any{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.Format(time.DateTime)})
 	}
-	return a.printTable("ID\tACTION\tSTATE\tATTEMPT\tWORKER\tSUBMITTED", rows)
+	return a.printTable("DURABLE CALL\tACTION\tSTATE\tATTEMPT\tWORKER\tSUBMITTED", rows)
 }
 
-func (a *app) callsCommand() *cobra.Command {
-	var (
-		filter dispatcher.ListFilter
-		asJSON bool
-	)
-	command := &cobra.Command{
-		Use: "calls", Short: "List recent durable calls", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			return a.withMesh(command.Context(), clientFlags{}, func(n *node) error {
-				statuses, err := n.dispatcher.List(command.Context(), filter)
-				if err != nil {
-					return err
-				} else if !asJSON {
-					return a.printStatuses(statuses...)
-				}
-				list := []statusJSON{}
-				for _, status := range statuses {
-					list = append(list, jsonOfStatus(status))
-				}
-				return a.printJSON(list)
-			})
-		},
-	}
-	flags := command.Flags()
-	flags.StringVar((*string)(&filter.State), "state", "", "only this `STATE`: waiting, running, succeeded, failed, cancelled or exhausted")
-	flags.StringVar(&filter.Action, "action", "", "only this action's, by `NAME`")
-	flags.IntVar(&filter.Limit, "limit", 100, "the most calls to list")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
+func (a *app) cancelCommand() *cobra.Command {
+	var asJSON bool
+	command := a.idCommand("cancel", "Cancel a durable call", func(ctx context.Context, n *node, id string) error {
+		status, err := n.dispatcher.Cancel(ctx, id)
+		if err != nil {
+			return err
+		} else if asJSON {
+			return a.printJSON(jsonOfStatus(status))
+		}
+		return a.printStatus(status)
+	})
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	var asJSON bool
+	command := a.idCommand("status", "Show where a call stands, and what it waits for", func(ctx context.Context, n *node, id string) error {
+		var calls []discovery.Call
+		status, err := n.dispatcher.Status(ctx, id)
+		stored := err == nil
+		if stored && status.State == dispatcher.Running || mesh.CodeOf(err) == mesh.NotFound {
+			calls, _, err = discovery.Calls(ctx, n.conn, id)
+		}
+		switch {
+		case err != nil:
+			return err
+		case !stored && len(calls) == 0:
+			return mesh.Errorf(mesh.NotFound, "there is no call %s: the id is unknown, a live call has finished, or a durable one has expired", id)
+		case asJSON:
+			return a.printStatusJSON(status, id, calls)
+		case stored:
+			err = a.printStatus(status)
+		}
+		return cmp.Or(err, a.printCalls(calls))
+	})
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+func (a *app) printStatusJSON(status dispatcher.Status, id string, calls []discovery.Call) error {
+	out := struct {
+		statusJSON
+		Live []callJSON `json:"live,omitempty"`
+	}{jsonOfStatus(status), jsonOfCalls(calls)}
+	for _, call := range out.Live {
+		if out.ID == "" && call.ID == id {
+			out.statusJSON = statusJSON{ID: id, Action: call.Action, State: call.State, Worker: call.Worker}
+		}
+	}
+	return a.printJSON(out)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/broker"
+	"github.com/actionmesh/actionmesh/internal/proxy"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
@@ -35,13 +36,19 @@ type Config struct {
 	Lease time.Duration
 	// MaxPayload is the broker's limit on one message, 1 MiB by default.
 	MaxPayload int
+	// Topology is one broker by default. Any other has a second site, [Mesh.Remote].
+	Topology Topology
+	// LinkDelay is the time that data takes between the sites, each way.
+	LinkDelay time.Duration
 }
 
 // A Mesh is the [mesh.Executor] that calls its workers. It is safe for
 // concurrent use. Methods that start something fail the test if they cannot.
 type Mesh struct {
 	t          testing.TB
-	config     Config
+	config     transport.Config
+	remote     *Mesh
+	links      []*proxy.Proxy
 	broker     *broker.Broker
 	conn       *transport.Conn
 	dispatcher *dispatcher.Dispatcher
@@ -62,21 +69,39 @@ func New(t testing.TB, bindings ...mesh.Binding) *Mesh {
 // Start starts a mesh with no worker.
 func Start(t testing.TB, cfg Config) *Mesh {
 	t.Helper()
-	b, err := broker.Start(broker.Config{
-		Listen: "127.0.0.1:0", Edit: func(opts *server.Options) { opts.MaxPayload = int32(cfg.MaxPayload) },
-	})
-	m := &Mesh{t: t, config: cfg, broker: b}
-	m.must("start the broker", err)
-	t.Cleanup(b.Close)
+	m := &Mesh{t: t, config: transport.Config{Lease: cfg.Lease}}
+	if cfg.Topology == OneBroker {
+		m.startBroker(cfg, func(*server.Options) {})
+	} else {
+		m.startSites(cfg)
+		m.remote.startClients()
+	}
+	m.startClients()
+	return m
+}
+
+func (m *Mesh) startBroker(cfg Config, edit func(*server.Options)) {
+	m.t.Helper()
+	b, err := broker.Start(broker.Config{Listen: "127.0.0.1:0", Edit: func(opts *server.Options) {
+		opts.MaxPayload = int32(cfg.MaxPayload)
+		edit(opts)
+	}})
+	m.must("start a broker", err)
+	m.broker = b
+	m.t.Cleanup(b.Close)
+}
+
+func (m *Mesh) startClients() {
+	m.t.Helper()
+	var err error
 	m.conn = m.Connect()
 	m.dispatcher, err = dispatcher.New(m.conn, dispatcher.Config{})
 	m.must("start the dispatcher", err)
 	m.discovery, err = discovery.Start(context.Background(), m.conn)
 	m.must("start discovery", err)
-	t.Cleanup(func() { _ = m.discovery.Close() })
+	m.t.Cleanup(func() { _ = m.discovery.Close() })
 	_, err = m.discovery.Catalog(context.Background())
 	m.must("start discovery", err)
-	return m
 }
 
 func (m *Mesh) must(what string, err error) {
@@ -88,12 +113,15 @@ func (m *Mesh) must(what string, err error) {
 // URL returns the address of the broker, for other processes.
 func (m *Mesh) URL() string { return m.broker.ClientURL() }
 
+// Transport returns the settings with which a peer joins at [Mesh.URL].
+func (m *Mesh) Transport() transport.Config { return m.config }
+
 // Connect returns a new peer of the mesh, which closes with the test.
 func (m *Mesh) Connect() *transport.Conn {
 	m.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	conn, err := transport.Connect(ctx, m.URL(), transport.Config{Lease: m.config.Lease})
+	conn, err := transport.Connect(ctx, m.URL(), m.config)
 	m.must("connect", err)
 	m.t.Cleanup(func() { _ = conn.Close() })
 	return conn

@@ -129,3 +129,6 @@ func (s *Store) purge(ctx context.Context, stream, subject string) {
 		_ = handle.Purge(ctx, jetstream.WithPurgeSubject(subject))
 	}
 }
+
+// Name returns the name of the stream that holds the calls.
+func (s *Store) Name() string { return s.tapes }

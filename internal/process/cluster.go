@@ -3,8 +3,6 @@ package process
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,18 +13,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/proxy"
 )
-
-// FreeAddress returns a loopback address on which a process can listen, also
-// after a restart: it lies below the ports that the system hands out.
-func FreeAddress(t testing.TB) string {
-	for {
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))); err == nil {
-			check.OK(t, listener.Close())
-			return listener.Addr().String()
-		}
-	}
-}
 
 // A Cluster is brokers that keep their addresses and stores over restarts.
 type Cluster struct {
@@ -43,7 +31,7 @@ func StartCluster(t testing.TB, size int, config string) *Cluster {
 	c, folder := &Cluster{t: t, Nodes: make([]*Process, size)}, t.TempDir()
 	var routes []string
 	for range size {
-		c.Addrs, routes = append(c.Addrs, FreeAddress(t)), append(routes, FreeAddress(t))
+		c.Addrs, routes = append(c.Addrs, proxy.FreeAddress()), append(routes, proxy.FreeAddress())
 	}
 	for i := range size {
 		text := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream { store_dir: %q }\n%s\n", i, c.Addrs[i], filepath.Join(folder, fmt.Sprint(i)), config)

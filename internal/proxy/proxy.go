@@ -3,6 +3,8 @@ package proxy
 
 import (
 	"bytes"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
@@ -40,6 +42,18 @@ func Start(target string, delay time.Duration) (*Proxy, error) {
 		}
 	})
 	return p, nil
+}
+
+// FreeAddress returns a loopback address on which a server can listen, also after
+// a restart: it lies below the ports that the system hands out.
+func FreeAddress() (address string) {
+	for range 1000 {
+		address = fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			break
+		}
+	}
+	return address
 }
 
 // Addr returns the proxy's host and port.

@@ -1,0 +1,161 @@
+// Package doctor checks a deployment from where one peer stands.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/mod/semver"
+
+	"github.com/actionmesh/actionmesh/discovery"
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
+)
+
+// OldestServer is the oldest nats-server that works. Durable calls read their
+// logs in batches, which it was the first to offer.
+const OldestServer = "2.11.0"
+
+const patience = 5 * time.Second
+
+// A Level is how bad a finding is.
+type Level string
+
+const (
+	OK      Level = "ok"
+	Warning Level = "warning"
+	Problem Level = "problem"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Check  string `json:"check"`
+	Level  Level  `json:"level"`
+	Detail string `json:"detail"`
+	// Advice says how to mend it.
+	Advice string `json:"advice,omitempty"`
+}
+
+type doctor struct {
+	*peer.Peer
+	conn       *transport.Conn
+	dispatcher *dispatcher.Dispatcher
+	findings   []Finding
+}
+
+func (d *doctor) note(check string, level Level, advice, format string, args ...any) {
+	d.findings = append(d.findings, Finding{check, level, fmt.Sprintf(format, args...), advice})
+}
+
+// Examine runs every check. That conn exists shows that JetStream works.
+func Examine(ctx context.Context, conn *transport.Conn, calls *dispatcher.Dispatcher) []Finding {
+	d := &doctor{Peer: peer.Of(conn), conn: conn, dispatcher: calls}
+	if version := d.NATS.ConnectedServerVersion(); semver.Compare("v"+version, "v"+OldestServer) < 0 {
+		d.note("version", Problem, "upgrade to "+OldestServer+" or later", "nats-server %s", version)
+	} else {
+		d.note("version", OK, "", "nats-server %s, with a max_payload of %d", version, d.NATS.MaxPayload())
+	}
+	d.note("jetstream", OK, "", "peer %s has a mailbox", d.ID)
+	d.note("home", OK, "", "%s, in the namespace %s; durable calls are in %s", d.Home, d.Namespace, d.JobHome)
+	d.checkStream(ctx, "mailboxes", d.Domain, d.Namespace.Stream(d.Home))
+	if store, err := job.Open(d.Peer); err == nil {
+		d.checkStream(ctx, "durable calls", d.JobDomain, store.Name())
+	}
+	d.checkPermissions(ctx)
+	d.checkWorkers(ctx)
+	return d.findings
+}
+
+func (d *doctor) checkStream(ctx context.Context, check, domain, name string) {
+	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	defer cancel()
+	js, err := d.JetStream(domain)
+	var stream jetstream.Stream
+	if err == nil {
+		stream, err = js.Stream(ctx, name)
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		d.note(check, OK, "", "the stream %s is made on first use", name)
+		return
+	} else if err != nil {
+		d.note(check, Warning, "check the JetStream domain, and allow $JS.API.STREAM.INFO."+name, "cannot read the stream %s: %v", name, err)
+		return
+	}
+	info := stream.CachedInfo()
+	cfg, state := info.Config, info.State
+	switch lags := func(replica *jetstream.PeerInfo) bool { return replica.Offline || !replica.Current }; {
+	case cfg.MaxBytes > 0 && int64(state.Bytes) > cfg.MaxBytes/10*8:
+		d.note(check, Problem, "raise its size: nats stream edit "+name+" --max-bytes=SIZE", "%s holds %d of %d bytes", name, state.Bytes, cfg.MaxBytes)
+	case cfg.MaxConsumers > 0 && state.Consumers > cfg.MaxConsumers/10*8:
+		d.note(check, Warning, "spread the peers over more homes, with --home", "%s has %d of %d consumers", name, state.Consumers, cfg.MaxConsumers)
+	case info.Cluster != nil && slices.ContainsFunc(info.Cluster.Replicas, lags):
+		d.note(check, Warning, "bring the server back before another fails", "a replica of %s is offline or behind", name)
+	case info.Cluster != nil && info.Cluster.Name != "" && len(d.NATS.Servers()) > 1 && cfg.Replicas < 3:
+		d.note(check, Warning, "with three servers: nats stream edit "+name+" --replicas=3", "%s has %d replica, so it stops with its server", name, cfg.Replicas)
+	default:
+		d.note(check, OK, "", "%s, replicas: %d, %s storage, %d bytes", name, cfg.Replicas, strings.ToLower(cfg.Storage.String()), state.Bytes)
+	}
+}
+
+// checkPermissions publishes empty messages, which every peer drops.
+func (d *doctor) checkPermissions(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var denied []string
+	n := d.Namespace
+	for _, subject := range []string{n.Call("__ping"), n.Want("__ping"), n.Peer(d.ID, d.ID), n.Port(d.Home, d.ID, d.ID), n.Survey(), n.Demand(), n.Inspect()} {
+		err := errors.Join(d.NATS.Publish(subject, nil), d.NATS.FlushWithContext(ctx), d.NATS.LastError())
+		if errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), `"`+subject+`"`) {
+			denied = append(denied, subject)
+		}
+	}
+	if denied != nil {
+		d.note("permissions", Problem, "allow them, as in deploy/nats/least-privilege.conf", "this user may not publish on %s", strings.Join(denied, ", "))
+	} else {
+		d.note("permissions", OK, "", "this user may publish on the subjects of a caller")
+	}
+}
+
+func (d *doctor) checkWorkers(ctx context.Context) {
+	catalog, err := discovery.Get(ctx, d.conn)
+	if err != nil {
+		d.note("workers", Problem, "check the connection", "%v", err)
+		return
+	}
+	if len(catalog.Workers) == 0 {
+		d.note("workers", Warning, "start one with `actionmesh worker --samples`, or check the namespace", "none has announced itself")
+	}
+	for _, action := range catalog.Actions {
+		if action.Conflicts != nil {
+			d.note("schemas", Warning, "finish the rollout, or rename one of them", "workers disagree on %q", action.Schema.Name)
+		}
+	}
+	var homes []string
+	for _, w := range catalog.Workers {
+		if !slices.Contains(homes, w.Home) {
+			homes = append(homes, w.Home)
+			d.checkRoundTrip(ctx, w)
+		}
+	}
+}
+
+func (d *doctor) checkRoundTrip(ctx context.Context, w discovery.Worker) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	began := time.Now()
+	if _, err := mesh.GetSchema.Invoke(ctx, d.dispatcher.Worker(w.ID), mesh.SchemaRequest{Action: "__ping"}); err != nil {
+		d.note("home "+w.Home, Problem, fmt.Sprintf("let %s and %s pass between the sites, and give each home its own name",
+			d.Namespace.Peer("*", "*"), d.Namespace.Port("*", "*", "*")), "worker %s does not answer: %v", w.ID, err)
+	} else {
+		d.note("home "+w.Home, OK, "", "a call to worker %s took %v", w.ID, time.Since(began).Round(10*time.Microsecond))
+	}
+}
