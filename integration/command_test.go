@@ -116,7 +116,7 @@ func TestCtrlCCancelsTheHandler(t *testing.T) {
 	call.Signal(os.Interrupt)
 	check.Equal(t, call.Exit(), 1)
 	check.Contains(t, call.Err.String(), "CANCELLED: ")
-	check.Receive(t, g.ended)
+	check.Fails(t, check.Receive(t, g.ended), mesh.Canceled)
 }
 
 func TestListDescribeAndWorkers(t *testing.T) {

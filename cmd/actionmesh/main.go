@@ -36,6 +36,12 @@ type app struct {
 // A usageError is a mistake in the command line.
 type usageError struct{ error }
 
+// An exitError is a failure with an exit code of its own.
+type exitError struct {
+	error
+	code int
+}
+
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // run returns the exit code: 0, 1 for a failure, or 2 for bad usage.
@@ -52,6 +58,9 @@ func run(ctx context.Context, args []string, terminal portio.Terminal) int {
 		return 2
 	}
 	fmt.Fprintln(a.Err, printable(err.Error()))
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
 	return 1
 }
 

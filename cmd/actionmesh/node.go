@@ -94,6 +94,9 @@ func (n *node) startAll(ctx context.Context, cfg broker.Config, flags workerFlag
 
 // withMesh runs use on a node that is connected to the mesh that flags name.
 func (a *app) withMesh(ctx context.Context, flags clientFlags, use func(*node) error) error {
+	if !flags.embedded && len(flags.worker.tools.dirs) > 0 {
+		return usagef("--tools needs --embedded; on a shared mesh, give it to the workers")
+	}
 	return a.withNode(ctx, false, func(n *node) (err error) {
 		if flags.embedded {
 			a.connection = connectionFlags{config: transport.Config{Lease: a.connection.config.Lease}}

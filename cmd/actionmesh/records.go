@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -131,9 +132,6 @@ func (a *app) recordsCheckCommand() *cobra.Command {
 
 // withToolsOf is withMesh, where an embedded one serves the workflow's project.
 func (a *app) withToolsOf(ctx context.Context, workflow *records.Workflow, client clientFlags, use func(mesh.Executor) error) error {
-	if !client.embedded && len(client.worker.tools.dirs) > 0 {
-		return usagef("--tools needs --embedded; on a shared mesh, give it to the workers")
-	}
 	client.worker.tools.project = filepath.Dir(workflow.Path())
 	return a.withMesh(ctx, client, func(n *node) error { return use(n.dispatcher) })
 }
@@ -162,8 +160,7 @@ func (a *app) runRecords(ctx context.Context, workflow *records.Workflow, flags 
 		err = a.printSummary(summary, flags.config.Out)
 	}
 	if code := summary.ExitCode(); err == nil && code != 0 {
-		fmt.Fprintln(a.Err, printable(describeFailures(summary, flags.config.Out, flags.retryCommand())))
-		os.Exit(code) // an error could only be 1 or 2, and everything has closed
+		return exitError{errors.New(describeFailures(summary, flags.config.Out, flags.retryCommand())), code}
 	}
 	return err
 }

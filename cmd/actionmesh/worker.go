@@ -6,9 +6,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/samples"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/auth"
 	"github.com/actionmesh/actionmesh/worker"
 )
 
@@ -16,6 +18,10 @@ import (
 type workerFlags struct {
 	samples bool
 	tools   toolFlags
+	trust trustFlags
+	// sentFlows serves the actions that run flows which callers send.
+	sentFlows bool
+	liveOnly bool
 	// reload follows changes to the files of the tools.
 	reload bool
 	slots  int
@@ -25,7 +31,10 @@ type workerFlags struct {
 func (f *workerFlags) declare(flags *pflag.FlagSet) {
 	flags.IntVar(&f.slots, "slots", limit.Slots, "how many calls run at once")
 	flags.DurationVar(&f.drain, "drain-timeout", 25*time.Second, "how long running calls get after SIGTERM")
+	flags.BoolVar(&f.sentFlows, "flow-actions", false, "serve flow_actions, flow_check and flow_run, which take flows as text")
+	flags.BoolVar(&f.liveOnly, "live-only", false, "leave durable calls to other workers")
 	f.tools.declare(flags)
+	f.trust.declare(flags)
 }
 
 func (f *workerFlags) check() error {
@@ -33,27 +42,42 @@ func (f *workerFlags) check() error {
 		return usagef("--slots must be at least 1")
 	}
 	dirs, err := f.tools.folders()
-	if err == nil && len(dirs) == 0 && !f.samples {
+	if err == nil && len(dirs) == 0 && !f.samples && !f.sentFlows {
 		return usagef("the worker has nothing to serve; give it --tools DIR or --samples")
 	}
 	return err
 }
 
-func (n *node) startWorker(ctx context.Context, flags workerFlags) (err error) {
-	registry := mesh.NewRegistry()
+func (n *node) startWorker(ctx context.Context, flags workerFlags) error {
+	var bindings []mesh.Binding
 	if flags.samples {
-		if err := registry.Register(samples.Bindings()...); err != nil {
-			return err
-		}
+		bindings = samples.Bindings()
+	}
+	if flags.sentFlows {
+		bindings = append(bindings, flow.MetaActions(flow.MetaConfig{Mesh: n.dispatcher, Allow: allowedByToken})...)
+	}
+	registry := mesh.NewRegistry(bindings...)
+	verifier, err := flags.trust.verifier()
+	if err != nil {
+		return err
+	} else if verifier != nil {
+		registry.Use(verifier.Intercept)
 	}
 	if err := n.serveTools(ctx, registry, flags); err != nil {
 		return err
 	}
-	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{Slots: flags.slots, Executor: n.dispatcher}); err != nil {
+	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{Slots: flags.slots, Executor: n.dispatcher, LiveOnly: flags.liveOnly}); err != nil {
 		return err
 	}
 	n.checks = append(n.checks, n.worker.Ready)
 	return nil
+}
+
+func allowedByToken(ctx context.Context, action *mesh.Schema) bool {
+	if id := auth.FromContext(ctx); id != nil {
+		return id.Allows(action) == nil
+	}
+	return len(action.Scopes) == 0
 }
 
 // serveTools adds the tools to registry, where they replace samples of their names.

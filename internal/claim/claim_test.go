@@ -80,6 +80,15 @@ func TestLiveAndDurableCallsTakeTurns(t *testing.T) {
 	check.Equal(t, order, "LDLDLD")
 }
 
+func TestALateStartGoesBeforeANewerClaim(t *testing.T) {
+	s := NewSlots(1, func(string, int64) {})
+	s.Want(0, "far", Request{}, 5, 0)
+	s.Tick(holdTime)
+	s.Want(holdTime, "far", Request{}, 5, 0)
+	check.True(t, s.Redeem(holdTime, 1, Request{}, 4, 0) != nil, "the late start got no slot")
+	check.True(t, s.Redeem(holdTime, 2, Request{}, 4, 0) == nil, "one slot was given twice")
+}
+
 func TestASlotIsLentToOneDescendantAtATime(t *testing.T) {
 	s := NewSlots(1, func(string, int64) {})
 	parent, child := s.Take(Request{}), Request{Ancestors: []string{"root"}}

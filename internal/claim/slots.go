@@ -165,7 +165,7 @@ func (s *Slots[K]) hold(now time.Duration, seat *Seat, w *want[K]) int64 {
 func (s *Slots[K]) Redeem(now time.Duration, token int64, r Request, waiting int, age time.Duration) *Seat {
 	h, held := s.holds[token]
 	if !held {
-		return s.Take(r)
+		return s.takeOver(r)
 	}
 	delete(s.holds, token)
 	if w := h.want; w != nil {
@@ -177,6 +177,22 @@ func (s *Slots[K]) Redeem(now time.Duration, token int64, r Request, waiting int
 		s.grant(now)
 	}
 	return h.seat
+}
+
+// takeOver is Take, at the cost of the oldest claim if need be. A call that is
+// here goes before one that may come, or else a caller whose round trip outlasts
+// a claim would always find the slot held for it anew.
+func (s *Slots[K]) takeOver(r Request) *Seat {
+	var oldest int64
+	for token, h := range s.holds {
+		if h.seat.slot && (oldest == 0 || token < oldest) {
+			oldest = token
+		}
+	}
+	if !r.Durable && !s.draining && !s.available(r) {
+		s.release(oldest)
+	}
+	return s.Take(r)
 }
 
 // Release ends a claim that its caller has no use for, and the want behind it.

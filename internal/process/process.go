@@ -70,7 +70,7 @@ func Other(t testing.TB, program string, args ...string) *Process {
 	p := &Process{Cmd: exec.Command(program, args...), t: t, Out: newOutput(), Err: newOutput(), exited: make(chan struct{})}
 	p.Stdout, p.Stderr, p.WaitDelay = p.Out, p.Err, time.Second
 	p.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return strings.HasPrefix(pair, "NATS_") || strings.HasPrefix(pair, "OTEL_") || strings.HasPrefix(pair, "ACTIONMESH_")
+		return strings.HasPrefix(pair, "NATS_") || strings.HasPrefix(pair, "TOOLS_PATH=") || strings.HasPrefix(pair, "OTEL_") || strings.HasPrefix(pair, "ACTIONMESH_")
 	})
 	return p
 }
