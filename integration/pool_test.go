@@ -280,3 +280,19 @@ func BenchmarkUnevenCalls(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(ideal), "x-ideal")
 }
+
+// BenchmarkCall is for profiles of allocations: caller, broker and worker share
+// one process. integration/bench has the real figures.
+func BenchmarkCall(b *testing.B) {
+	echo, data := mesh.Define[[]byte, []byte]("echo", mesh.Idempotent()), make([]byte, 128)
+	m := meshtest.New(b, echo.Bind(identity))
+	b.ReportAllocs()
+	b.SetParallelism(32)
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			if _, err := echo.Invoke(context.Background(), m, data); err != nil {
+				b.Error(err)
+			}
+		}
+	})
+}

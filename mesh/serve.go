@@ -25,11 +25,11 @@ func (e *entry) serve(ctx context.Context, caller *Action, registry *Registry) e
 		return unstarted(ctx)
 	}
 	// With nothing to wait for but the handler, a second goroutine is a waste.
-	inline := caller.call.Inline || ctx.Done() == nil && e.schema.Timeout == 0
+	inline := caller.call.Inline != nil || ctx.Done() == nil && e.schema.Timeout == 0
 	if timeout := e.schema.Timeout; timeout > 0 {
 		ctx, a.cancel = context.WithTimeoutCause(ctx, timeout,
 			&Error{Code: DeadlineExceeded, Message: `action "` + e.schema.Name + `" ran past its timeout of ` + timeout.String()})
-	} else {
+	} else if a.cancel = caller.call.Inline; a.cancel == nil {
 		ctx, a.cancel = context.WithCancel(ctx)
 	}
 	a.ctx = ctx

@@ -8,11 +8,11 @@ const crewIdleTime = time.Second
 // A crew runs handlers on goroutines that it keeps for a moment, so that a busy
 // worker does not grow a new stack for every call.
 type crew struct {
-	jobs chan func()
+	jobs chan *run
 	quit <-chan struct{}
 }
 
-func (c *crew) run(job func()) {
+func (c *crew) run(job *run) {
 	select {
 	case c.jobs <- job:
 	default:
@@ -20,14 +20,14 @@ func (c *crew) run(job func()) {
 	}
 }
 
-func (c *crew) work(job func()) {
-	job()
+func (c *crew) work(job *run) {
+	job.execute()
 	idle := time.NewTicker(crewIdleTime)
 	defer idle.Stop()
 	for worked := false; ; {
 		select {
 		case next := <-c.jobs:
-			next()
+			next.execute()
 			worked = true
 		case <-idle.C:
 			if !worked {

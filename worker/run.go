@@ -35,6 +35,7 @@ type run struct {
 	seat    *claim.Seat
 	began   time.Duration
 
+	ctx      context.Context
 	cancel   context.CancelCauseFunc
 	deadline time.Time
 	// grace ends the call of a handler that goes on after it was told to stop.
@@ -52,7 +53,7 @@ func (w *Worker) start(now time.Duration, caller *peer.Remote, f *wire.Frame, fi
 	a := backstage.NewAction(fit.schema, f.Call.ID, w.config.Executor).(*mesh.Action)
 	r := &run{w: w, action: a, hidden: backstage.CallOf(a), seat: seat, began: now}
 	call := r.hidden
-	call.Ancestors, call.Headers, call.Inline = f.Ancestors, f.Call.Headers, true
+	call.Ancestors, call.Headers, call.Inline = f.Ancestors, f.Call.Headers, func() { r.cancel(nil) }
 	if f.Call.Log {
 		call.Log = backstage.NewLog(slog.Level(f.Call.LogLevel))
 	}
@@ -83,14 +84,13 @@ func (w *Worker) start(now time.Duration, caller *peer.Remote, f *wire.Frame, fi
 	}
 	r.session.Transmit(outputs, call.Log)
 
-	var ctx context.Context
-	if ctx, r.cancel = context.WithCancelCause(w.base); f.Call.Timeout > 0 {
+	if r.ctx, r.cancel = context.WithCancelCause(w.base); f.Call.Timeout > 0 {
 		r.deadline = time.Now().Add(f.Call.Timeout)
 	}
 	if timeout := fit.schema.Timeout; timeout > 0 {
 		r.abandonAfter(timeout+limit.Grace, mesh.Errorf(mesh.DeadlineExceeded, "action %q ran past its timeout of %v", a.Name(), timeout))
 	}
-	w.crew.run(func() { r.execute(ctx) })
+	w.crew.run(r)
 }
 
 // pick appends to picked the ports at the given positions, and passes the
@@ -107,7 +107,9 @@ func pick(picked, ports []*queue.Queue, positions []int, unused func(*queue.Queu
 	return picked
 }
 
-func (r *run) execute(ctx context.Context) {
+func (r *run) execute() {
+	ctx := r.ctx
+	defer r.cancel(nil)
 	if !r.deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, r.deadline)

@@ -88,7 +88,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}), runs: map[*run]struct{}{},
 	}
 	w.slots = claim.NewSlots(cfg.Slots, w.claim)
-	w.crew = crew{make(chan func()), w.quit}
+	w.crew = crew{make(chan *run), w.quit}
 	w.presence.init(w)
 	p.Lock()
 	if err = p.Attach((*machine)(w)); err == nil {

@@ -18,10 +18,10 @@ import (
 type workerFlags struct {
 	samples bool
 	tools   toolFlags
-	trust trustFlags
+	trust   trustFlags
 	// sentFlows serves the actions that run flows which callers send.
 	sentFlows bool
-	liveOnly bool
+	liveOnly  bool
 	// reload follows changes to the files of the tools.
 	reload bool
 	slots  int

@@ -21,9 +21,9 @@ type order struct {
 
 // filler follows the first eight bytes of every chunk.
 var filler = func() []byte {
-	data := make([]byte, 256<<10)
+	data, random := make([]byte, 256<<10), rand.New(rand.NewPCG(1, 1))
 	for i := range data {
-		data[i] = 'a' + byte(rand.IntN(26))
+		data[i] = 'a' + byte(random.IntN(26))
 	}
 	return data
 }()

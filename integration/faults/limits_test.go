@@ -106,7 +106,7 @@ func TestAFullStreamFailsCallsAndEvictsNothing(t *testing.T) {
 			size /= 2
 		}
 	}
-	_, err = samples.Sleep.Invoke(ctx, d, samples.SleepIn{Duration: "0s"})
+	_, err = samples.SHA256.Invoke(ctx, d, samples.SHA256In{Data: mesh.Values(make([]byte, 100<<10))})
 	check.Fails(t, err, mesh.ResourceExhausted, "is full")
 	info, err := stuck.Info(ctx)
 	check.OK(t, err)
@@ -141,7 +141,7 @@ func TestADeniedSubjectIsNamed(t *testing.T) {
 	nap := samples.SleepIn{Duration: "1h"}
 	_, err := samples.Sleep.Invoke(ctx, caller(t, as("nocall"), short), nap)
 	check.Refused(t, err, mesh.PermissionDenied, "am.call.sleep")
-	_, err = samples.Sleep.Invoke(ctx, caller(t, as("noport"), short), nap)
+	_, err = samples.SHA256.Invoke(ctx, caller(t, as("noport"), short), samples.SHA256In{Data: mesh.Values(make([]byte, 100<<10))})
 	check.Fails(t, err, mesh.PermissionDenied, "am.port.local.")
 	_, err = samples.Sleep.Invoke(ctx, caller(t, as("nopeer"), short), nap)
 	check.Fails(t, err, mesh.PermissionDenied, "am.peer.")

@@ -24,8 +24,9 @@ type Call struct {
 	Inputs, Outputs []*queue.Queue
 	// WaitForWorker keeps the call waiting when nobody serves its action.
 	WaitForWorker bool
-	// Inline runs the handler on the caller's goroutine, even past its grace.
-	Inline bool
+	// Inline, if set, runs the handler on the caller's goroutine, even past its
+	// grace. It cancels the context of the call.
+	Inline context.CancelFunc
 	// Verified says that a verifier has checked the scopes of the action.
 	Verified bool
 }

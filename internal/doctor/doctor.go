@@ -27,6 +27,8 @@ const OldestServer = "2.11.0"
 
 const patience = 5 * time.Second
 
+var ping = mesh.Define[mesh.Reader[string], string]("__ping")
+
 // A Level is how bad a finding is.
 type Level string
 
@@ -151,8 +153,8 @@ func (d *doctor) checkWorkers(ctx context.Context) {
 func (d *doctor) checkRoundTrip(ctx context.Context, w discovery.Worker) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	began := time.Now()
-	if _, err := mesh.GetSchema.Invoke(ctx, d.dispatcher.Worker(w.ID), mesh.SchemaRequest{Action: "__ping"}); err != nil {
+	began, large := time.Now(), strings.Repeat("x", 100<<10) // it passes through both mailboxes
+	if _, err := ping.Invoke(ctx, d.dispatcher.Worker(w.ID), mesh.Values(large)); err != nil {
 		d.note("home "+w.Home, Problem, fmt.Sprintf("let %s and %s pass between the sites, and give each home its own name",
 			d.Namespace.Peer("*", "*"), d.Namespace.Port("*", "*", "*")), "worker %s does not answer: %v", w.ID, err)
 	} else {

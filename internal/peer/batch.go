@@ -16,6 +16,10 @@ import (
 const (
 	// batchBytes holds two values of 256 KiB with their frames.
 	batchBytes = 516 << 10
+	// A batch of up to expressBytes with no streamed value first tries core NATS,
+	// which saves a third of a small call's time. If it is lost there, it is
+	// resent through the mailbox like any other.
+	expressBytes = 48 << 10
 	// payloadRoom is left below the broker's limit, for headers that it adds.
 	payloadRoom = 4 << 10
 
@@ -157,6 +161,8 @@ func wholeFrames(frames []byte, room int) (length int) {
 type batch struct {
 	message []byte
 	limit   int // of the body
+	// streams says that it has values of a streaming port.
+	streams bool
 }
 
 func (b *batch) size() int { return len(b.message) - wire.BodyOffset }
@@ -180,13 +186,14 @@ func (r *Remote) sendBatch(now time.Duration, bulk bool) {
 	}
 	r.urgent = r.urgent || b.room() < b.limit/2 && r.pending()
 	if b.size() > bufferBytes/3 && b.room() >= 0 && cap(b.message) == bufferBytes {
-		r.post(now, b.message, false)
+		r.post(now, b.message, false, false)
 		return
 	}
+	express := !b.streams && b.size() <= expressBytes
 	for body := b.message[wire.BodyOffset:]; len(body) > 0; {
 		part := body[:min(len(body), b.limit)]
 		body = body[len(part):]
-		r.post(now, append(wire.Begin(make([]byte, 0, len(part)+wire.HeaderRoom/4)), part...), len(body) > 0)
+		r.post(now, append(wire.Begin(make([]byte, 0, len(part)+wire.HeaderRoom/4)), part...), len(body) > 0, express)
 	}
 	buffers.Put(buffer)
 }
@@ -203,15 +210,20 @@ func (r *Remote) takeTurns(now time.Duration, b *batch, list *[]*outPort, quantu
 	*list = slices.Delete(*list, 0, served)
 }
 
-func (r *Remote) post(now time.Duration, message []byte, more bool) {
+func (r *Remote) post(now time.Duration, message []byte, more, express bool) {
 	seq := r.link.Numbered() + 1
 	message = r.seal(message, seq, more)
 	r.link.Send(now, message)
-	if r.clocked = true; r.timed == 0 {
+	if r.timed == 0 {
 		r.timed, r.timedAt = seq, now
 	}
 	telemetry.Metrics().LinkBytes("sent", len(message))
-	r.peer.pump.post(r.portSubject, r.reply, message)
+	if express {
+		r.peer.pump.post(r.peerSubject, "", message)
+	} else {
+		r.clocked = true
+		r.peer.pump.post(r.portSubject, r.reply, message)
+	}
 }
 
 func (r *Remote) seal(message []byte, seq int64, more bool) []byte {

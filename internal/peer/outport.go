@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"slices"
 	"time"
 	"unsafe"
 
@@ -95,6 +96,7 @@ func (o *outPort) emitData(b *batch) {
 	if o.sent == 0 {
 		o.credit = o.credit.Minus(o.head.Cost())
 	}
+	b.streams = b.streams || !o.queue.Port().Unary
 	f := DataFrame(o.number, o.head)
 	f.Ref, f.Data = o.session.ref, f.Data[o.sent:]
 	if room := b.room() - frameRoom; len(f.Data) > room && f.Packed == 0 && o.number != wire.LogPort {
@@ -122,10 +124,11 @@ func DataFrame(port int, s queue.Segment) wire.Frame {
 // it, if it has ended cleanly and they stay within size bytes.
 func AppendInline(frames []byte, port int, q *queue.Queue, size int) (_ []byte, ok bool) {
 	state := q.State()
-	if state.Read > 0 || state.End != queue.Final && state.End != queue.Closed {
+	if state.Read > 0 || state.End != queue.Final && state.End != queue.Closed || state.Held.Bytes > size {
 		return frames, false
 	}
 	before := len(frames)
+	frames = slices.Grow(frames, state.Held.Bytes+len(q.Port().Type)+24)
 	end, ok := q.Whole(size-before, func(s queue.Segment) {
 		f := DataFrame(port, s)
 		frames = f.Append(frames)

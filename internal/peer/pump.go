@@ -2,6 +2,7 @@ package peer
 
 import (
 	"log/slog"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ const (
 	lingerTime = 2 * time.Millisecond
 	// offersTogether is the most offers in one message.
 	offersTogether = 16
+	spareBuffers   = 8
 )
 
 // A wakeful port has told the pump that its queue needs attention.
@@ -25,6 +27,8 @@ type wakeful interface{ attend() }
 type letter struct {
 	subject, reply string
 	message        []byte
+	// once says that nothing refers to the message after it is published.
+	once bool
 }
 
 // A pump is the state of the one goroutine that publishes.
@@ -44,6 +48,8 @@ type pump struct {
 	offers  letter
 	refs    []byte
 	offered int
+	// spare holds the memory of offers that have been published.
+	spare [][]byte
 	// idle is closed after the next round.
 	idle chan struct{}
 }
@@ -78,7 +84,7 @@ func (u *pump) notice(port wakeful, urgent bool) {
 }
 
 func (u *pump) post(subject, reply string, message []byte) {
-	u.outbox = append(u.outbox, letter{subject, reply, message})
+	u.outbox = append(u.outbox, letter{subject: subject, reply: reply, message: message})
 }
 
 func (p *Peer) newHeader() wire.Header {
@@ -98,7 +104,7 @@ func (p *Peer) Broadcast(subject string, f *wire.Frame, together bool) {
 	}
 	before := len(u.offers.message)
 	if u.offered == 0 {
-		u.offers = letter{subject: subject, message: wire.Begin(make([]byte, 0, 512))}
+		u.offers = letter{subject: subject, message: wire.Begin(u.buffer())}
 		u.refs = append(u.refs[:0], p.inbox...)
 	}
 	if u.offers.message = f.Append(u.offers.message); u.offered > 0 && len(u.offers.message) > BroadcastLimit {
@@ -113,10 +119,17 @@ func (p *Peer) Broadcast(subject string, f *wire.Frame, together bool) {
 	u.signal()
 }
 
+func (u *pump) buffer() (memory []byte) {
+	if last := len(u.spare) - 1; last >= 0 {
+		memory, u.spare = u.spare[last], u.spare[:last]
+	}
+	return memory
+}
+
 func (p *Peer) sealOffers() {
 	if u := &p.pump; u.offered > 0 {
 		h := p.newHeader()
-		u.post(u.offers.subject, string(u.refs[:len(u.refs)-1]), h.Seal(u.offers.message))
+		u.outbox = append(u.outbox, letter{u.offers.subject, string(u.refs[:len(u.refs)-1]), h.Seal(u.offers.message), true})
 		u.offers, u.offered = letter{}, 0
 	}
 }
@@ -128,6 +141,7 @@ func (p *Peer) runPump() {
 	for {
 		select {
 		case <-u.wake:
+			runtime.Gosched() // what is about to be sent joins this round
 			p.pumpOnce(&spare, false)
 		case <-u.linger.C:
 			p.pumpOnce(&spare, true)
@@ -142,11 +156,13 @@ type round struct {
 	woken   []wakeful
 	remotes []*Remote
 	outbox  []letter
+	spent   [][]byte
 }
 
 func (p *Peer) pumpOnce(r *round, overdue bool) {
 	u := &p.pump
 	now := p.Lock()
+	u.spare, r.spent = append(u.spare, r.spent[:min(len(r.spent), spareBuffers-len(u.spare))]...), r.spent[:0]
 	u.mu.Lock()
 	r.woken, u.woken, u.lingering = u.woken, r.woken[:0], u.lingering && !overdue
 	u.mu.Unlock()
@@ -179,6 +195,9 @@ func (p *Peer) pumpOnce(r *round, overdue bool) {
 		l := &r.outbox[i]
 		if err := p.NATS.PublishMsg(&nats.Msg{Subject: l.subject, Reply: l.reply, Data: l.message}); err != nil {
 			slog.Debug("actionmesh: a publish failed", "subject", l.subject, "error", err)
+		}
+		if l.once && len(r.spent) < spareBuffers {
+			r.spent = append(r.spent, l.message)
 		}
 	}
 	clear(r.woken)
