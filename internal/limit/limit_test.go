@@ -1,0 +1,29 @@
+package limit_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/limit"
+)
+
+func TestTheManualListsTheLimits(t *testing.T) {
+	page, err := os.ReadFile("../../docs/limits.md")
+	check.OK(t, err)
+	var listed []string
+	for _, row := range regexp.MustCompile(`(?m)^\|[^|]+\| (\d[^|]*) \|`).FindAllStringSubmatch(string(page), -1) {
+		listed = append(listed, strings.ReplaceAll(row[1], ",", ""))
+	}
+	mib := func(size int) string { return fmt.Sprint(size>>20, " MiB") }
+	kib := func(size int) string { return fmt.Sprint(size>>10, " KiB") }
+	check.Equal(t, strings.Join(listed, " ")+"\n", fmt.Sprintln(
+		mib(limit.Value), limit.Ports, limit.Name, limit.MediaType, kib(limit.Headers), limit.Pairs, mib(limit.ErrorMessage),
+		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, mib(limit.Replay), limit.Attempts, limit.Waiting,
+		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes), mib(limit.LogBytes), mib(limit.StreamBytes),
+		limit.MinPayload, limit.Lease, limit.Grace, fmt.Sprint(int(limit.Retention/time.Hour), "h")))
+}
