@@ -17,6 +17,9 @@ func init() {
 	}
 	backstage.ContextError = func(ctx context.Context) error { return contextError(ctx) }
 	backstage.Portable = func(err error) error { return portable(err) }
+	backstage.InputCheck = func(action string, port any) (func(string, []byte) error, error) {
+		return newValidator(action, "input", port.(*Port), InvalidArgument)
+	}
 }
 
 func (r *Registry) runnable(name string) bool {

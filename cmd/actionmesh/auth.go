@@ -25,11 +25,15 @@ type trustFlags struct {
 }
 
 func (f *trustFlags) declare(flags *pflag.FlagSet) {
+	f.declareKeys(flags)
+	flags.BoolVar(&f.config.AllowAnonymous, "allow-anonymous", false, "with --trust, let calls with no token reach actions that need no scope")
+}
+
+func (f *trustFlags) declareKeys(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.keys, "trust", nil, "require tokens, and accept those of this `[SUBJECT=]KEY`")
 	fromEnvironment(flags, "trust", "ACTIONMESH_TRUST")
 	flags.StringVar(&f.config.Audience, "audience", auth.DefaultAudience, "the `NAME` that tokens must be for")
 	fromEnvironment(flags, "audience", "ACTIONMESH_AUDIENCE")
-	flags.BoolVar(&f.config.AllowAnonymous, "allow-anonymous", false, "with --trust, let calls with no token reach actions that need no scope")
 }
 
 // verifier returns nil if no key is trusted.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/internal/broker"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
@@ -24,6 +25,7 @@ type node struct {
 	conn       *transport.Conn
 	dispatcher *dispatcher.Dispatcher
 	worker     *worker.Worker
+	gateway    *gateway.Gateway
 	metrics    *prometheus.Registry
 
 	checks  []func(context.Context) error // of readiness
@@ -111,7 +113,7 @@ func (a *app) withMesh(ctx context.Context, flags clientFlags, use func(*node) e
 	})
 }
 
-// serve says that the node is up, waits for a signal, and drains its worker.
+// serve says that the node is up, waits for a signal, and drains its gateway and worker.
 func (n *node) serve(ctx context.Context, drain time.Duration, format string, args ...any) error {
 	fmt.Fprintf(n.Out, format+"\n", args...)
 	var lost <-chan struct{}
@@ -123,10 +125,16 @@ func (n *node) serve(ctx context.Context, drain time.Duration, format string, ar
 		return n.conn.Err()
 	case <-ctx.Done():
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
+	defer cancel()
+	if n.gateway != nil {
+		n.log.Info("draining the gateway; a second signal stops at once", "timeout", drain)
+		if n.gateway.Drain(ctx) != nil {
+			n.log.Warn("requests were still running at the drain deadline, and have failed")
+		}
+	}
 	if n.worker != nil {
 		n.log.Info("draining; a second signal stops at once", "worker", n.worker.ID(), "timeout", drain)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drain)
-		defer cancel()
 		if errors.Is(n.worker.Drain(ctx), context.DeadlineExceeded) {
 			n.log.Warn("calls were still running at the drain deadline, and have failed", "worker", n.worker.ID())
 		}

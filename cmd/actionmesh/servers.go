@@ -14,20 +14,23 @@ func (a *app) devCommand() *cobra.Command {
 	var (
 		cfg   broker.Config
 		flags = workerFlags{samples: true, reload: true}
-		http  string
+		doors gatewayFlags
 	)
 	command := &cobra.Command{
-		Use: "dev", Short: "Run a broker, a worker with the samples, and discovery", Args: cobra.NoArgs,
+		Use: "dev", Short: "Run a broker, a worker with the samples, discovery and the gateway", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			if err := flags.check(); err != nil {
 				return err
 			}
-			return a.withNode(ctx, http != "", func(n *node) error {
+			if err := doors.load(flags.trust); err != nil {
+				return err
+			}
+			return a.withNode(ctx, doors.http != "", func(n *node) error {
 				if err := n.startAll(ctx, cfg, flags); err != nil {
 					return err
 				}
-				if err := n.startHTTP(http, nil); err != nil {
+				if err := n.startGateway(ctx, &doors); err != nil {
 					return err
 				}
 				url := n.broker.ClientURL()
@@ -37,7 +40,7 @@ func (a *app) devCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&cfg.Listen, "listen", brokerAddress, "`HOST:PORT` of the broker")
 	command.Flags().StringVar(&cfg.Store, "store", "", "`DIR` for JetStream's files, by default a temporary one")
-	declareHTTP(command, &http, "127.0.0.1:8080")
+	doors.declare(command.Flags())
 	flags.declare(command.Flags())
 	return command
 }
@@ -83,7 +86,7 @@ func (a *app) workerCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&flags.samples, "samples", false, "serve the sample actions")
 	flags.declare(command.Flags())
-	declareHTTP(command, &http, "")
+	declareHTTP(command, &http)
 	return command
 }
 
@@ -98,7 +101,7 @@ func (a *app) discoveryCommand() *cobra.Command {
 			})
 		},
 	}
-	declareHTTP(command, &http, "")
+	declareHTTP(command, &http)
 	return command
 }
 
@@ -112,7 +115,7 @@ func (a *app) withService(ctx context.Context, http string, start, run func(*nod
 		if err := start(n); err != nil {
 			return err
 		}
-		if err := n.startHTTP(http, nil); err != nil {
+		if err := n.startHealth(http); err != nil {
 			return err
 		}
 		return run(n)

@@ -56,6 +56,9 @@ var (
 	ContextError func(ctx context.Context) error
 	// Portable returns err as it would arrive from another process.
 	Portable func(err error) error
+	// InputCheck returns the check that a worker makes of each value of an input,
+	// a *mesh.Port, or nil if there is none.
+	InputCheck func(action string, port any) (func(mediaType string, data []byte) error, error)
 )
 
 // InUse appends to inputs and outputs the ports that a handler must have for

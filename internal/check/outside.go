@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,4 +36,29 @@ func Program(t testing.TB, name string) string {
 		t.Skipf("this test needs %s: %v", name, err)
 	}
 	return path
+}
+
+// NodeClients returns the folder in which .ci/install/node.sh has put the npm
+// packages, and the Node 22 to run them with. Without them it does as [Program] does.
+func NodeClients(t testing.TB) (node, dir string) {
+	t.Helper()
+	home, _ := os.UserHomeDir()
+	tools := cmp.Or(os.Getenv("TOOLS"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "actionmesh-ci"))
+	dir = filepath.Join(tools, "node", "clients")
+	Program(t, filepath.Join(dir, "node_modules", ".bin", "conformance"))
+	return Program(t, filepath.Join(tools, "node", "bin", "node")), dir
+}
+
+// NodeScript returns the arguments that run an ES module, which can import those
+// packages by name. The first is the program.
+func NodeScript(t testing.TB, path string) []string {
+	t.Helper()
+	node, dir := NodeClients(t)
+	script, err := os.ReadFile(path)
+	OK(t, err)
+	beside := t.TempDir()
+	OK(t, os.Symlink(filepath.Join(dir, "node_modules"), filepath.Join(beside, "node_modules")))
+	path = filepath.Join(beside, filepath.Base(path))
+	OK(t, os.WriteFile(path, script, 0o644))
+	return []string{node, path}
 }

@@ -52,6 +52,15 @@ const (
 	// LogBytes is how much unread log a call holds before it drops records.
 	LogBytes = 4 << 20
 
+	// GatewayBody and GatewayResult are the defaults for the largest JSON request
+	// that a gateway reads, and the largest JSON result that it gathers.
+	GatewayBody   = 16 << 20
+	GatewayResult = 16 << 20
+	// GatewayRequests is the default for how many requests a gateway has open.
+	GatewayRequests = 1024
+	// GatewayIdle is the default for how long a gateway's client may be idle.
+	GatewayIdle = 5 * time.Minute
+
 	// Lease is the default for how long a peer may be silent.
 	Lease = 10 * time.Second
 	// Grace is how long a cancelled handler can still write.

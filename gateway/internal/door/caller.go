@@ -1,0 +1,128 @@
+package door
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/auth"
+)
+
+const (
+	ownerLimit = 256
+	// A token that the gateway signs is used for tokenUse, and then lasts as long
+	// as a durable call is kept by default.
+	tokenUse  = time.Hour
+	tokenLife = tokenUse + limit.Retention
+)
+
+// A Caller is an authenticated client. It may be shared: do not change it.
+type Caller struct {
+	// Identity is who the caller is and what it may do. The subject is empty on a
+	// gateway that accepts no credentials. A zero Expires is never.
+	Identity auth.Identity
+	// Owner marks the caller's durable calls and sessions. It is never empty.
+	Owner string
+
+	core     *Core
+	headers  map[string]string
+	ownToken bool // the caller brought token
+
+	mu     sync.Mutex
+	token  auth.Token
+	signed time.Time
+}
+
+func (c *Core) newCaller(kind string, identity auth.Identity) *Caller {
+	if identity.Actions == nil {
+		identity.Actions = []string{"*"}
+	}
+	owner := kind + ":" + identity.Subject
+	if len(owner) > ownerLimit {
+		owner = fmt.Sprintf("%s#%x", kind, sha256.Sum256([]byte(identity.Subject)))
+	}
+	return &Caller{Identity: identity, Owner: owner, core: c}
+}
+
+// Allows returns nil if the caller may call the action. One that is outside the
+// caller's patterns is NOT_FOUND, and one whose scopes it lacks PERMISSION_DENIED.
+func (c *Caller) Allows(schema *mesh.Schema) error {
+	switch id := &c.Identity; {
+	case !id.Expires.IsZero() && time.Now().After(id.Expires):
+		return Refuse(mesh.Unauthenticated, "the credential has expired")
+	case !c.knowsOf(schema.Name):
+		return noAction(schema.Name, nil)
+	case id.Subject == "" && len(schema.Scopes) > 0:
+		return Refuse(mesh.PermissionDenied, "action %q needs the scope %q, and the gateway accepts no credentials", schema.Name, schema.Scopes[0])
+	default:
+		return id.Allows(schema)
+	}
+}
+
+func (c *Caller) knowsOf(action string) bool {
+	return c.Identity.Allows(&mesh.Schema{Name: action}) == nil
+}
+
+// Vouch checks that the caller may make the call a, which has not started, and
+// replaces its identity headers with the caller's own. [Caller.Start],
+// [Caller.Run] and [Caller.Submit] do this themselves.
+func (c *Caller) Vouch(a *mesh.Action) error {
+	if err := c.Allows(a.Schema()); err != nil {
+		return err
+	}
+	for name := range a.Headers() {
+		if c.core.keys.identityHeaders[name] {
+			a.RemoveHeader(name)
+		}
+	}
+	for name, value := range c.headers {
+		a.SetHeader(name, value)
+	}
+	if !c.ownToken && (c.core.SigningKey == nil || c.Identity.Subject == "") {
+		return nil
+	}
+	token, err := c.meshToken()
+	if err == nil {
+		a.SetHeader(auth.Header, token.Text())
+	}
+	return err
+}
+
+// meshToken is reused, which spares the gateway and the workers a signature per call.
+func (c *Caller) meshToken() (auth.Token, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := time.Now(); !c.ownToken && now.Sub(c.signed) > tokenUse {
+		id := &c.Identity
+		token, err := auth.Issue(c.core.SigningKey, auth.Grant{Subject: id.Subject, Actor: "gateway", Actions: id.Actions, Scopes: id.Scopes, Expires: now.Add(tokenLife)})
+		if err != nil {
+			return token, err
+		}
+		c.token, c.signed = token, now
+	}
+	return c.token, nil
+}
+
+// AllowedToolsHeader limits the tools that a model may use.
+const AllowedToolsHeader = "x-a11-allowed-llm-actions"
+
+// Headers picks, from the headers that a client sent, those that go with a call
+// of the action: the ones that it declares, the deadline, the allowed tools and
+// the trace context. Credentials never do. HTTP and NATS headers both fit sent.
+func Headers(schema *mesh.Schema, sent map[string][]string) map[string]string {
+	wanted := map[string]bool{"x-a11-deadline": true, AllowedToolsHeader: true, "x-otel-traceparent": true, "x-otel-tracestate": true, "x-otel-baggage": true}
+	for _, header := range schema.Headers {
+		wanted[header.Name] = header.Name != "authorization" && header.Name != "x-api-key" && header.Name != "cookie"
+	}
+	picked := map[string]string{}
+	for name, values := range sent {
+		if name = strings.ToLower(name); wanted[name] {
+			picked[name] = strings.Join(values, ",")
+		}
+	}
+	return picked
+}

@@ -1,0 +1,81 @@
+package door
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// Submit stores a as a durable call of the caller, and returns its id. With a
+// key, submitting is idempotent. If Submit fails, it has ended a.
+func (c *Caller) Submit(ctx context.Context, a *mesh.Action, key string) (string, error) {
+	if err := c.Vouch(a); err != nil {
+		a.Cancel()
+		return "", err
+	}
+	id, err := c.core.Dispatcher.Submit(ctx, a, dispatcher.SubmitOptions{Key: key, Owner: c.Owner})
+	return id, ended(ctx, err)
+}
+
+// Status returns the state of one of the caller's durable calls. That of another
+// caller is NOT_FOUND, just as an unknown one is.
+func (c *Caller) Status(ctx context.Context, id string) (dispatcher.Status, error) {
+	status, err := c.core.Dispatcher.Status(ctx, id)
+	if mesh.CodeOf(err) == mesh.NotFound || err == nil && !c.owns(status) {
+		return dispatcher.Status{}, mesh.Errorf(mesh.NotFound, "there is no durable call %.140q; it may have expired", id)
+	}
+	return status, ended(ctx, err)
+}
+
+// owns also needs the right to the action, which a narrower credential of the
+// same subject may lack.
+func (c *Caller) owns(status dispatcher.Status) bool {
+	schema := &mesh.Schema{Name: status.Action}
+	if entry := c.core.catalogue.current.Load().find(status.Action); entry != nil {
+		schema = entry.Schema
+	}
+	return status.Owner == c.Owner && c.Allows(schema) == nil
+}
+
+// Cancel cancels one of the caller's durable calls, and returns its final status.
+func (c *Caller) Cancel(ctx context.Context, id string) (dispatcher.Status, error) {
+	if status, err := c.Status(ctx, id); err != nil {
+		return status, err
+	}
+	return c.core.Dispatcher.Cancel(ctx, id)
+}
+
+// List returns the caller's durable calls that filter selects, whatever its Owner.
+func (c *Caller) List(ctx context.Context, filter dispatcher.ListFilter) ([]dispatcher.Status, error) {
+	filter.Owner = c.Owner
+	statuses, err := c.core.Dispatcher.List(ctx, filter)
+	return slices.DeleteFunc(statuses, func(status dispatcher.Status) bool { return !c.owns(status) }), err
+}
+
+// Follow gives sink the events after from of one of the caller's durable calls.
+// It returns nil only if the call succeeded and none of the outputs that sink saw
+// was aborted. finished tells the call's own failure from a failure to read it.
+func (c *Caller) Follow(ctx context.Context, id string, from dispatcher.Cursor, sink Sink) (finished bool, _ error) {
+	if _, err := c.Status(ctx, id); err != nil {
+		return false, err
+	}
+	var aborted error
+	for event, err := range c.core.Dispatcher.Attach(ctx, id, from) {
+		if event.Kind == dispatcher.EventFinish {
+			return true, cmp.Or(err, aborted)
+		}
+		if aborted = cmp.Or(aborted, event.Err); event.Kind == dispatcher.EventAttempt {
+			aborted = nil
+		}
+		if err == nil {
+			err = sink(event)
+		}
+		if err != nil {
+			return false, ended(ctx, err)
+		}
+	}
+	return false, mesh.Errorf(mesh.Internal, "the log of call %s ended with no status", id)
+}

@@ -1,0 +1,119 @@
+package door
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/auth"
+)
+
+// ResourceMetadataPath is where OAuth clients learn who issues tokens.
+const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
+
+// A Handler answers an authenticated request. If it returns an error, it has
+// written nothing, and the error is the answer.
+type Handler func(w http.ResponseWriter, r *http.Request, caller *Caller) error
+
+type callerKey struct{}
+
+// WithCaller returns a context for [CallerOf].
+func WithCaller(ctx context.Context, caller *Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
+
+// CallerOf returns the caller of the request that was given to a [Handler], or nil.
+func CallerOf(ctx context.Context) *Caller {
+	caller, _ := ctx.Value(callerKey{}).(*Caller)
+	return caller
+}
+
+// Handle declares a route, with a pattern of [http.ServeMux], for authenticated callers.
+func (c *Core) Handle(pattern string, handler Handler) {
+	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		caller, err := c.Authenticate(r.Context(), Credential(r.Header.Get))
+		if err == nil {
+			err = handler(w, r.WithContext(WithCaller(r.Context(), caller)), caller)
+		} else if c.JWT != nil {
+			w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+BaseURL(r)+ResourceMetadataPath+`"`)
+		}
+		if err != nil {
+			WriteError(w, err)
+		}
+	})
+}
+
+// HandlePublic declares a route that needs no credential. The checks of origin,
+// host and limits still apply.
+func (c *Core) HandlePublic(pattern string, handler http.Handler) { c.mux.Handle(pattern, handler) }
+
+// Credential returns the credential in the headers that get reads, or "".
+func Credential(get func(name string) string) string {
+	if scheme, token, _ := strings.Cut(get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	if key := get("X-Api-Key"); key != "" {
+		return key
+	}
+	return get(auth.Header)
+}
+
+var tracing = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
+
+// ServeHTTP guards a request, and routes it.
+func (c *Core) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := c.checkOrigin(r); err != nil {
+		WriteError(w, err)
+		return
+	}
+	if c.shareWithOrigin(w, r) {
+		return
+	}
+	if r.Method != http.MethodGet {
+		defer c.Hold()()
+	}
+	ctx, release, err := c.Admit(tracing.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
+	if err != nil {
+		w.Header().Set("Connection", "close")
+		WriteError(w, err)
+		return
+	}
+	defer release()
+	watched := watch(w, r.WithContext(ctx), c.Limits.Idle)
+	defer watched.finish()
+	c.mux.ServeHTTP(watched, watched.request)
+}
+
+// ReadBody returns the body of a request, or refuses one that is over the limit.
+func (c *Core) ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	if r.ContentLength > c.Limits.Body {
+		return nil, TooLarge(c.Limits.Body)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, c.Limits.Body))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, TooLarge(c.Limits.Body)
+	} else if err != nil {
+		return nil, Refuse(mesh.InvalidArgument, "the body was cut short: %v", err)
+	}
+	return body, nil
+}
+
+// BaseURL returns the gateway's address as the client of r sees it, with the
+// prefix under which the gateway is mounted and no slash at the end.
+func BaseURL(r *http.Request) string {
+	base := url.URL{Scheme: "http", Host: r.Host}
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+		base.Scheme = "https"
+	}
+	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil && strings.HasSuffix(sent.Path, r.URL.Path) {
+		base.Path = strings.TrimSuffix(sent.Path, r.URL.Path)
+	}
+	return base.String()
+}
