@@ -61,17 +61,18 @@ type headerJSON struct {
 }
 
 type toolJSON struct {
-	Title          string   `json:"title,omitempty"`
-	ToolName       string   `json:"tool_name,omitempty"`
-	Version        string   `json:"version,omitempty"`
-	Tags           []string `json:"tags,omitempty"`
-	TimeoutSeconds float64  `json:"timeout_seconds,omitempty"`
-	Idempotent     bool     `json:"idempotent,omitempty"`
-	ReadOnly       bool     `json:"read_only,omitempty"`
-	Destructive    *bool    `json:"destructive,omitempty"`
-	OpenWorld      *bool    `json:"open_world,omitempty"`
-	Internal       bool     `json:"internal,omitempty"`
-	Scopes         []string `json:"scopes,omitempty"`
+	Title          string     `json:"title,omitempty"`
+	ToolName       string     `json:"tool_name,omitempty"`
+	Version        string     `json:"version,omitempty"`
+	Tags           []string   `json:"tags,omitempty"`
+	TimeoutSeconds float64    `json:"timeout_seconds,omitempty"`
+	Idempotent     bool       `json:"idempotent,omitempty"`
+	ReadOnly       bool       `json:"read_only,omitempty"`
+	Destructive    *bool      `json:"destructive,omitempty"`
+	OpenWorld      *bool      `json:"open_world,omitempty"`
+	Internal       bool       `json:"internal,omitempty"`
+	Scopes         []string   `json:"scopes,omitempty"`
+	Agent          *AgentInfo `json:"agent,omitempty"`
 }
 
 // MarshalJSON writes the document with actions, ports and headers sorted by name.
@@ -105,7 +106,7 @@ func (d Description) MarshalJSON() ([]byte, error) {
 	out := actionJSON{
 		Name: s.Name, Description: s.Description, Runnable: d.Runnable,
 		Inputs: portsToJSON(s.Inputs), Outputs: portsToJSON(s.Outputs), OutputToJSONField: s.OutputToJSONField,
-		Tool: toolJSON{s.Title, s.ToolName, s.Version, s.Tags, s.Timeout.Seconds(), s.Idempotent, s.ReadOnly, s.Destructive, s.OpenWorld, s.Internal, s.Scopes},
+		Tool: toolJSON{s.Title, s.ToolName, s.Version, s.Tags, s.Timeout.Seconds(), s.Idempotent, s.ReadOnly, s.Destructive, s.OpenWorld, s.Internal, s.Scopes, s.Agent},
 	}
 	for _, h := range s.Headers {
 		header := headerJSON{Name: h.Name, Description: h.Description, HasDefault: h.Default != nil, Required: h.Required}
@@ -143,7 +144,7 @@ func (d *Description) UnmarshalJSON(data []byte) error {
 	s := &Schema{
 		Name: in.Name, Description: in.Description, OutputToJSONField: in.OutputToJSONField,
 		Inputs: portsFromJSON(in.Inputs), Outputs: portsFromJSON(in.Outputs),
-		Title: tool.Title, ToolName: tool.ToolName, Version: tool.Version, Tags: tool.Tags, Scopes: tool.Scopes,
+		Title: tool.Title, ToolName: tool.ToolName, Version: tool.Version, Tags: tool.Tags, Scopes: tool.Scopes, Agent: tool.Agent,
 		Timeout:    time.Duration(tool.TimeoutSeconds*1e6+0.5) * time.Microsecond,
 		Idempotent: tool.Idempotent, ReadOnly: tool.ReadOnly, Destructive: tool.Destructive, OpenWorld: tool.OpenWorld, Internal: tool.Internal,
 	}

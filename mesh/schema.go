@@ -46,6 +46,22 @@ type Schema struct {
 	Destructive, OpenWorld *bool
 	// Internal actions can be called, but are never offered as tools.
 	Internal bool
+	// Agent, if not nil, is the agent that the action is a tool of.
+	Agent *AgentInfo
+}
+
+// An AgentInfo is what the card of an agent says of it. Package agent fills it in.
+type AgentInfo struct {
+	// Name is 1 to 128 of A-Z a-z 0-9 _ -.
+	Name        string `json:"name"`
+	Version     string `json:"version"`
+	Description string `json:"description,omitempty"`
+	// Workspace says that its tools take a grant, and use files under it.
+	Workspace bool `json:"workspace,omitempty"`
+	// Egress lists the hosts that its HTTP client may reach.
+	Egress []string `json:"egress,omitempty"`
+	// ToolsUsed are labels for what it is built with.
+	ToolsUsed []string `json:"tools_used,omitempty"`
 }
 
 // A Port describes one input or output of an action.
@@ -83,6 +99,10 @@ func (s *Schema) Clone() *Schema {
 	c.Inputs, c.Outputs = slices.Clone(s.Inputs), slices.Clone(s.Outputs)
 	c.Headers, c.Tags, c.Scopes = slices.Clone(s.Headers), slices.Clone(s.Tags), slices.Clone(s.Scopes)
 	c.OutputToJSONField = maps.Clone(s.OutputToJSONField)
+	if s.Agent != nil {
+		c.Agent = new(*s.Agent)
+		c.Agent.Egress, c.Agent.ToolsUsed = slices.Clone(s.Agent.Egress), slices.Clone(s.Agent.ToolsUsed)
+	}
 	return &c
 }
 
@@ -126,6 +146,11 @@ func (s *Schema) check() error {
 	}
 	if s.ToolName != "" {
 		if err := backstage.CheckName("tool name", s.ToolName); err != nil {
+			return err
+		}
+	}
+	if s.Agent != nil {
+		if err := backstage.CheckName("agent name", s.Agent.Name); err != nil {
 			return err
 		}
 	}

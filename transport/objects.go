@@ -1,0 +1,155 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/link"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// objectChunk fits the smallest max_payload that the mesh works with.
+const objectChunk = limit.MinPayload - 1024
+
+// An ObjectStore keeps files in buckets, on the disks that hold the durable calls.
+// It is the store behind the workspaces of package agent, and checks no grant. It
+// is safe for concurrent use.
+//
+// The bucket B is the JetStream object store NAMESPACE_workspace_B. Its name is
+// 1 to 128 of A-Z a-z 0-9 _ -, and its first file creates it.
+type ObjectStore struct{ peer *peer.Peer }
+
+// Objects returns the files of the mesh.
+func (c *Conn) Objects() *ObjectStore { return &ObjectStore{c.peer} }
+
+// Get copies a file to w, and fails unless that was all of it. A file that is not
+// there is NOT_FOUND.
+func (s *ObjectStore) Get(ctx context.Context, bucket, path string, w io.Writer) error {
+	return s.use(ctx, bucket, path, false, func(t *transfer, objects jetstream.ObjectStore) error {
+		file, err := objects.Get(t, path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = io.Copy(w, io.TeeReader(file, t))
+		return err
+	})
+}
+
+// Put makes a file of what r holds. If r fails, the file stays as it was.
+func (s *ObjectStore) Put(ctx context.Context, bucket, path string, r io.Reader) error {
+	return s.use(ctx, bucket, path, true, func(t *transfer, objects jetstream.ObjectStore) error {
+		meta := jetstream.ObjectMeta{Name: path, Opts: &jetstream.ObjectMetaOptions{ChunkSize: objectChunk}}
+		_, err := objects.Put(t, meta, io.TeeReader(r, t))
+		return err
+	})
+}
+
+// Delete removes a file, if it is there.
+func (s *ObjectStore) Delete(ctx context.Context, bucket, path string) error {
+	return unlessNotFound(s.use(ctx, bucket, path, false, func(t *transfer, objects jetstream.ObjectStore) error {
+		return objects.Delete(t, path)
+	}))
+}
+
+// List returns the paths of a bucket's files, sorted.
+func (s *ObjectStore) List(ctx context.Context, bucket string) (paths []string, _ error) {
+	err := s.use(ctx, bucket, "", false, func(t *transfer, objects jetstream.ObjectStore) error {
+		files, err := objects.List(t)
+		for _, file := range files {
+			paths = append(paths, file.Name)
+		}
+		return err
+	})
+	slices.Sort(paths)
+	return paths, unlessNotFound(err)
+}
+
+func unlessNotFound(err error) error {
+	if mesh.CodeOf(err) == mesh.NotFound {
+		return nil
+	}
+	return err
+}
+
+// use runs work on a bucket, and gives its error a code.
+func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool, work func(*transfer, jetstream.ObjectStore) error) error {
+	if err := backstage.CheckName("bucket", bucket); err != nil {
+		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
+	}
+	t, end := newTransfer(ctx, link.StallLeases*s.peer.Lease)
+	defer end()
+	objects, err := s.open(t, bucket, create)
+	if err == nil {
+		err = work(t, objects)
+	}
+	switch {
+	case err == nil, errors.As(err, new(*mesh.Error)):
+		return err
+	case ctx.Err() != nil:
+		return backstage.ContextError(ctx)
+	case errors.Is(err, jetstream.ErrBucketNotFound), errors.Is(err, jetstream.ErrObjectNotFound), errors.Is(err, jetstream.ErrNoObjectsFound):
+		return mesh.Errorf(mesh.NotFound, "bucket %q has no file %.200q", bucket, path)
+	case errors.Is(err, jetstream.ErrDigestMismatch):
+		return mesh.Errorf(mesh.DataLoss, "the file %.200q of bucket %q is damaged, or was replaced while it was read", path, bucket)
+	case errors.Is(err, jetstream.ErrNameRequired), errors.Is(err, jetstream.ErrBadObjectMeta):
+		return mesh.Errorf(mesh.InvalidArgument, "a file needs a path")
+	case t.Err() != nil:
+		return mesh.Errorf(mesh.Unavailable, "the store of bucket %q made no progress for %v", bucket, t.patience)
+	}
+	return mesh.Errorf(mesh.Unavailable, "bucket %q: %w", bucket, err)
+}
+
+func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (jetstream.ObjectStore, error) {
+	js, err := s.peer.JetStream(s.peer.JobDomain)
+	if err != nil {
+		return nil, err
+	}
+	name := string(s.peer.Namespace) + "_workspace_" + bucket
+	objects, err := js.ObjectStore(ctx, name)
+	if !create || !errors.Is(err, jetstream.ErrBucketNotFound) {
+		return objects, err
+	}
+	// The stream of an object store, made so that it gets the mesh's replicas.
+	if err := s.peer.CreateStream(ctx, js, jetstream.StreamConfig{
+		Name: "OBJ_" + name, Description: "actionmesh workspace", Subjects: []string{"$O." + name + ".C.>", "$O." + name + ".M.>"},
+		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
+	}, 0); err != nil {
+		return nil, err
+	}
+	return js.ObjectStore(ctx, name)
+}
+
+// A transfer is a context that ends when no bytes have moved for some time.
+type transfer struct {
+	context.Context
+	patience time.Duration
+	stall    *time.Timer
+}
+
+func newTransfer(ctx context.Context, patience time.Duration) (_ *transfer, end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	t := &transfer{ctx, patience, time.AfterFunc(patience, cancel)}
+	return t, func() {
+		t.stall.Stop()
+		cancel()
+	}
+}
+
+// Deadline is always a little ahead. The client of the object store gives a whole
+// file five seconds if there is none, and sees a cancellation only at a deadline.
+func (*transfer) Deadline() (time.Time, bool) { return time.Now().Add(time.Second), true }
+
+// Write notes progress.
+func (t *transfer) Write(data []byte) (int, error) {
+	t.stall.Reset(t.patience)
+	return len(data), nil
+}
