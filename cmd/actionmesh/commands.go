@@ -7,7 +7,7 @@ func (a *app) commands() []*cobra.Command {
 		a.devCommand(), a.brokerCommand(), a.workerCommand(), a.discoveryCommand(), a.gatewayCommand(),
 		a.listCommand(), a.describeCommand(), a.workersCommand(), a.callCommand(),
 		a.submitCommand(), a.attachCommand(), a.statusCommand(), a.cancelCommand(), a.resubmitCommand(), a.callsCommand(),
-		a.authCommand(), a.doctorCommand(),
+		a.authCommand(), a.doctorCommand(), probeCommand(), a.versionCommand(),
 		a.flowCommand(), a.recordsCommand(), a.toolsCommand(),
 	}
 }

@@ -1,0 +1,29 @@
+{{- range $name, $own := .Values.pools }}
+{{- $pool := mergeOverwrite (deepCopy $.Values.workerDefaults) $own }}
+{{- $component := print "pool-" $name }}
+{{- if eq (first $pool.args | default "") "worker" }}
+{{- $flags := list "--http" "0.0.0.0:8080" "--slots" (toString $pool.slots) "--drain-timeout" (print $pool.drainSeconds "s") }}
+{{- $_ := set $pool "args" (concat $pool.args $flags) }}
+{{- end }}
+---
+{{ include "actionmesh.peer" (list $ $component $pool) }}
+{{- with $pool.autoscaling.actions }}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {{- include "actionmesh.metadata" (list $ $component) | nindent 2 }}
+spec:
+  scaleTargetRef: {name: {{ include "actionmesh.name" $ }}-{{ $component }}}
+  minReplicaCount: {{ $pool.autoscaling.minReplicas }}
+  maxReplicaCount: {{ $pool.autoscaling.maxReplicas }}
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: {{ required "autoscaling needs monitoring.prometheusURL" $.Values.monitoring.prometheusURL | quote }}
+        # Each replica of discovery reports the whole demand.
+        query: >-
+          sum(max by (actionmesh_action, actionmesh_kind, actionmesh_state) (actionmesh_demand{
+          namespace="{{ $.Release.Namespace }}", service="{{ include "actionmesh.name" $ }}-discovery", actionmesh_action=~"{{ join "|" . }}"}))
+        threshold: {{ quote $pool.slots }}
+{{- end }}
+{{- end }}
