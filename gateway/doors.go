@@ -2,7 +2,10 @@ package gateway
 
 import (
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
 )
 
 // doors are the protocols that a gateway speaks, one line each.
-var doors = []door.Mount{}
+var doors = []door.Mount{
+	httpapi.Mount,
+}

@@ -14,9 +14,8 @@ const (
 	inheritedPrefix = "x-a11-"
 	// authRefHeader names a connection's state, so it means nothing further on.
 	authRefHeader = "x-a11-auth-ref"
-	// deadlineHeader is an absolute time: milliseconds since the Unix epoch, or
-	// nanoseconds with the suffix "ns". It becomes the context's deadline.
-	deadlineHeader = "x-a11-deadline"
+	// deadlineHeader becomes the context's deadline.
+	deadlineHeader = backstage.DeadlineHeader
 )
 
 // Header returns the value of a header, and whether it is set. Names are not
@@ -92,16 +91,10 @@ func (a *Action) checkHeaders() (deadline time.Time, err error) {
 		return deadline, nil
 	}
 	a.RemoveHeader(deadlineHeader)
-	digits, nanos := strings.CutSuffix(text, "ns")
-	count, err := strconv.ParseUint(digits, 10, 63)
-	if err != nil {
-		return deadline, refusef(InvalidArgument,
-			`header %s is %.40q; want milliseconds since the Unix epoch, or nanoseconds followed by "ns"`, deadlineHeader, text)
+	if deadline, err = backstage.ParseDeadline(text); err != nil {
+		return deadline, refusef(InvalidArgument, "%w", err)
 	}
-	if nanos {
-		return time.Unix(0, int64(count)), nil
-	}
-	return time.UnixMilli(int64(count)), nil
+	return deadline, nil
 }
 
 // applyHeaderDefaults completes the headers of the serving side.

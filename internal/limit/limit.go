@@ -60,6 +60,10 @@ const (
 	GatewayRequests = 1024
 	// GatewayIdle is the default for how long a gateway's client may be idle.
 	GatewayIdle = 5 * time.Minute
+	// AllowedTools is the longest list of patterns for the tools that a model may use.
+	AllowedTools = 16 << 10
+	// ListedCalls is the most durable calls in one answer of a gateway.
+	ListedCalls = 1000
 
 	// Lease is the default for how long a peer may be silent.
 	Lease = 10 * time.Second

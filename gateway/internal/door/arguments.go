@@ -43,6 +43,20 @@ func Members(what string, object []byte) (members map[string]json.RawMessage, _ 
 	return members, nil
 }
 
+// DecodeRequest is [Entry.Decode] for the body {"arguments":{...}}, or none.
+func (e *Entry) DecodeRequest(body []byte) (Inputs, error) {
+	members, err := Members("the body", body)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if name != "arguments" {
+			return nil, Refuse(mesh.InvalidArgument, `the body has the unknown member %.140q; write {"arguments":{...}}`, name)
+		}
+	}
+	return e.Decode(members["arguments"])
+}
+
 // Decode reads an object with a member for each input that is given, an array
 // for a stream. null stands for an optional input that is not.
 func (e *Entry) Decode(arguments json.RawMessage) (Inputs, error) {

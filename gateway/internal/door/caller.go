@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
@@ -107,14 +108,11 @@ func (c *Caller) meshToken() (auth.Token, error) {
 	return c.token, nil
 }
 
-// AllowedToolsHeader limits the tools that a model may use.
-const AllowedToolsHeader = "x-a11-allowed-llm-actions"
-
 // Headers picks, from the headers that a client sent, those that go with a call
 // of the action: the ones that it declares, the deadline, the allowed tools and
 // the trace context. Credentials never do. HTTP and NATS headers both fit sent.
 func Headers(schema *mesh.Schema, sent map[string][]string) map[string]string {
-	wanted := map[string]bool{"x-a11-deadline": true, AllowedToolsHeader: true, "x-otel-traceparent": true, "x-otel-tracestate": true, "x-otel-baggage": true}
+	wanted := map[string]bool{backstage.DeadlineHeader: true, AllowedToolsHeader: true, "x-otel-traceparent": true, "x-otel-tracestate": true, "x-otel-baggage": true}
 	for _, header := range schema.Headers {
 		wanted[header.Name] = header.Name != "authorization" && header.Name != "x-api-key" && header.Name != "cookie"
 	}

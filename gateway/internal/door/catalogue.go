@@ -109,7 +109,7 @@ func (c *Caller) Entries(ctx context.Context) ([]*Entry, error) {
 // two have one tool name, it goes to the action of that name, or else the first.
 func (c *Caller) Tools(ctx context.Context) ([]*Entry, error) {
 	entries, err := c.Entries(ctx)
-	entries = slices.DeleteFunc(entries, func(e *Entry) bool { return e.Schema.Internal || !e.Description.Runnable })
+	entries = slices.DeleteFunc(entries, func(e *Entry) bool { return !e.isTool() })
 	holders := make(map[string]*Entry, len(entries))
 	for _, e := range entries {
 		if name := e.ToolName(); holders[name] == nil || name == e.Schema.Name {
@@ -148,11 +148,15 @@ func (c *Caller) Lookup(ctx context.Context, name string) (*Entry, error) {
 }
 
 func noAction(name string, known []*Entry) error {
+	return notAmong("action", name, known, func(e *Entry) string { return e.Schema.Name })
+}
+
+func notAmong(kind, name string, known []*Entry, nameOf func(*Entry) string) error {
 	names := make([]string, len(known))
 	for i, entry := range known {
-		names[i] = entry.Schema.Name
+		names[i] = nameOf(entry)
 	}
-	return Refuse(mesh.NotFound, "there is no action %.140q%s", name, suggest.Nearest(name, names))
+	return Refuse(mesh.NotFound, "there is no %s %.140q%s", kind, name, suggest.Nearest(name, names))
 }
 
 // Catalog returns the workers and the load of the mesh, as far as they concern

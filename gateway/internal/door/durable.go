@@ -4,20 +4,35 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // Submit stores a as a durable call of the caller, and returns its id. With a
-// key, submitting is idempotent. If Submit fails, it has ended a.
+// key, submitting is idempotent. The deadline header of a is that of the stored
+// call. If Submit fails, it has ended a.
 func (c *Caller) Submit(ctx context.Context, a *mesh.Action, key string) (string, error) {
-	if err := c.Vouch(a); err != nil {
+	deadline, err := takeDeadline(a)
+	if err = cmp.Or(c.Vouch(a), err); err != nil {
 		a.Cancel()
 		return "", err
 	}
-	id, err := c.core.Dispatcher.Submit(ctx, a, dispatcher.SubmitOptions{Key: key, Owner: c.Owner})
+	id, err := c.core.Dispatcher.Submit(ctx, a, dispatcher.SubmitOptions{Key: key, Owner: c.Owner, Deadline: deadline})
 	return id, ended(ctx, err)
+}
+
+// takeDeadline removes the deadline header, which would bound only the storing.
+func takeDeadline(a *mesh.Action) (deadline time.Time, err error) {
+	if text, ok := a.Header(backstage.DeadlineHeader); ok {
+		a.RemoveHeader(backstage.DeadlineHeader)
+		if deadline, err = backstage.ParseDeadline(text); err != nil {
+			return deadline, Refuse(mesh.InvalidArgument, "%v", err)
+		}
+	}
+	return deadline, nil
 }
 
 // Status returns the state of one of the caller's durable calls. That of another
@@ -78,4 +93,21 @@ func (c *Caller) Follow(ctx context.Context, id string, from dispatcher.Cursor, 
 		}
 	}
 	return false, mesh.Errorf(mesh.Internal, "the log of call %s ended with no status", id)
+}
+
+// A CallStatus is the state of a durable call as every door shows it.
+type CallStatus struct {
+	ID        string           `json:"id"`
+	Action    string           `json:"action"`
+	State     dispatcher.State `json:"state"`
+	Attempt   int              `json:"attempt"`
+	Worker    string           `json:"worker,omitempty"`
+	Submitted time.Time        `json:"submitted"`
+	Updated   time.Time        `json:"updated"`
+	Error     *Problem         `json:"error,omitempty"`
+}
+
+// CallStatusOf describes a durable call.
+func CallStatusOf(s dispatcher.Status) CallStatus {
+	return CallStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), ProblemOrNil(s.Err)}
 }

@@ -62,6 +62,14 @@ func ProblemOf(err error) Problem {
 	return Problem{Code: e.Code.String(), Status: status, Detail: e.Message, NotStarted: e.NotStarted, Details: e.Details}
 }
 
+// ProblemOrNil is [ProblemOf] for an err that may be nil.
+func ProblemOrNil(err error) *Problem {
+	if err == nil {
+		return nil
+	}
+	return new(ProblemOf(err))
+}
+
 // Refuse returns an error that says that no handler ran.
 func Refuse(code mesh.Code, format string, args ...any) error {
 	return &mesh.Error{Code: code, Message: fmt.Sprintf(format, args...), NotStarted: true}

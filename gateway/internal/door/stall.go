@@ -10,8 +10,13 @@ import (
 	"time"
 )
 
-// writeStep is how much a client must read within the idle limit.
-const writeStep = 256 << 10
+const (
+	// writeStep is how much a client must read within the idle limit.
+	writeStep = 256 << 10
+	// lastRead lets a Read whose data is on its way succeed. After one that fails,
+	// the server may reset the connection before the client has read the answer.
+	lastRead = 100 * time.Millisecond
+)
 
 // A watched exchange fails a read or a write on which the client stalls. The
 // time between them is the handler's, and has no bound.
@@ -26,7 +31,8 @@ type watched struct {
 	mu sync.Mutex
 	// bodyOver says that the server now reads the connection, to see the client
 	// leave. A deadline would look the same to it.
-	bodyOver bool
+	bodyOver        bool
+	reading, closed bool
 }
 
 func watch(w http.ResponseWriter, r *http.Request, patience time.Duration) *watched {
@@ -80,26 +86,45 @@ func (x *watched) finish() {
 	x.bodyOver = true
 }
 
-func (x *watched) setReadDeadline(deadline time.Time, over bool) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if !x.bodyOver {
-		_ = x.control.SetReadDeadline(deadline)
-		x.bodyOver = over
-	}
-}
-
 type watchedBody struct{ *watched }
 
 func (b watchedBody) Read(into []byte) (int, error) {
-	b.setReadDeadline(time.Now().Add(b.patience), false)
-	count, err := b.body.Read(into)
-	if err == nil || err == io.EOF {
-		b.setReadDeadline(time.Time{}, err == io.EOF)
-	} else {
-		b.setReadDeadline(time.Now(), true)
+	if !b.beginRead() {
+		return 0, http.ErrBodyReadAfterClose
 	}
+	count, err := b.body.Read(into)
+	b.endRead(err)
 	return count, err
 }
 
-func (b watchedBody) Close() error { return b.body.Close() }
+func (b watchedBody) beginRead() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.reading = !b.closed; b.reading && !b.bodyOver {
+		_ = b.control.SetReadDeadline(time.Now().Add(b.patience))
+	}
+	return b.reading
+}
+
+func (b watchedBody) endRead(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.reading = false; b.bodyOver {
+		return
+	}
+	var deadline time.Time
+	if b.bodyOver = err != nil; b.bodyOver && err != io.EOF {
+		deadline = time.Now()
+	}
+	_ = b.control.SetReadDeadline(deadline)
+}
+
+// Close ends a Read that waits for the client. The server closes the real body.
+func (b watchedBody) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed = true; b.reading && !b.bodyOver && b.control.SetReadDeadline(time.Now().Add(lastRead)) != nil {
+		go b.body.Close() // it may wait for the Read
+	}
+	return nil
+}

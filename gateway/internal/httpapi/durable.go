@@ -1,0 +1,126 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+func (h api) submit(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	q, err := h.readRequest(w, r, caller)
+	if err != nil {
+		return err
+	}
+	if q.upload != nil {
+		q.upload.body = evenPieces{q.upload.body} // a key compares values
+	}
+	a, stop, err := q.action(w, r)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	id, err := caller.Submit(r.Context(), a, r.Header.Get("Idempotency-Key"))
+	if err != nil {
+		return err
+	}
+	w.Header().Set(callIDHeader, id)
+	w.Header().Set("Location", door.BaseURL(r)+"/calls/"+id)
+	door.WriteJSON(w, http.StatusAccepted, startPayload{id, a.Name()})
+	return nil
+}
+
+func listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	query, err := queryOf(r, "state", "action", "limit")
+	if err != nil {
+		return err
+	}
+	filter := dispatcher.ListFilter{State: dispatcher.State(query.Get("state")), Action: query.Get("action")}
+	if query.Has("limit") {
+		if filter.Limit, _ = strconv.Atoi(query.Get("limit")); filter.Limit < 1 || filter.Limit > limit.ListedCalls {
+			return door.Refuse(mesh.InvalidArgument, "the limit is %.40q; want a number from 1 to %d", query.Get("limit"), limit.ListedCalls)
+		}
+	}
+	statuses, err := caller.List(r.Context(), filter)
+	if err != nil {
+		return err
+	}
+	calls := make([]door.CallStatus, len(statuses))
+	for i, status := range statuses {
+		calls[i] = door.CallStatusOf(status)
+	}
+	door.WriteJSON(w, http.StatusOK, object{"calls": calls})
+	return nil
+}
+
+func callStatus(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	return writeStatus(w, r, caller.Status)
+}
+
+func cancelCall(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	return writeStatus(w, r, caller.Cancel)
+}
+
+func writeStatus(w http.ResponseWriter, r *http.Request, get func(context.Context, string) (dispatcher.Status, error)) error {
+	status, err := get(r.Context(), r.PathValue("id"))
+	if err == nil {
+		door.WriteJSON(w, http.StatusOK, door.CallStatusOf(status))
+	}
+	return err
+}
+
+func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	query, err := queryOf(r, "after")
+	if err != nil {
+		return err
+	}
+	// A browser that reconnects keeps the URL, and adds the header.
+	from, err := dispatcher.ParseCursor(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after")))
+	if err != nil {
+		return err
+	}
+	status, err := caller.Status(r.Context(), r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	var summary *door.Result
+	if from == (dispatcher.Cursor{}) {
+		summary = caller.NewResult(nil)
+	}
+	ctx, leave := context.WithCancel(r.Context())
+	defer leave()
+	events := startEvents(w, status.ID, status.Action, summary, leave)
+	if finished, err := caller.Follow(ctx, status.ID, from, events.add); finished {
+		events.finish(err)
+	} else {
+		events.detach(err)
+	}
+	return nil
+}
+
+// callResult waits for a durable call, and answers as invoke would have.
+func callResult(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	query, err := queryOf(r, "download")
+	if err != nil {
+		return err
+	}
+	id := r.PathValue("id")
+	follow := func(sink door.Sink) error {
+		_, err := caller.Follow(r.Context(), id, dispatcher.Cursor{}, sink)
+		return err
+	}
+	if !query.Has("download") {
+		result := caller.NewResult(nil)
+		return writeResult(w, id, result, follow(result.Add))
+	}
+	raw, err := newDownload(w, r, query.Get("download"), nil)
+	if err != nil {
+		return err
+	}
+	return raw.finish(follow(raw.add))
+}

@@ -1,0 +1,132 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
+)
+
+const eventStreamType = "text/event-stream"
+
+// The JSON of server-sent events.
+type (
+	envelope[T any] struct {
+		Type    string `json:"type"`
+		Kind    string `json:"kind"`
+		Payload T      `json:"payload"`
+	}
+	startPayload struct {
+		ID     string `json:"id"`
+		Action string `json:"action"`
+	}
+	attemptPayload struct {
+		Attempt int `json:"attempt"`
+	}
+	valuePayload struct {
+		Port       string            `json:"port"`
+		MediaType  string            `json:"media_type"`
+		Value      json.RawMessage   `json:"value"`
+		Attributes map[string]string `json:"attributes,omitempty"`
+	}
+	endPayload struct {
+		Port  string        `json:"port"`
+		Error *door.Problem `json:"error,omitempty"`
+	}
+	lastEvent struct {
+		Type   string          `json:"type"`
+		Result json.RawMessage `json:"result,omitempty"`
+		*door.Problem
+	}
+)
+
+var dataField, eventEnd, done = []byte("data: "), []byte("\n\n"), []byte("data: [DONE]\n\n")
+
+// An eventStream writes a call as server-sent events.
+type eventStream struct {
+	out *outflow
+	// summary holds the unary outputs for the last event. It is nil once it cannot
+	// hold them all.
+	summary *door.Result
+}
+
+// startEvents begins the answer. lost is called if the client is found to be gone.
+func startEvents(w http.ResponseWriter, id, action string, summary *door.Result, lost func()) *eventStream {
+	if summary != nil {
+		summary.UnaryOnly = true
+	}
+	w.Header().Set("Content-Type", eventStreamType)
+	s := &eventStream{newOutflow(w, ":\n\n", lost), summary}
+	_ = s.send(nil, wrap("start", startPayload{id, action})) // the next write fails too
+	return s
+}
+
+func wrap[T any](kind string, payload T) envelope[T] { return envelope[T]{"event", kind, payload} }
+
+func (s *eventStream) send(idField []byte, message any) error {
+	data, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return s.out.write(idField, dataField, data, eventEnd)
+}
+
+// add is a [door.Sink].
+func (s *eventStream) add(event dispatcher.Event) error {
+	if s.summary != nil && s.summary.Add(event) != nil {
+		s.summary = nil
+	}
+	message, err := messageOf(event)
+	if message == nil {
+		return err
+	}
+	if event.Cursor == (dispatcher.Cursor{}) {
+		return s.send(nil, message)
+	}
+	return s.send([]byte("id: "+event.Cursor.String()+"\n"), message)
+}
+
+// messageOf returns nil for an event that clients do not see.
+func messageOf(event dispatcher.Event) (any, error) {
+	switch event.Kind {
+	case dispatcher.EventAttempt:
+		return wrap("attempt", attemptPayload{event.Attempt}), nil
+	case dispatcher.EventValue:
+		value, err := door.ValueOf(event)
+		if err != nil {
+			return nil, err
+		}
+		return wrap("value", valuePayload{event.Port, event.Chunk.Type, value, event.Chunk.Attributes}), nil
+	case dispatcher.EventEnd:
+		return wrap("end", endPayload{event.Port, door.ProblemOrNil(event.Err)}), nil
+	case dispatcher.EventLog:
+		if progress, ok := door.ProgressOf(event.Chunk); ok {
+			return wrap("progress", progress), nil
+		}
+		if log, ok := door.LogOf(event.Chunk); ok {
+			return wrap("log", log), nil
+		}
+	}
+	return nil, nil
+}
+
+// finish ends the stream with the status of the call.
+func (s *eventStream) finish(status error) {
+	defer s.out.close()
+	last := lastEvent{Type: "result", Problem: door.ProblemOrNil(status)}
+	if status != nil {
+		last.Type = "error"
+	} else if s.summary != nil {
+		last.Result = s.summary.JSON()
+	}
+	if s.send(nil, last) == nil {
+		_ = s.out.write(done)
+	}
+}
+
+// detach ends the stream of a durable call whose status it has not learnt.
+func (s *eventStream) detach(cause error) {
+	defer s.out.close()
+	_ = s.send(nil, lastEvent{Type: "detached", Problem: door.ProblemOrNil(cause)})
+}

@@ -1,0 +1,56 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
+)
+
+// invoke runs a live call, which ends when the client leaves.
+func (h api) invoke(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	q, err := h.readRequest(w, r, caller, "download")
+	if err != nil {
+		return err
+	}
+	var raw *download
+	if q.query.Has("download") {
+		if raw, err = newDownload(w, r, q.query.Get("download"), q.entry.Schema); err != nil {
+			return err
+		}
+	}
+	a, stop, err := q.action(w, r)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	w.Header().Set(callIDHeader, a.ID())
+	switch {
+	case raw != nil:
+		raw.discardOthers(a)
+		return raw.finish(caller.Run(r.Context(), a, raw.add))
+	case wantsEvents(r):
+		events := startEvents(w, a.ID(), a.Name(), caller.NewResult(a.Schema()), a.Cancel)
+		events.finish(caller.Run(r.Context(), a, events.add))
+		return nil
+	}
+	door.DiscardUnmapped(a)
+	result := caller.NewResult(a.Schema())
+	return writeResult(w, a.ID(), result, caller.Run(r.Context(), a, result.Add))
+}
+
+func wantsEvents(r *http.Request) bool {
+	return strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), eventStreamType)
+}
+
+// writeResult answers with the result of a call that has ended with status.
+func writeResult(w http.ResponseWriter, id string, result *door.Result, status error) error {
+	if status == nil {
+		door.WriteJSON(w, http.StatusOK, struct {
+			ID     string          `json:"id"`
+			Result json.RawMessage `json:"result"`
+		}{id, result.JSON()})
+	}
+	return status
+}
