@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"github.com/actionmesh/actionmesh/gateway/internal/a11"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
 )
@@ -8,4 +9,5 @@ import (
 // doors are the protocols that a gateway speaks, one line each.
 var doors = []door.Mount{
 	httpapi.Mount,
+	a11.Mount,
 }

@@ -65,6 +65,17 @@ const (
 	// ListedCalls is the most durable calls in one answer of a gateway.
 	ListedCalls = 1000
 
+	// A11Calls is how many calls one A11 connection has open, and A11Contexts how
+	// many identities.
+	A11Calls    = 256
+	A11Contexts = 128
+	// A11Input is how much unread input one A11 connection holds, and A11Stall how
+	// long it then waits for a handler to read.
+	A11Input = 64 << 20
+	A11Stall = 5 * time.Second
+	// A11EarlyNodes is how many nodes can have input before their call has come.
+	A11EarlyNodes = 1024
+
 	// Lease is the default for how long a peer may be silent.
 	Lease = 10 * time.Second
 	// Grace is how long a cancelled handler can still write.

@@ -53,8 +53,8 @@ func (c *Core) newCaller(kind string, identity auth.Identity) *Caller {
 // caller's patterns is NOT_FOUND, and one whose scopes it lacks PERMISSION_DENIED.
 func (c *Caller) Allows(schema *mesh.Schema) error {
 	switch id := &c.Identity; {
-	case !id.Expires.IsZero() && time.Now().After(id.Expires):
-		return Refuse(mesh.Unauthenticated, "the credential has expired")
+	case c.Current() != nil:
+		return c.Current()
 	case !c.knowsOf(schema.Name):
 		return noAction(schema.Name, nil)
 	case id.Subject == "" && len(schema.Scopes) > 0:
@@ -62,6 +62,14 @@ func (c *Caller) Allows(schema *mesh.Schema) error {
 	default:
 		return id.Allows(schema)
 	}
+}
+
+// Current returns nil unless the caller's credential has expired.
+func (c *Caller) Current() error {
+	if expires := c.Identity.Expires; !expires.IsZero() && time.Now().After(expires) {
+		return Refuse(mesh.Unauthenticated, "the credential has expired")
+	}
+	return nil
 }
 
 func (c *Caller) knowsOf(action string) bool {

@@ -1,0 +1,214 @@
+package a11
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// A client aborts when it is 100 messages or 32 MiB behind. So fragments are
+// merged into messages of up to batchBytes, and after each window of them the
+// writer waits for the pong that shows that they have been read.
+const (
+	batchBytes     = 256 << 10
+	windowMessages = 64
+	windowBytes    = 8 << 20
+	// queueBytes is how far the ports run ahead of the socket, and refusalBytes how
+	// far refusals do, which cannot wait.
+	queueBytes   = 2 * batchBytes
+	refusalBytes = 16 << 20
+)
+
+// padding goes with messages for which no pong can be awaited. It keeps one read
+// of the client's socket from holding 100 of them.
+var padding = map[string]string{"x-actionmesh-padding": strings.Repeat(" ", 2<<10)}
+
+// A parcel is fragments that go in one message.
+type parcel struct {
+	fragments []a11wire.Fragment
+	size      int64
+	from      *semaphore.Weighted
+}
+
+func sizeOf(fragments ...a11wire.Fragment) (size int) {
+	for i := range fragments {
+		size += len(fragments[i].Node) + fragments[i].Chunk.Size()
+	}
+	return size
+}
+
+// An outbox is all that a session sends.
+type outbox struct {
+	socket         *websocket.Conn
+	patience       time.Duration
+	room, refusals *semaphore.Weighted
+	// open ends when nothing more is sent.
+	open         context.Context
+	abandon      context.CancelFunc
+	woken, ended chan struct{}
+	// deaf says that the socket is not being read, so that no pong can come.
+	deaf atomic.Bool
+
+	mu      sync.Mutex
+	parcels []parcel
+	last    *a11wire.Message
+
+	// The writer's own.
+	sent            uint64
+	messages, bytes int // since the last pong
+	pong            chan error
+}
+
+func newOutbox(socket *websocket.Conn, patience time.Duration) *outbox {
+	o := &outbox{
+		socket: socket, patience: patience, woken: make(chan struct{}, 1), ended: make(chan struct{}),
+		room: semaphore.NewWeighted(queueBytes), refusals: semaphore.NewWeighted(refusalBytes),
+	}
+	o.open, o.abandon = context.WithCancel(context.Background())
+	return o
+}
+
+func wake(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// send waits for room, and queues fragments. Once the client has gone, it drops them.
+func (o *outbox) send(fragments ...a11wire.Fragment) {
+	if size := int64(min(sizeOf(fragments...), queueBytes)); o.room.Acquire(o.open, size) == nil {
+		o.queue(parcel{fragments, size, o.room})
+	}
+}
+
+// sendNow is send for the session's loop, which must not wait.
+func (o *outbox) sendNow(fragments ...a11wire.Fragment) error {
+	size := int64(sizeOf(fragments...))
+	if !o.refusals.TryAcquire(size) {
+		return mesh.Errorf(mesh.ResourceExhausted, "the client has left over %d bytes of refusals unread", refusalBytes)
+	}
+	o.queue(parcel{fragments, size, o.refusals})
+	return nil
+}
+
+func (o *outbox) queue(p parcel) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.parcels = append(o.parcels, p)
+	wake(o.woken)
+}
+
+func (o *outbox) setDeaf(deaf bool) {
+	if o.deaf.Swap(deaf) != deaf {
+		wake(o.woken)
+	}
+}
+
+// close sends what is queued and then the last message, and closes the socket.
+func (o *outbox) close(trailers map[string]string) {
+	o.setDeaf(false)
+	o.mu.Lock()
+	o.last = &a11wire.Message{Headers: trailers}
+	o.mu.Unlock()
+	wake(o.woken)
+	<-o.ended
+}
+
+// run writes until the outbox is closed or abandoned, or the client stalls.
+func (o *outbox) run(ctx context.Context) {
+	defer close(o.ended)
+	err := o.pump(ctx)
+	if o.abandon(); err == nil {
+		_ = o.socket.Close(websocket.StatusNormalClosure, "") // the client may have closed first
+	}
+}
+
+func (o *outbox) pump(ctx context.Context) (err error) {
+	heartbeat := time.Tick(min(limit.Lease, o.patience))
+	for err == nil && o.open.Err() == nil {
+		switch fragments, last := o.take(); {
+		case len(fragments) > 0:
+			err = o.write(ctx, &a11wire.Message{Fragments: fragments})
+		case last != nil:
+			// An abort voids the messages that a client has not got to.
+			if _, aborts := last.Headers[abortStatusHeader]; aborts && o.messages > 0 {
+				_ = o.confirm(ctx) // the write then fails too
+			}
+			return o.write(ctx, last)
+		default:
+			select {
+			case <-o.woken:
+			case <-o.open.Done():
+			case <-heartbeat:
+				err = o.confirm(ctx)
+			}
+		}
+	}
+	return err
+}
+
+func (o *outbox) take() (fragments []a11wire.Fragment, last *a11wire.Message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for size := int64(0); len(o.parcels) > 0 && (size == 0 || size+o.parcels[0].size <= batchBytes); {
+		p := o.parcels[0]
+		o.parcels[0], o.parcels = parcel{}, o.parcels[1:]
+		fragments, size = append(fragments, p.fragments...), size+p.size
+		p.from.Release(p.size)
+	}
+	return fragments, o.last
+}
+
+func (o *outbox) behind() bool { return o.messages >= windowMessages || o.bytes >= windowBytes }
+
+func (o *outbox) write(ctx context.Context, m *a11wire.Message) error {
+	if o.behind() && !m.Terminal() {
+		m.Headers = padding
+	}
+	data := m.Encode()
+	for packet := range a11wire.Packets(data, o.sent) {
+		step, cancel := context.WithTimeout(ctx, o.patience)
+		err := o.socket.Write(step, websocket.MessageBinary, packet)
+		if cancel(); err != nil {
+			return err
+		}
+	}
+	o.sent++
+	if o.messages, o.bytes = o.messages+1, o.bytes+len(data); o.behind() && !m.Terminal() {
+		return o.confirm(ctx)
+	}
+	return nil
+}
+
+// confirm waits until the client has read what was sent, unless the session is deaf.
+func (o *outbox) confirm(ctx context.Context) error {
+	if o.pong == nil {
+		pong := make(chan error, 1)
+		go func() { pong <- o.socket.Ping(ctx) }()
+		o.pong = pong
+	}
+	defer wake(o.woken)
+	for timeout := time.After(o.patience); !o.deaf.Load() || len(o.pong) > 0; {
+		select {
+		case err := <-o.pong:
+			o.pong, o.messages, o.bytes = nil, 0, 0
+			return err
+		case <-o.woken:
+		case <-o.open.Done():
+			return nil
+		case <-timeout:
+			return context.DeadlineExceeded
+		}
+	}
+	return nil
+}
