@@ -44,8 +44,10 @@ func (p *presence) open(ctx context.Context) (err error) {
 	if err := p.follow(); err != nil {
 		return err
 	}
-	p.announce(false)
-	return peer.Confirm(ctx, slices.Concat(slices.Collect(maps.Values(p.subs))...)...)
+	if err = peer.Confirm(ctx, slices.Concat(slices.Collect(maps.Values(p.subs))...)...); err == nil {
+		p.announce(false)
+	}
+	return err
 }
 
 // keep maintains the presence until quit is closed, and then ends it.

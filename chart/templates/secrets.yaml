@@ -12,5 +12,5 @@ apiVersion: v1
 kind: Secret
 metadata: {{- include "actionmesh.metadata" (list . "gateway") | nindent 2 }}
 data:
-  ACTIONMESH_API_KEYS: {{ include "actionmesh.generated" (list . "gateway" "ACTIONMESH_API_KEYS" "admin:") }}
+  ACTIONMESH_API_KEYS: {{ include "actionmesh.generated" (list . "gateway" "ACTIONMESH_API_KEYS" "- name: admin\n  scopes: [\"mesh:operator\"]\n  key: ") }}
 {{- end }}

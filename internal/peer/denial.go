@@ -43,7 +43,8 @@ func (p *Peer) denied(subject string) {
 	}
 }
 
-// Confirm waits until the broker has the subscriptions, or has refused one.
+// Confirm waits until the broker has the subscriptions, or has refused one. It
+// sees only the last refusal, so publish nothing between subscribing and this.
 func (p *Peer) Confirm(ctx context.Context, subs ...*nats.Subscription) error {
 	ctx, cancel := context.WithTimeout(ctx, p.Lease+requestTimeout)
 	defer cancel()

@@ -1,0 +1,70 @@
+package deploy
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/internal/check"
+)
+
+func TestLeastPrivilege(t *testing.T) {
+	t.Parallel()
+	url := startBroker(t, shipped("deploy/nats/least-privilege.conf"), "WORKER_PASSWORD=worker", "CALLER_PASSWORD=caller", "SUBMITTER_PASSWORD=submitter")
+	as := func(name string) user {
+		return user{"-s", url, "--user", name, "--password", name, "--inbox-prefix", "_IN." + name}
+	}
+	worker, discovery := as("worker").serves(t, "worker", "--samples"), as("worker").serves(t, "discovery")
+	caller, submitter := as("caller").with("--id", "caller"), as("submitter").with("--id", "submitter")
+
+	t.Run("is enough", func(t *testing.T) {
+		caller.callsLive(t)
+		check.Contains(t, caller.does(t, "list"), "upper")
+		submitter.callsLive(t)
+		id := submitter.callsDurably(t)
+		check.Contains(t, submitter.does(t, "calls"), id)
+		check.Contains(t, submitter.does(t, "cancel", submitter.does(t, "submit", "sleep", "duration=1h")), "cancelled")
+		check.Contains(t, submitter.does(t, "doctor"), "a call to worker")
+		logs := worker.Err.String() + discovery.Err.String()
+		check.True(t, !strings.Contains(logs, "Violation"), "a worker lacks a permission:\n%s", logs)
+	})
+
+	t.Run("a refused command says why", func(t *testing.T) {
+		check.Contains(t, caller.cannot(t, "worker", "--samples"), "PERMISSION_DENIED")
+		check.Contains(t, as("caller").with("--id", "other").cannot(t, "call", "upper", "text=x"), "PERMISSION_DENIED")
+		check.Contains(t, caller.cannot(t, "submit", "upper", "text=x"), "PERMISSION_DENIED")
+		check.Contains(t, caller.cannot(t, "doctor"), "may not publish on am.inspect", "to mend: allow them")
+	})
+
+	t.Run("is no more", func(t *testing.T) {
+		for _, forbidden := range []struct{ user, verb, subject string }{
+			{"caller", "subscribe", "am.call.upper"},
+			{"caller", "subscribe", "am.peer.submitter.*"},
+			{"caller", "subscribe", "am.port.>"},
+			{"caller", "subscribe", "_IN.worker.>"},
+			{"caller", "publish", "am.peer.any.submitter"},
+			{"caller", "publish", "am.announce"},
+			{"caller", "publish", "$JS.API.CONSUMER.MSG.NEXT.am_port_local.submitter"},
+			{"caller", "publish", "$JS.API.CONSUMER.CREATE.am_port_local.caller.am.port.local.submitter.>"},
+			{"caller", "publish", "$JS.API.DIRECT.GET.am_job_main"},
+			{"worker", "subscribe", "_IN.caller.>"},
+			{"worker", "publish", "$JS.API.STREAM.DELETE.am_job_main"},
+			{"worker", "publish", "$JS.API.STREAM.PURGE.am_port_local"},
+			{"submitter", "subscribe", "am.call.upper"},
+			{"submitter", "publish", "$JS.API.STREAM.DELETE.am_job_main"},
+		} {
+			nc, err := nats.Connect(url, nats.UserInfo(forbidden.user, forbidden.user), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+			check.OK(t, err)
+			t.Cleanup(nc.Close)
+			if forbidden.verb == "publish" {
+				err = nc.Publish(forbidden.subject, nil)
+			} else {
+				_, err = nc.SubscribeSync(forbidden.subject)
+			}
+			check.OK(t, err)
+			check.OK(t, nc.Flush())
+			check.True(t, nc.LastError() != nil && strings.Contains(nc.LastError().Error(), "Permissions Violation"), "%v is allowed", forbidden)
+		}
+	})
+}
