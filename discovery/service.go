@@ -6,12 +6,11 @@
 package discovery
 
 import (
-	"cmp"
 	"context"
 	"iter"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/demand"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -29,8 +28,7 @@ var getCatalog = mesh.Define[struct{}, catalogResult]("__catalog",
 type Service struct {
 	aggregator *aggregator
 	worker     *worker.Worker
-	jobs       *job.Store
-	waiters    waiters
+	meter      *demand.Meter
 	unobserve  func()
 }
 
@@ -41,17 +39,19 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{aggregator: g, waiters: waiters{reports: map[string]report{}}}
+	s := &Service{aggregator: g}
+	if s.meter, err = demand.Start(g.peer); err != nil {
+		g.close()
+		return nil, err
+	}
 	registry := mesh.NewRegistry()
 	backstage.CatalogOf(registry).Service = true
 	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog))
 	if err == nil {
-		s.jobs, err = job.Open(g.peer)
-	}
-	if err = cmp.Or(err, g.subscribe(g.peer.Namespace.Demand(), s.waiters.receive)); err == nil {
 		s.worker, err = worker.Start(ctx, conn, registry, worker.Config{})
 	}
 	if err != nil {
+		s.meter.Close()
 		g.close()
 		return nil, err
 	}
@@ -120,6 +120,7 @@ func (s *Service) Ready(ctx context.Context) error {
 // connection stays open. The error is always nil.
 func (s *Service) Close() error {
 	s.unobserve()
+	s.meter.Close()
 	defer s.aggregator.close()
 	return s.worker.Close()
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"github.com/actionmesh/actionmesh/gateway/internal/a11"
+	"github.com/actionmesh/actionmesh/gateway/internal/console"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
 )
@@ -10,4 +11,5 @@ import (
 var doors = []door.Mount{
 	httpapi.Mount,
 	a11.Mount,
+	console.Mount,
 }

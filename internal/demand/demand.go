@@ -1,0 +1,91 @@
+// Package demand counts the calls that no worker knows of: those that wait in
+// their callers, and those in the queues of durable calls.
+package demand
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// maxSources bounds the dispatchers whose reports are kept.
+const maxSources = 1 << 16
+
+// Counts are those of one action.
+type Counts struct{ LiveWaiting, DurableWaiting, DurableRunning int }
+
+// A Meter is safe for concurrent use.
+type Meter struct {
+	jobs *job.Store
+	sub  *nats.Subscription
+
+	mu      sync.Mutex
+	reports map[string]report // by source
+}
+
+// A report is what a dispatcher last said of its waiting calls.
+type report struct {
+	waiting map[string]int
+	expires time.Time
+}
+
+// Start listens to the dispatchers of p's mesh.
+func Start(p *peer.Peer) (m *Meter, err error) {
+	m = &Meter{reports: map[string]report{}}
+	if m.jobs, err = job.Open(p); err != nil {
+		return nil, err
+	}
+	if m.sub, err = p.NATS.Subscribe(p.Namespace.Demand(), m.receive); err != nil {
+		return nil, mesh.Errorf(mesh.Unavailable, "subscribe to %s: %w", p.Namespace.Demand(), err)
+	}
+	return m, nil
+}
+
+// Close stops listening.
+func (m *Meter) Close() { _ = m.sub.Unsubscribe() } // fails only on a closed connection
+
+func (m *Meter) receive(msg *nats.Msg) {
+	var demand wire.Demand
+	if demand.Read(msg.Data) != nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.reports) >= maxSources {
+		clear(m.reports) // the live ones are back within a second
+	}
+	if m.reports[demand.Source] = (report{demand.Waiting, time.Now().Add(3 * wire.DemandInterval)}); len(demand.Waiting) == 0 {
+		delete(m.reports, demand.Source)
+	}
+}
+
+// Read returns the counts by action. With an error, they lack durable calls.
+func (m *Meter) Read(ctx context.Context) (map[string]Counts, error) {
+	byAction := map[string]Counts{}
+	queues, err := m.jobs.Queues(ctx)
+	if err != nil {
+		queues, err = nil, mesh.Errorf(mesh.Unavailable, "read the queues of durable calls: %w", err)
+	}
+	for _, queue := range queues {
+		byAction[queue.Name] = Counts{DurableWaiting: int(queue.NumPending), DurableRunning: queue.NumAckPending}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.reports, func(_ string, r report) bool { return time.Now().After(r.expires) })
+	for _, r := range m.reports {
+		for action, calls := range r.waiting {
+			counts := byAction[action]
+			counts.LiveWaiting += calls
+			byAction[action] = counts
+		}
+	}
+	return byAction, err
+}
