@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"context"
 	"fmt"
+	"io"
 	"iter"
 	"time"
 
@@ -76,6 +77,16 @@ func ParseCursor(text string) (c Cursor, _ error) {
 // NOT_FOUND for an unknown or expired id, DATA_LOSS for a log with a gap,
 // RESOURCE_EXHAUSTED for a full store. Leaving does not cancel the call.
 func (d *Dispatcher) Attach(ctx context.Context, id string, from Cursor) iter.Seq2[Event, error] {
+	return d.events(ctx, id, from, false)
+}
+
+// History is [Dispatcher.Attach] for the events that have happened so far. It does
+// not wait for more, so it has an [EventFinish] only if the call has finished.
+func (d *Dispatcher) History(ctx context.Context, id string, from Cursor) iter.Seq2[Event, error] {
+	return d.events(ctx, id, from, true)
+}
+
+func (d *Dispatcher) events(ctx context.Context, id string, from Cursor, past bool) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		log, err := d.jobs.Follow(ctx, id, from.begin, from.at)
 		if err != nil {
@@ -83,11 +94,14 @@ func (d *Dispatcher) Attach(ctx context.Context, id string, from Cursor) iter.Se
 			return
 		}
 		defer log.Close()
+		if past {
+			log.Bound()
+		}
 		r := replay{log: log, yield: yield, skip: from.events}
 		for !r.over && err == nil {
 			err = r.entry(ctx)
 		}
-		if !r.over {
+		if !r.over && err != io.EOF {
 			yield(Event{}, err)
 		}
 	}

@@ -29,8 +29,8 @@ func (s State) Final() bool { return job.State(s).Final() }
 
 // A Status describes a durable call.
 type Status struct {
-	ID, Action, Owner string
-	State             State
+	ID, Action, Owner, Group string
+	State                    State
 	// Attempt counts from 1, and is 0 until a worker, Worker, has taken the call.
 	Attempt            int
 	Worker             string
@@ -44,7 +44,7 @@ func statusOf(c *job.Call, err error) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return Status{c.ID, c.Action, c.Owner, State(c.State), c.Attempt, c.Worker, time.UnixMilli(c.Submitted), c.Updated, c.Err()}, nil
+	return Status{c.ID, c.Action, c.Owner, c.Group, State(c.State), c.Attempt, c.Worker, time.UnixMilli(c.Submitted), c.Updated, c.Err()}, nil
 }
 
 // Status returns the state of a durable call. An unknown or expired id is NOT_FOUND.

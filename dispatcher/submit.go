@@ -6,6 +6,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -24,6 +25,9 @@ type SubmitOptions struct {
 	// Owner is stored with the call, for a program that serves several users. Keys
 	// of different owners never meet. It is at most 256 bytes.
 	Owner string
+	// Group is a label of at most 128 bytes for calls that belong together, such as
+	// those of one conversation.
+	Group string
 }
 
 const ownerLimit = 256
@@ -63,8 +67,11 @@ func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
 	if o.Attempts < 0 || len(o.Owner) > ownerLimit || backstage.Reserved(a.Name()) {
 		return refusal(mesh.InvalidArgument, "a durable call needs an action that is not reserved, attempts that are not negative, and an owner of at most %d bytes", ownerLimit)
 	}
+	if len(o.Group) > limit.Name {
+		return refusal(mesh.InvalidArgument, "the group of a durable call is over the limit of %d bytes", limit.Name)
+	}
 	submission := job.Submission{
-		ID: a.ID(), Key: o.Key, Owner: o.Owner, Deadline: o.Deadline, MaxAttempts: o.Attempts,
+		ID: a.ID(), Key: o.Key, Owner: o.Owner, Group: o.Group, Late: call.Late, Deadline: o.Deadline, MaxAttempts: o.Attempts,
 		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, call.Headers),
 	}
 	if submission.Inputs, _ = call.InUse(nil, nil); portfile.IsUntyped(submission.Schema) {

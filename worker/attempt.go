@@ -19,7 +19,8 @@ import (
 // attempt runs a durable call's handler, and stores what it writes.
 func (d *durable) attempt(ctx context.Context, request *job.Request, schema *mesh.Schema) error {
 	c := d.call
-	unlisten, err := c.Listen(func() { d.stop(job.ErrCancelled) })
+	d.grown = job.NewSignal()
+	unlisten, err := c.Listen(func() { d.stop(job.ErrCancelled) }, d.grown)
 	if err != nil {
 		return err
 	}
@@ -29,7 +30,7 @@ func (d *durable) attempt(ctx context.Context, request *job.Request, schema *mes
 	}
 	a := backstage.NewAction(schema, c.ID, d.w.config.Executor).(*mesh.Action)
 	call := backstage.CallOf(a)
-	call.Headers, call.Log = request.Headers, backstage.NewLog(slog.LevelInfo)
+	call.Headers, call.Late, call.Log = request.Headers, c.Late, backstage.NewLog(slog.LevelInfo)
 	r := &recorder{durable: d, open: append(slices.Clone(call.Outputs), &call.Log.Queue), ready: job.NewSignal(), result: make(chan error, 1)}
 	deadline := c.Deadline
 	now := d.w.peer.Lock()
@@ -53,6 +54,8 @@ func (d *durable) handle(a *mesh.Action, request *job.Request, deadline int64) e
 	for i, port := range a.Schema().Inputs {
 		if at := slices.Index(request.Inputs, port.Name); at >= 0 {
 			feeders.Go(func() { feed(ctx, request, at, port, call.Inputs[i]) })
+		} else if port.Name == call.Late {
+			feeders.Go(func() { d.w.jobs.FeedLate(ctx, a.ID(), d.grown, call.Inputs[i]) })
 		} else {
 			call.Inputs[i].Finish(queue.Closed, nil)
 		}

@@ -29,6 +29,7 @@ type durable struct {
 	handling context.Context
 	stop     context.CancelCauseFunc
 	call     *job.Call
+	grown    job.Signal // given when the call's late input has a new value
 
 	// Under the peer's lock: the action, once it runs, and since when.
 	action        *mesh.Action

@@ -27,6 +27,9 @@ type Call struct {
 	// Inline, if set, runs the handler on the caller's goroutine, even past its
 	// grace. It cancels the context of the call.
 	Inline context.CancelFunc
+	// Late names the input that takes values after the call has been submitted as
+	// a durable one. It must be empty until then.
+	Late string
 	// Verified says that a verifier has checked the scopes of the action.
 	Verified bool
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// cancelRequest is the body of a control request that is more than a probe.
-const cancelRequest = "cancel"
+// The bodies of the control requests that are more than a probe.
+const cancelRequest, lateRequest = "cancel", "late"
 
 // ErrCancelled is the status of a call that was cancelled.
 var ErrCancelled = mesh.Errorf(mesh.Canceled, "the durable call was cancelled")

@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -26,6 +27,9 @@ type Follower struct {
 	woken Signal
 	sub   *nats.Subscription
 	poll  time.Duration
+	// stored is how many records the log had at first, and bounded that no more are read.
+	stored  uint64
+	bounded bool
 	// silentSince is when the worker first failed to answer, by the peer's clock.
 	silentSince time.Duration
 }
@@ -38,7 +42,7 @@ func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *F
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: NewSignal()}
+	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: NewSignal(), stored: c.at.Number}
 	if f.log.wait = f.wait; at == (Position{}) {
 		f.log.at = c.Begin
 	} else if f.log.at.Number > c.last.Number {
@@ -60,9 +64,17 @@ func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *F
 // Close stops following.
 func (f *Follower) Close() { _ = f.sub.Unsubscribe() }
 
+// Bound makes Next return io.EOF where the log ended when it was first followed.
+func (f *Follower) Bound() { f.bounded = true }
+
+func (f *Follower) atBound() bool { return f.bounded && f.log.at.Number >= f.stored }
+
 // Next waits for the next entry, and returns its place, the call as of then, and
 // its frames.
 func (f *Follower) Next(ctx context.Context) (Position, Summary, []byte, error) {
+	if f.atBound() {
+		return Position{}, Summary{}, nil, io.EOF
+	}
 	e, err := f.log.next(ctx)
 	f.note(e)
 	f.poll, f.silentSince = 0, 0
@@ -80,6 +92,9 @@ func (f *Follower) note(e entry) {
 }
 
 func (f *Follower) wait(ctx context.Context) error {
+	if f.atBound() { // in an entry that is not yet whole
+		return io.EOF
+	}
 	p := f.log.store.peer
 	longest := p.Lease / 10
 	f.poll = min(max(2*f.poll, firstPoll), longest)

@@ -50,6 +50,9 @@ type Summary struct {
 	// Owner is the subject of the identity that submitted it, if it had one.
 	Owner       string `json:"owner,omitempty"`
 	MaxAttempts int    `json:"max_attempts"`
+	// Group is the submitter's label, and Late names the input that is a [Late].
+	Group string `json:"group,omitempty"`
+	Late  string `json:"late,omitempty"`
 
 	// The latest attempt, and where its entry is.
 	Attempt    int      `json:"attempt,omitempty"`

@@ -110,12 +110,16 @@ func (c *Call) Start(ctx context.Context, worker string, schema *mesh.Schema, id
 	return c.Append(ctx, f.Append(nil), next)
 }
 
-// Listen answers for the call as its worker, until stop is called.
-func (c *Call) Listen(cancel func()) (stop func(), _ error) {
+// Listen answers for the call as its worker, until stop is called. grown is given
+// when the call's late input has a new value.
+func (c *Call) Listen(cancel func(), grown Signal) (stop func(), _ error) {
 	p := c.store.peer
 	sub, err := p.NATS.Subscribe(p.Namespace.Control(c.ID), func(msg *nats.Msg) {
-		if string(msg.Data) == cancelRequest {
+		switch string(msg.Data) {
+		case cancelRequest:
 			cancel()
+		case lateRequest:
+			grown.Wake()
 		}
 		_ = msg.Respond(nil) // silence makes the asker take the call away
 	})

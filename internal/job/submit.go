@@ -32,6 +32,8 @@ type Submission struct {
 	// ID is used unless there is a Key.
 	ID, Key, Owner string
 	Action         string
+	// Group and Late are as in a [Summary].
+	Group, Late string
 	// Schema is the submitter's, or nil.
 	Schema      *mesh.Schema
 	Headers     map[string]string
@@ -106,6 +108,7 @@ func (sub *Submission) request(u *upload) []byte {
 func (sub *Submission) summary(u *upload) Summary {
 	summary := Summary{
 		Action: sub.Action, State: Waiting, Submitted: time.Now().UnixMilli(), Owner: sub.Owner, MaxAttempts: cmp.Or(sub.MaxAttempts, limit.Attempts),
+		Group: sub.Group, Late: sub.Late,
 	}
 	if !sub.Deadline.IsZero() {
 		summary.Deadline = max(sub.Deadline.UnixMilli(), 1)
@@ -217,6 +220,7 @@ func (s *Store) Resubmit(ctx context.Context, id string) (string, error) {
 	}
 	sub := Submission{
 		Key: "\x00resubmit " + id, Owner: c.Owner, Action: c.Action, Schema: request.schema(), Headers: request.Headers, MaxAttempts: c.MaxAttempts,
+		Group: c.Group, Late: c.Late,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -65,6 +65,11 @@ const (
 	// ListedCalls is the most durable calls in one answer of a gateway.
 	ListedCalls = 1000
 
+	// A2AListed is how many of a caller's latest tasks can be listed, and A2APage
+	// how many at a time.
+	A2AListed = 10000
+	A2APage   = 100
+
 	// A11Calls is how many calls one A11 connection has open, and A11Contexts how
 	// many identities.
 	A11Calls    = 256

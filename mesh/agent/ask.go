@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -29,6 +30,8 @@ type Request struct {
 	Bucket string `json:"bucket,omitempty"`
 	// Reason is the tool's own text, for whoever decides.
 	Reason string `json:"reason"`
+	// Expires is when the tool stops waiting for the answer.
+	Expires time.Time `json:"expires"`
 	Access
 }
 
@@ -91,6 +94,8 @@ func (w *Workspace) widen(ctx context.Context, asker *asker, request Request) er
 	ctx, cancel := context.WithTimeoutCause(ctx, w.config.AnswerTimeout,
 		mesh.Errorf(mesh.DeadlineExceeded, "the caller did not answer the request for a wider grant in %v", w.config.AnswerTimeout))
 	defer cancel()
+	deadline, _ := ctx.Deadline()
+	request.Expires = deadline.UTC()
 	answer, err := asker.exchange(ctx, request)
 	if err != nil {
 		return err

@@ -209,8 +209,9 @@ func TestACallerWidensTheGrantInTheMiddleOfACall(t *testing.T) {
 		return agent.Grant{Agent: r.Agent, Bucket: r.Bucket, Access: r.Access}.Sign(key)
 	})}, first)
 	check.OK(t, err)
+	check.True(t, time.Until(requests[0].Expires) <= time.Minute && !requests[0].Expires.IsZero(), "the request expires at %v", requests[0].Expires)
 	check.Equal(t, requests, []agent.Request{{
-		ID: 1, Agent: "clerk", Bucket: "office", Reason: "to file a copy", Access: agent.Access{Read: []string{"payroll"}, Write: []string{"out/**"}},
+		Expires: requests[0].Expires, ID: 1, Agent: "clerk", Bucket: "office", Reason: "to file a copy", Access: agent.Access{Read: []string{"payroll"}, Write: []string{"out/**"}},
 	}})
 	var content strings.Builder
 	check.OK(t, store.Get(ctx, "office", "out/copy", &content))

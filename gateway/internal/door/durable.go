@@ -3,11 +3,14 @@ package door
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -15,12 +18,17 @@ import (
 // key, submitting is idempotent. The deadline header of a is that of the stored
 // call. If Submit fails, it has ended a.
 func (c *Caller) Submit(ctx context.Context, a *mesh.Action, key string) (string, error) {
+	return c.SubmitInGroup(ctx, a, key, "")
+}
+
+// SubmitInGroup is [Caller.Submit] with a [dispatcher.SubmitOptions.Group].
+func (c *Caller) SubmitInGroup(ctx context.Context, a *mesh.Action, key, group string) (string, error) {
 	deadline, err := takeDeadline(a)
 	if err = cmp.Or(c.Vouch(a), err); err != nil {
 		a.Cancel()
 		return "", err
 	}
-	id, err := c.core.Dispatcher.Submit(ctx, a, dispatcher.SubmitOptions{Key: key, Owner: c.Owner, Deadline: deadline})
+	id, err := c.core.Dispatcher.Submit(ctx, a, dispatcher.SubmitOptions{Key: key, Owner: c.Owner, Group: group, Deadline: deadline})
 	return id, ended(ctx, err)
 }
 
@@ -74,11 +82,37 @@ func (c *Caller) List(ctx context.Context, filter dispatcher.ListFilter) ([]disp
 // It returns nil only if the call succeeded and none of the outputs that sink saw
 // was aborted. finished tells the call's own failure from a failure to read it.
 func (c *Caller) Follow(ctx context.Context, id string, from dispatcher.Cursor, sink Sink) (finished bool, _ error) {
+	if finished, err := c.read(ctx, id, c.core.Dispatcher.Attach(ctx, id, from), sink); finished || err != nil {
+		return finished, err
+	}
+	return false, mesh.Errorf(mesh.Internal, "the log of call %s ended with no status", id)
+}
+
+// History is [Caller.Follow] for the events so far. For a call that has not
+// finished, it returns false and nil.
+func (c *Caller) History(ctx context.Context, id string, sink Sink) (finished bool, _ error) {
+	return c.read(ctx, id, c.core.Dispatcher.History(ctx, id, dispatcher.Cursor{}), sink)
+}
+
+// Late returns the late input of one of the caller's durable calls, or nil if it
+// has none.
+func (c *Caller) Late(ctx context.Context, id string) (*job.Late, error) {
+	if _, err := c.Status(ctx, id); err != nil {
+		return nil, err
+	}
+	store, err := job.Open(peer.Of(c.core.Conn))
+	if err != nil {
+		return nil, err
+	}
+	return store.Late(ctx, id)
+}
+
+func (c *Caller) read(ctx context.Context, id string, events iter.Seq2[dispatcher.Event, error], sink Sink) (finished bool, _ error) {
 	if _, err := c.Status(ctx, id); err != nil {
 		return false, err
 	}
 	var aborted error
-	for event, err := range c.core.Dispatcher.Attach(ctx, id, from) {
+	for event, err := range events {
 		if event.Kind == dispatcher.EventFinish {
 			return true, cmp.Or(err, aborted)
 		}
@@ -92,7 +126,7 @@ func (c *Caller) Follow(ctx context.Context, id string, from dispatcher.Cursor, 
 			return false, ended(ctx, err)
 		}
 	}
-	return false, mesh.Errorf(mesh.Internal, "the log of call %s ended with no status", id)
+	return false, nil
 }
 
 // A CallStatus is the state of a durable call as every door shows it.
