@@ -24,9 +24,12 @@ type Config struct {
 	// addresses other than loopback.
 	AllowUnauthenticated bool
 	// Origins are the other sites whose pages may call, each written as
-	// "https://app.example.com". Their hosts may also be the Host of a request
-	// that arrives over loopback, as from a reverse proxy.
+	// "https://app.example.com". A gateway that accepts no credentials refuses a
+	// request over loopback whose Host is neither loopback nor one of these.
 	Origins []string
+	// DisableNATSRequests closes the door for plain NATS requests, which all the
+	// gateways of a mesh otherwise share.
+	DisableNATSRequests bool
 
 	// MaxBody is the largest JSON request, and MaxResult the largest result that
 	// is gathered into one answer. Each is 16 MiB by default. Raw bodies and
@@ -59,7 +62,7 @@ type JWT struct {
 func (c Config) internal() door.Config {
 	cfg := door.Config{
 		JWT: (*door.JWT)(c.JWT), Tokens: c.Tokens, SigningKey: c.SigningKey,
-		AllowUnauthenticated: c.AllowUnauthenticated, Origins: c.Origins,
+		AllowUnauthenticated: c.AllowUnauthenticated, Origins: c.Origins, DisableNATSRequests: c.DisableNATSRequests,
 		Limits: door.Limits{Body: c.MaxBody, Result: c.MaxResult, Requests: c.MaxRequests, Idle: c.IdleTimeout},
 	}
 	for _, key := range c.APIKeys {

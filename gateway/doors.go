@@ -5,6 +5,8 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/console"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
+	"github.com/actionmesh/actionmesh/gateway/internal/mcpapi"
+	"github.com/actionmesh/actionmesh/gateway/internal/natsapi"
 )
 
 // doors are the protocols that a gateway speaks, one line each.
@@ -12,4 +14,6 @@ var doors = []door.Mount{
 	httpapi.Mount,
 	a11.Mount,
 	console.Mount,
+	mcpapi.Mount,
+	natsapi.Mount,
 }

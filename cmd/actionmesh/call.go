@@ -16,18 +16,47 @@ import (
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
 
+// headerFlags give the headers of calls.
+type headerFlags struct {
+	token string
+	pairs []string
+}
+
+func (f *headerFlags) declare(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&f.pairs, "header", "H", nil, "a header, as `NAME=VALUE`")
+	flags.StringVar(&f.token, "auth-token", "", "the `TOKEN` that says who calls")
+	fromEnvironment(flags, "auth-token", "ACTIONMESH_AUTH_TOKEN")
+}
+
+func (f *headerFlags) values() (map[string]string, error) {
+	headers := map[string]string{}
+	if f.token != "" {
+		token, err := auth.ParseToken(f.token)
+		if err != nil {
+			return nil, usagef("--auth-token: %w", err)
+		}
+		headers[auth.Header] = token.Text()
+	}
+	for _, pair := range f.pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, usagef("-H takes NAME=VALUE, and one has no =")
+		}
+		headers[strings.ToLower(name)] = value
+	}
+	return headers, nil
+}
+
 // inputFlags are what a command that starts a call takes besides PORT=VALUE.
 type inputFlags struct {
-	object, token string
-	headers       []string
-	timeout       time.Duration
+	object  string
+	headers headerFlags
+	timeout time.Duration
 }
 
 func (f *inputFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.object, "input", "", "inputs as one object keyed by port: `JSON`, or @FILE")
-	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header, as `NAME=VALUE`")
-	flags.StringVar(&f.token, "auth-token", "", "the `TOKEN` that says who calls")
-	fromEnvironment(flags, "auth-token", "ACTIONMESH_AUTH_TOKEN")
+	f.headers.declare(flags)
 	flags.DurationVar(&f.timeout, "timeout", 0, "the deadline of the call, such as 30s")
 }
 
@@ -35,21 +64,11 @@ func (f *inputFlags) options() (options []mesh.CallOption, _ error) {
 	if f.timeout < 0 {
 		return nil, usagef("--timeout cannot be negative")
 	}
-	if f.token != "" {
-		token, err := auth.ParseToken(f.token)
-		if err != nil {
-			return nil, usagef("--auth-token: %w", err)
-		}
-		options = append(options, auth.WithToken(token))
-	}
-	for _, header := range f.headers {
-		name, value, ok := strings.Cut(header, "=")
-		if !ok {
-			return nil, usagef("-H takes NAME=VALUE, and one has no =")
-		}
+	headers, err := f.headers.values()
+	for name, value := range headers {
 		options = append(options, mesh.WithHeader(name, value))
 	}
-	return options, nil
+	return options, err
 }
 
 // bound gives ctx the deadline of --timeout.

@@ -64,6 +64,14 @@ const (
 	AllowedTools = 16 << 10
 	// ListedCalls is the most durable calls in one answer of a gateway.
 	ListedCalls = 1000
+	// ToolLog is how much of a call's log an MCP result repeats.
+	ToolLog = 64 << 10
+	// TaskWait and MaxTaskWait are the default and the longest time for which an
+	// MCP client waits for a background tool in one request.
+	TaskWait    = 20 * time.Second
+	MaxTaskWait = 5 * time.Minute
+	// RequestTimeout is the default deadline of a plain NATS request.
+	RequestTimeout = 30 * time.Second
 
 	// A2AListed is how many of a caller's latest tasks can be listed, and A2APage
 	// how many at a time.

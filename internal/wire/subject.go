@@ -56,6 +56,15 @@ func (n Namespace) Control(id string) string { return string(n) + ".control." + 
 // Queues tells workers that an action may have got its queue.
 func (n Namespace) Queues() string { return string(n) + ".queues" }
 
+// Invoke carries a plain request for a tool to one gateway.
+func (n Namespace) Invoke(tool string) string { return string(n) + ".invoke." + tool }
+
+// Tools asks one gateway for its tools.
+func (n Namespace) Tools() string { return string(n) + ".tools" }
+
+// Abandon tells every gateway that an MCP client has cancelled a request.
+func (n Namespace) Abandon() string { return string(n) + ".abandon" }
+
 // Stream is the name of the stream that holds a home's mailboxes.
 func (n Namespace) Stream(home string) string { return string(n) + "_port_" + home }
 

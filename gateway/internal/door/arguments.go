@@ -98,13 +98,8 @@ func (e *Entry) BadInput(name string, cause error) error {
 // has not started. Start, submit or cancel it. The inputs named in open are left
 // for the door to write and end.
 func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]string, open ...string) (*mesh.Action, error) {
-	for _, port := range e.Schema.Inputs {
-		if port.Required && len(inputs[port.Name]) == 0 && !slices.Contains(open, port.Name) {
-			return nil, Refuse(mesh.InvalidArgument, "action %q requires the input %q", e.Schema.Name, port.Name)
-		}
-		if err := e.check(port, inputs[port.Name]); err != nil {
-			return nil, err
-		}
+	if err := e.Check(inputs, open...); err != nil {
+		return nil, err
 	}
 	a := mesh.NewAction(e.Schema)
 	for name, value := range headers {
@@ -121,6 +116,19 @@ func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]s
 		}
 	}
 	return a, nil
+}
+
+// Check is the part of [Entry.Prepare] that refuses missing and invalid inputs.
+func (e *Entry) Check(inputs Inputs, open ...string) error {
+	for _, port := range e.Schema.Inputs {
+		if port.Required && len(inputs[port.Name]) == 0 && !slices.Contains(open, port.Name) {
+			return Refuse(mesh.InvalidArgument, "action %q requires the input %q", e.Schema.Name, port.Name)
+		}
+		if err := e.check(port, inputs[port.Name]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // check validates values. A strict-mode model writes null for an optional field

@@ -3,6 +3,7 @@ package door
 import (
 	"crypto/sha256"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +33,8 @@ type Caller struct {
 	core     *Core
 	headers  map[string]string
 	ownToken bool // the caller brought token
+	// unverified says that only workers check the token.
+	unverified bool
 
 	mu     sync.Mutex
 	token  auth.Token
@@ -49,12 +52,24 @@ func (c *Core) newCaller(kind string, identity auth.Identity) *Caller {
 	return &Caller{Identity: identity, Owner: owner, core: c}
 }
 
+// LocalCaller returns the user of this process, who has the broker's credentials.
+// Each of its calls gets headers, which have names in lower case.
+func (c *Core) LocalCaller(headers map[string]string) *Caller {
+	caller := &Caller{Identity: c.keys.anonymous.Identity, Owner: c.keys.anonymous.Owner, core: c, headers: headers}
+	if token, given := headers[auth.Header]; given {
+		caller.Owner, caller.unverified = fmt.Sprintf("token#%x", sha256.Sum256([]byte(token))), true
+	}
+	return caller
+}
+
 // Allows returns nil if the caller may call the action. One that is outside the
 // caller's patterns is NOT_FOUND, and one whose scopes it lacks PERMISSION_DENIED.
 func (c *Caller) Allows(schema *mesh.Schema) error {
 	switch id := &c.Identity; {
 	case c.Current() != nil:
 		return c.Current()
+	case c.unverified:
+		return nil
 	case !c.knowsOf(schema.Name):
 		return noAction(schema.Name, nil)
 	case id.Subject == "" && len(schema.Scopes) > 0:
@@ -131,4 +146,18 @@ func Headers(schema *mesh.Schema, sent map[string][]string) map[string]string {
 		}
 	}
 	return picked
+}
+
+// SetTimeout gives the headers of a call the deadline that is a duration, such as
+// "500ms", from now.
+func SetTimeout(headers map[string]string, duration string) error {
+	timeout, err := time.ParseDuration(duration)
+	if err != nil || timeout <= 0 {
+		return Refuse(mesh.InvalidArgument, "the timeout is %.40q; want a duration such as 500ms or 2m", duration)
+	}
+	if _, both := headers[backstage.DeadlineHeader]; both {
+		return Refuse(mesh.InvalidArgument, "give a timeout or the header %s, not both", backstage.DeadlineHeader)
+	}
+	headers[backstage.DeadlineHeader] = strconv.FormatInt(time.Now().Add(timeout).UnixMilli(), 10)
+	return nil
 }

@@ -38,6 +38,7 @@ type Config struct {
 	SigningKey           ed25519.PrivateKey
 	AllowUnauthenticated bool
 	Origins              []string
+	DisableNATSRequests  bool
 	Limits               Limits
 }
 

@@ -28,10 +28,10 @@ func (c *Core) checkOrigin(r *http.Request) error {
 	switch origin := r.Header.Get("Origin"); {
 	case origin != "" && !sameHost(origin, r.Host) && !slices.Contains(c.Origins, origin):
 		return Refuse(mesh.PermissionDenied, "the origin %.140q is not among the gateway's allowed origins", origin)
-	case !overTCP:
+	case !overTCP || c.Authenticates(): // a page has no credential
 	case local.IP.IsLoopback() && !c.knowsHost(r.Host): // a name that has been rebound to loopback
 		return Refuse(mesh.PermissionDenied, "the host %.140q is neither loopback nor that of an allowed origin", r.Host)
-	case !local.IP.IsLoopback() && !c.Authenticates() && !c.AllowUnauthenticated:
+	case !local.IP.IsLoopback() && !c.AllowUnauthenticated:
 		return Refuse(mesh.PermissionDenied, "the gateway accepts no credentials, so it answers only on loopback")
 	}
 	return nil

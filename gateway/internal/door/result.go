@@ -66,6 +66,9 @@ func (c *Caller) NewResult(schema *mesh.Schema) *Result {
 	return &Result{schema: schema, values: map[string][]byte{}, limit: c.core.Limits.Result}
 }
 
+// Shrink lowers the limit, for a door whose answers must be smaller.
+func (r *Result) Shrink(limit int64) { r.limit = min(r.limit, limit) }
+
 // Add takes the next event of the call. A new attempt empties the result.
 func (r *Result) Add(event dispatcher.Event) error {
 	if event.Schema != nil {
@@ -143,4 +146,10 @@ func (r *Result) JSON() json.RawMessage {
 		object = append(append(append(object, name...), ':'), member...)
 	}
 	return append(object, '}')
+}
+
+// An Answer is the reply to a call that has succeeded.
+type Answer struct {
+	ID     string          `json:"id"`
+	Result json.RawMessage `json:"result"`
 }

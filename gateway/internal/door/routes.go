@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -66,6 +68,11 @@ func Credential(get func(name string) string) string {
 
 var tracing = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 
+// WithTrace returns ctx with the W3C trace context and baggage in headers.
+func WithTrace(ctx context.Context, headers http.Header) context.Context {
+	return tracing.Extract(ctx, propagation.HeaderCarrier(headers))
+}
+
 // ServeHTTP guards a request, and routes it.
 func (c *Core) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -79,7 +86,7 @@ func (c *Core) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet {
 		defer c.Hold()()
 	}
-	ctx, release, err := c.Admit(tracing.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
+	ctx, release, err := c.Admit(WithTrace(r.Context(), r.Header))
 	if err != nil {
 		w.Header().Set("Connection", "close")
 		WriteError(w, err)
@@ -116,4 +123,20 @@ func BaseURL(r *http.Request) string {
 		base.Path = strings.TrimSuffix(sent.Path, r.URL.Path)
 	}
 	return base.String()
+}
+
+// QueryOf returns the query of r, which may have only the known keys. One that
+// ends in a dot is a prefix.
+func QueryOf(r *http.Request, known ...string) (url.Values, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, Refuse(mesh.InvalidArgument, "the query is malformed: %.200v", err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(query)) {
+		if prefix, _, dotted := strings.Cut(key, "."); !slices.Contains(known, key) && (!dotted || !slices.Contains(known, prefix+".")) {
+			return nil, Refuse(mesh.InvalidArgument, "the query key %.140q is unknown; this route takes %s",
+				key, strings.ReplaceAll(strings.Join(known, ", "), ".", ".NAME"))
+		}
+	}
+	return query, nil
 }

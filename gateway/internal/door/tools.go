@@ -52,16 +52,16 @@ type ToolFilter struct {
 // ToolFilterOf reads the query keys tag, include and exclude, which may be
 // repeated or hold commas, and the header of allowed tools.
 func ToolFilterOf(query url.Values, allowed []string) ToolFilter {
-	list := func(key string) []string { return commaList(strings.Join(query[key], ",")) }
-	filter := ToolFilter{Tags: list("tag"), Include: list("include"), Exclude: list("exclude")}
+	filter := ToolFilter{Tags: CommaList(query["tag"]...), Include: CommaList(query["include"]...), Exclude: CommaList(query["exclude"]...)}
 	if len(allowed) > 0 {
 		filter.Allowed = []string{strings.Join(allowed, ",")}
 	}
 	return filter
 }
 
-func commaList(text string) (items []string) {
-	for item := range strings.SplitSeq(text, ",") {
+// CommaList returns the items in texts, which commas separate.
+func CommaList(texts ...string) (items []string) {
+	for item := range strings.SplitSeq(strings.Join(texts, ","), ",") {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
 		}
@@ -103,7 +103,7 @@ func allowedPatterns(header string) (patterns []*regexp.Regexp, _ error) {
 	if len(header) > limit.AllowedTools {
 		return nil, Refuse(mesh.InvalidArgument, "header %s is over the limit of %d bytes", AllowedToolsHeader, limit.AllowedTools)
 	}
-	for _, text := range commaList(header) {
+	for _, text := range CommaList(header) {
 		pattern, err := regexp.Compile(text)
 		if err != nil {
 			return nil, Refuse(mesh.InvalidArgument, "header %s: %.300v", AllowedToolsHeader, err)

@@ -19,7 +19,7 @@ type download struct {
 	// held is the value of a unary port, which waits for the call's status.
 	held *mesh.Chunk
 	// out is nil until a stream's first value.
-	out  *outflow
+	out  *door.Outflow
 	lost func()
 	// byLine says that each value is a line of JSON.
 	byLine bool
@@ -89,9 +89,9 @@ func (d *download) add(event dispatcher.Event) error {
 func (d *download) write(mediaType string, data []byte) error {
 	if d.out == nil {
 		d.setType(mediaType)
-		d.out = newOutflow(d.w, "", d.lost)
+		d.out = door.NewOutflow(d.w, "", d.lost)
 	}
-	return d.out.write(data)
+	return d.out.Send(data)
 }
 
 func (d *download) setType(mediaType string) {
@@ -108,7 +108,7 @@ func (d *download) setType(mediaType string) {
 func (d *download) finish(status error) error {
 	switch {
 	case d.out != nil:
-		if d.out.close(); status != nil {
+		if d.out.Close(); status != nil {
 			panic(http.ErrAbortHandler)
 		}
 	case status != nil:

@@ -36,7 +36,7 @@ func (h api) submit(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 }
 
 func listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	query, err := queryOf(r, "state", "action", "limit")
+	query, err := door.QueryOf(r, "state", "action", "limit")
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func writeStatus(w http.ResponseWriter, r *http.Request, get func(context.Contex
 }
 
 func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	query, err := queryOf(r, "after")
+	query, err := door.QueryOf(r, "after")
 	if err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 
 // callResult waits for a durable call, and answers as invoke would have.
 func callResult(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	query, err := queryOf(r, "download")
+	query, err := door.QueryOf(r, "download")
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,6 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 )
 
-const eventStreamType = "text/event-stream"
-
 // The JSON of server-sent events.
 type (
 	envelope[T any] struct {
@@ -45,7 +43,7 @@ var dataField, eventEnd, done = []byte("data: "), []byte("\n\n"), []byte("data: 
 
 // An eventStream writes a call as server-sent events.
 type eventStream struct {
-	out *outflow
+	out *door.Outflow
 	// summary holds the unary outputs for the last event. It is nil once it cannot
 	// hold them all.
 	summary *door.Result
@@ -56,8 +54,8 @@ func startEvents(w http.ResponseWriter, id, action string, summary *door.Result,
 	if summary != nil {
 		summary.UnaryOnly = true
 	}
-	w.Header().Set("Content-Type", eventStreamType)
-	s := &eventStream{newOutflow(w, ":\n\n", lost), summary}
+	w.Header().Set("Content-Type", door.EventStreamType)
+	s := &eventStream{door.NewOutflow(w, door.EventFiller, lost), summary}
 	_ = s.send(nil, wrap("start", startPayload{id, action})) // the next write fails too
 	return s
 }
@@ -69,7 +67,7 @@ func (s *eventStream) send(idField []byte, message any) error {
 	if err != nil {
 		return err
 	}
-	return s.out.write(idField, dataField, data, eventEnd)
+	return s.out.Send(idField, dataField, data, eventEnd)
 }
 
 // add is a [door.Sink].
@@ -113,7 +111,7 @@ func messageOf(event dispatcher.Event) (any, error) {
 
 // finish ends the stream with the status of the call.
 func (s *eventStream) finish(status error) {
-	defer s.out.close()
+	defer s.out.Close()
 	last := lastEvent{Type: "result", Problem: door.ProblemOrNil(status)}
 	if status != nil {
 		last.Type = "error"
@@ -121,12 +119,12 @@ func (s *eventStream) finish(status error) {
 		last.Result = s.summary.JSON()
 	}
 	if s.send(nil, last) == nil {
-		_ = s.out.write(done)
+		_ = s.out.Send(done)
 	}
 }
 
 // detach ends the stream of a durable call whose status it has not learnt.
 func (s *eventStream) detach(cause error) {
-	defer s.out.close()
+	defer s.out.Close()
 	_ = s.send(nil, lastEvent{Type: "detached", Problem: door.ProblemOrNil(cause)})
 }

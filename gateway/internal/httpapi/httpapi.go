@@ -3,14 +3,8 @@ package httpapi
 
 import (
 	"context"
-	"maps"
-	"net/http"
-	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
-	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // callIDHeader names the call in an answer.
@@ -38,20 +32,4 @@ func Mount(_ context.Context, core *door.Core) error {
 		core.Handle(pattern, handler)
 	}
 	return nil
-}
-
-// queryOf returns the query of r, which may have only the known keys. One that
-// ends in a dot is a prefix.
-func queryOf(r *http.Request, known ...string) (url.Values, error) {
-	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return nil, door.Refuse(mesh.InvalidArgument, "the query is malformed: %.200v", err)
-	}
-	for _, key := range slices.Sorted(maps.Keys(query)) {
-		if prefix, _, dotted := strings.Cut(key, "."); !slices.Contains(known, key) && (!dotted || !slices.Contains(known, prefix+".")) {
-			return nil, door.Refuse(mesh.InvalidArgument, "the query key %.140q is unknown; this route takes %s",
-				key, strings.ReplaceAll(strings.Join(known, ", "), ".", ".NAME"))
-		}
-	}
-	return query, nil
 }

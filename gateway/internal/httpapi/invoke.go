@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -41,16 +40,13 @@ func (h api) invoke(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 }
 
 func wantsEvents(r *http.Request) bool {
-	return strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), eventStreamType)
+	return strings.Contains(strings.ToLower(strings.Join(r.Header.Values("Accept"), ",")), door.EventStreamType)
 }
 
 // writeResult answers with the result of a call that has ended with status.
 func writeResult(w http.ResponseWriter, id string, result *door.Result, status error) error {
 	if status == nil {
-		door.WriteJSON(w, http.StatusOK, struct {
-			ID     string          `json:"id"`
-			Result json.RawMessage `json:"result"`
-		}{id, result.JSON()})
+		door.WriteJSON(w, http.StatusOK, door.Answer{ID: id, Result: result.JSON()})
 	}
 	return status
 }

@@ -56,7 +56,7 @@ func (d *openAPIDocument) add(entry *door.Entry) {
 		"properties": object{"id": object{"type": "string"}, "result": d.define(s.Name+".result", entry.OutputSchema())},
 	}
 	invoked := object{"description": "The outputs: gathered, as events if Accept asks for them, or raw with download.", "content": object{
-		mesh.TypeJSON: object{"schema": result}, eventStreamType: object{"schema": object{"type": "string"}},
+		mesh.TypeJSON: object{"schema": result}, door.EventStreamType: object{"schema": object{"type": "string"}},
 	}}
 	d.Paths["/invoke/"+s.Name] = operation(s, "invoke", body, "download", "200", invoked)
 	d.Paths["/submit/"+s.Name] = operation(s, "submit", body, "key", "202", reference("responses", "Submitted"))

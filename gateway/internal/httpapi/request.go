@@ -5,13 +5,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -35,12 +32,14 @@ func (h api) readRequest(w http.ResponseWriter, r *http.Request, caller *door.Ca
 	if q.entry, err = lookUp(r, caller); err != nil {
 		return nil, err
 	}
-	if q.query, err = queryOf(r, append(more, "upload", "timeout", argumentPrefix)...); err != nil {
+	if q.query, err = door.QueryOf(r, append(more, "upload", "timeout", argumentPrefix)...); err != nil {
 		return nil, err
 	}
 	q.headers = door.Headers(q.entry.Schema, r.Header)
-	if err := q.readTimeout(); err != nil {
-		return nil, err
+	if q.query.Has("timeout") {
+		if err := door.SetTimeout(q.headers, q.query.Get("timeout")); err != nil {
+			return nil, err
+		}
 	}
 	if q.query.Has("upload") {
 		err = h.readUpload(w, r, q)
@@ -62,21 +61,6 @@ func lookUp(r *http.Request, caller *door.Caller) (*door.Entry, error) {
 		}
 	}
 	return entry, err
-}
-
-func (q *request) readTimeout() error {
-	if !q.query.Has("timeout") {
-		return nil
-	}
-	timeout, err := time.ParseDuration(q.query.Get("timeout"))
-	if err != nil || timeout <= 0 {
-		return door.Refuse(mesh.InvalidArgument, "the timeout is %.40q; want a duration such as 500ms or 2m", q.query.Get("timeout"))
-	}
-	if _, both := q.headers[backstage.DeadlineHeader]; both {
-		return door.Refuse(mesh.InvalidArgument, "give a timeout or the header %s, not both", backstage.DeadlineHeader)
-	}
-	q.headers[backstage.DeadlineHeader] = strconv.FormatInt(time.Now().Add(timeout).UnixMilli(), 10)
-	return nil
 }
 
 func (h api) readArguments(w http.ResponseWriter, r *http.Request, q *request) error {

@@ -34,7 +34,7 @@ var toolFormats = map[string]func(function) any{
 }
 
 func listTools(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	query, err := queryOf(r, "format", "tag", "include", "exclude")
+	query, err := door.QueryOf(r, "format", "tag", "include", "exclude")
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package httpapi
+package door
 
 import (
 	"bufio"
@@ -18,13 +18,18 @@ const (
 	quietTime = 15 * time.Second
 )
 
-// An outflow is the body of a streamed answer. It sends small writes together.
-type outflow struct {
+// EventStreamType is the media type of server-sent events, and EventFiller one
+// that clients skip.
+const (
+	EventStreamType = "text/event-stream"
+	EventFiller     = ":\n\n"
+)
+
+// An Outflow is the body of a streamed answer. It sends small writes together.
+type Outflow struct {
 	control *http.ResponseController
-	// filler, if not empty, is sent after each quietTime, and lost is called if
-	// the client is found to be gone between writes.
-	filler string
-	lost   func()
+	filler  string
+	lost    func()
 
 	mu     sync.Mutex
 	buffer *bufio.Writer
@@ -33,18 +38,20 @@ type outflow struct {
 	closed bool
 }
 
-func newOutflow(w http.ResponseWriter, filler string, lost func()) *outflow {
+// NewOutflow begins an answer with the status 200. filler, if not empty, keeps a
+// quiet stream open, and lost is called if the client is found to be gone.
+func NewOutflow(w http.ResponseWriter, filler string, lost func()) *Outflow {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no") // nginx would hold the stream back
-	o := &outflow{control: http.NewResponseController(w), filler: filler, lost: lost, buffer: bufio.NewWriterSize(w, batchBytes)}
+	o := &Outflow{control: http.NewResponseController(w), filler: filler, lost: lost, buffer: bufio.NewWriterSize(w, batchBytes)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.timer = time.AfterFunc(quietTime, o.tick)
 	return o
 }
 
-// write waits while the client is behind.
-func (o *outflow) write(parts ...[]byte) error {
+// Send waits while the client is behind.
+func (o *Outflow) Send(parts ...[]byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.due {
@@ -59,7 +66,7 @@ func (o *outflow) write(parts ...[]byte) error {
 	return nil
 }
 
-func (o *outflow) tick() {
+func (o *Outflow) tick() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed {
@@ -75,7 +82,7 @@ func (o *outflow) tick() {
 	}
 }
 
-func (o *outflow) flush() error {
+func (o *Outflow) flush() error {
 	if err := o.buffer.Flush(); err != nil {
 		return err
 	}
@@ -85,8 +92,8 @@ func (o *outflow) flush() error {
 	return nil
 }
 
-// close sends what is left. Call it before the handler returns.
-func (o *outflow) close() {
+// Close sends what is left. Call it before the handler returns.
+func (o *Outflow) Close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true

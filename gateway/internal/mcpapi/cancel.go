@@ -1,0 +1,74 @@
+package mcpapi
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/nats-io/nats.go"
+
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/peer"
+)
+
+// A switchboard takes the cancellations of older clients, which come as requests
+// of their own, to the replica that has the call.
+type switchboard struct {
+	peer *peer.Peer
+
+	mu   sync.Mutex
+	open map[*openRequest]struct{}
+}
+
+type openRequest struct {
+	key    string
+	cancel func()
+}
+
+func newSwitchboard(core *door.Core) (*switchboard, error) {
+	s := &switchboard{peer: peer.Of(core.Conn), open: map[*openRequest]struct{}{}}
+	subscription, err := s.peer.NATS.Subscribe(s.peer.Namespace.Abandon(), func(m *nats.Msg) { s.cancelHere(string(m.Data)) })
+	if err == nil {
+		core.OnClose(func() { _ = subscription.Unsubscribe() })
+	}
+	return s, err
+}
+
+// sessionKey begins the keys of a session's requests. No other caller has it.
+func sessionKey(caller *door.Caller, session string) string {
+	return fmt.Sprintf("%x/", sha256.Sum256(fmt.Appendf(nil, "%q%s", caller.Owner, session)))
+}
+
+func requestKey(session string, id jsonrpc.ID) string {
+	return fmt.Sprintf("%s%x", session, sha256.Sum256(fmt.Appendf(nil, "%#v", id.Raw())))
+}
+
+func (s *switchboard) register(key string, cancel func()) (remove func()) {
+	request := &openRequest{key, cancel}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open[request] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.open, request)
+	}
+}
+
+// cancel cancels one request or all of a session's, on every replica.
+func (s *switchboard) cancel(key string) {
+	s.cancelHere(key)
+	_ = s.peer.NATS.Publish(s.peer.Namespace.Abandon(), []byte(key)) // without a broker, calls fail anyway
+}
+
+func (s *switchboard) cancelHere(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for request := range s.open {
+		if request.key == key || strings.HasSuffix(key, "/") && strings.HasPrefix(request.key, key) {
+			request.cancel()
+		}
+	}
+}

@@ -1,0 +1,187 @@
+// Package natsapi is the door for plain NATS requests. docs/nats-request.md
+// describes it.
+package natsapi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/peer"
+)
+
+const (
+	serviceName   = "actionmesh"
+	timeoutHeader = "Actionmesh-Timeout"
+	// errorBytes is how much of an error's message is repeated in a header.
+	errorBytes = 1024
+)
+
+type service struct {
+	core *door.Core
+	peer *peer.Peer
+}
+
+// A request has header names in their canonical form, as NATS does not.
+type request struct {
+	subject string
+	header  http.Header
+	body    []byte
+}
+
+// A handler returns what is written as the JSON of the reply.
+type handler func(context.Context, *door.Caller, request) (any, error)
+
+// Mount opens the door.
+func Mount(ctx context.Context, core *door.Core) error {
+	if core.DisableNATSRequests {
+		return nil
+	}
+	s := &service{core, peer.Of(core.Conn)}
+	namespace := s.peer.Namespace
+	registered, err := micro.AddService(s.peer.NATS, micro.Config{
+		Name: serviceName, Version: door.Version(), Metadata: map[string]string{"namespace": string(namespace)},
+		Description: `Calls tools. Send {"arguments":{...}} to ` + namespace.Invoke("TOOL") + "; " + namespace.Tools() + " lists them.",
+	})
+	if err != nil {
+		return err
+	}
+	core.Go(func(context.Context) {
+		<-core.Draining().Done() // other replicas take over
+		_ = registered.Stop()
+	})
+	err = cmp.Or(
+		registered.AddEndpoint("invoke", s.serve(s.invoke), micro.WithEndpointSubject(namespace.Invoke("*"))),
+		registered.AddEndpoint("tools", s.serve(listTools), micro.WithEndpointSubject(namespace.Tools())))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit.Lease)
+	defer cancel()
+	return s.peer.NATS.FlushWithContext(ctx)
+}
+
+// serve runs each request beside the others. It replies by itself, since a
+// micro.Request must not be used once its handler has returned.
+func (s *service) serve(handle handler) micro.HandlerFunc {
+	return func(received micro.Request) {
+		to, r := received.Reply(), request{received.Subject(), http.Header{}, received.Data()}
+		if to == "" {
+			return // nobody would learn the outcome
+		}
+		for name, values := range received.Headers() {
+			r.header[http.CanonicalHeaderKey(name)] = values
+		}
+		finish := s.core.Hold()
+		ctx, release, err := s.core.Admit(door.WithTrace(context.Background(), r.header))
+		if err != nil {
+			s.refuse(to, err)
+			finish()
+			return
+		}
+		go func() {
+			defer finish()
+			defer release()
+			if err := s.answer(ctx, to, r, handle); err != nil {
+				s.refuse(to, err)
+			}
+		}()
+	}
+}
+
+func (s *service) answer(ctx context.Context, to string, r request, handle handler) error {
+	caller, err := s.core.Authenticate(ctx, door.Credential(r.header.Get))
+	if err != nil {
+		return err
+	}
+	if int64(len(r.body)) > s.core.Limits.Body {
+		return door.TooLarge(s.core.Limits.Body)
+	}
+	reply, err := handle(ctx, caller, r)
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(reply)
+	if err != nil {
+		return err
+	}
+	if most := s.peer.NATS.MaxPayload(); int64(len(body)) > most {
+		return door.ResultTooLarge(most)
+	}
+	return s.peer.NATS.Publish(to, body)
+}
+
+// refuse replies with an error, in the headers of a NATS service and as JSON.
+func (s *service) refuse(to string, err error) {
+	problem := door.ProblemOf(err)
+	summary := strings.Join(strings.Fields(shorten(problem.Detail)), " ") // a header is one line
+	reply := &nats.Msg{Subject: to, Header: nats.Header{
+		micro.ErrorCodeHeader: {strconv.Itoa(problem.Status)}, micro.ErrorHeader: {problem.Code + ": " + summary},
+	}}
+	reply.Data, _ = json.Marshal(problem) // it holds only strings and numbers
+	if int64(reply.Size()) > s.peer.NATS.MaxPayload() {
+		problem.Detail, problem.Details = shorten(problem.Detail), nil
+		reply.Data, _ = json.Marshal(problem)
+	}
+	_ = s.peer.NATS.PublishMsg(reply) // there is nobody else to tell
+}
+
+func shorten(text string) string {
+	if len(text) <= errorBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:errorBytes], "") + "..."
+}
+
+func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) (any, error) {
+	tool, err := caller.Tool(ctx, strings.TrimPrefix(r.subject, s.peer.Namespace.Invoke("")))
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := tool.DecodeRequest(r.body)
+	if err != nil {
+		return nil, err
+	}
+	// NATS does not say when a requester gives up, so every call has a deadline.
+	headers, timeout := door.Headers(tool.Schema, r.header), r.header.Get(timeoutHeader)
+	if _, given := headers[backstage.DeadlineHeader]; !given || timeout != "" {
+		if err := door.SetTimeout(headers, cmp.Or(timeout, limit.RequestTimeout.String())); err != nil {
+			return nil, err
+		}
+	}
+	a, err := tool.Prepare(ctx, inputs, headers)
+	if err != nil {
+		return nil, err
+	}
+	door.DiscardUnmapped(a)
+	result := caller.NewResult(tool.Schema)
+	result.Shrink(s.peer.NATS.MaxPayload())
+	if err := caller.Run(ctx, a, result.Add); err != nil {
+		return nil, err
+	}
+	return door.Answer{ID: a.ID(), Result: result.JSON()}, nil
+}
+
+func listTools(ctx context.Context, caller *door.Caller, _ request) (any, error) {
+	type tool struct {
+		Name         string          `json:"name"`
+		Description  string          `json:"description,omitempty"`
+		InputSchema  json.RawMessage `json:"input_schema"`
+		OutputSchema json.RawMessage `json:"output_schema"`
+	}
+	entries, err := caller.Tools(ctx)
+	tools := make([]tool, len(entries))
+	for i, entry := range entries {
+		tools[i] = tool{entry.ToolName(), entry.Schema.Description, entry.InputSchema(), entry.OutputSchema()}
+	}
+	return map[string][]tool{"tools": tools}, err
+}
