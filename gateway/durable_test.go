@@ -1,0 +1,72 @@
+package gateway_test
+
+import (
+	"io"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/actionmesh/actionmesh/gateway"
+	"github.com/actionmesh/actionmesh/integration/meshtest"
+	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker"
+)
+
+func TestAnotherReplicaResumesADurableCall(t *testing.T) {
+	g := newGate()
+	first := open(t, gateway.Config{}, g.bind())
+	second, id := join(t, first.mesh, gateway.Config{}), first.submit("gate", "{}")
+	route := "GET /calls/" + id + "/events"
+	events := first.events(route, "")
+	events.until(`"value":1`)
+	check.OK(t, first.gateway.Close())
+	check.Equal(t, events.rest(), []string{`{"type":"detached","code":"UNAVAILABLE","status":503,"detail":"the gateway has shut down"}`})
+
+	second.do("GET /calls/"+id, "").is(200, `"state":"running"`, `"action":"gate"`)
+	g.release <- none{}
+	for _, resumed := range []*stream{second.with("Last-Event-ID", events.lastID).events(route, ""), second.events(route+"?after="+url.QueryEscape(events.lastID), "")} {
+		rest := strings.Join(resumed.rest(), "\n")
+		check.Contains(t, rest, `"value":2`, `"value":"through"`, "{\"type\":\"result\"}\n[DONE]")
+		check.True(t, !strings.Contains(rest, `"value":1`), "a value came twice: %s", rest)
+	}
+	check.Equal(t, second.do("GET /calls/"+id+"/result", "").result(), `{"output":"through","steps":[1,2]}`)
+	second.with("Last-Event-ID", "x").do(route, "").is(400, "not a cursor")
+	second.do("GET /calls/unknown/events", "").is(404)
+	second.do("GET /calls/a.*.%3E", "").is(400)
+}
+
+func TestADurableCallIsListedAndCancelled(t *testing.T) {
+	g := newGate()
+	s := open(t, gateway.Config{}, g.bind())
+	id := s.submit("gate", "{}")
+	check.Receive(t, g.entered)
+	s.do("GET /calls?state=running&action=gate&limit=1", "").is(200, id)
+	s.do("GET /calls?state=busy", "").is(400, "busy")
+	s.do("GET /calls?limit=1001", "").is(400, "1 to 1000")
+	s.do("POST /calls/"+id+"/cancel", "").is(200, `"state":"cancelled"`)
+	check.Receive(t, g.cancelled)
+	s.do("GET /calls/"+id+"/result", "").is(499, "CANCELLED")
+}
+
+func TestANewAttemptVoidsWhatWasRead(t *testing.T) {
+	t.Parallel()
+	g, m := newGate(), meshtest.Start(t, meshtest.Config{Lease: 500 * time.Millisecond})
+	lost := m.AddWorker(worker.Config{}, g.bind(mesh.Idempotent()))
+	s := join(t, m, gateway.Config{})
+	call := "GET /calls/" + s.submit("gate", "{}")
+	events := s.events(call+"/events", "")
+	events.until(`"value":1`)
+	_, _, download := s.begin(call+"/result?download=steps", nil)
+	lost.Kill()
+	check.Receive(t, g.cancelled)
+	g.release <- none{}
+	m.AddWorker(worker.Config{}, g.bind(mesh.Idempotent()))
+	events.until(`{"attempt":2}`)
+	events.until(`"value":1`)
+	events.until(`"type":"result"`)
+	_, err := io.ReadAll(download)
+	check.Equal(t, err, io.ErrUnexpectedEOF)
+	check.Equal(t, s.do(call+"/result", "").result(), `{"output":"through","steps":[1,2]}`)
+}
