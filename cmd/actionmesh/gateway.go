@@ -171,6 +171,6 @@ func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error
 		return err
 	}
 	n.serveHTTP(netutil.LimitListener(listener, connectionsPerRequest*flags.config.MaxRequests), n.gateway)
-	fmt.Fprintf(n.Out, "gateway is at http://%s/; try: curl http://%[1]s/actions\n", listener.Addr())
+	fmt.Fprintf(n.Out, "console is at http://%s/\ngateway is at http://%[1]s/; try: curl http://%[1]s/actions\n", listener.Addr())
 	return nil
 }

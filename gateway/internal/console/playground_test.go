@@ -1,0 +1,134 @@
+package console_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/actionmesh/actionmesh/gateway"
+	"github.com/actionmesh/actionmesh/integration/meshtest"
+	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker"
+)
+
+const state = ".run [role=status]"
+
+func fileOf(t testing.TB, text string) string {
+	path := filepath.Join(t.TempDir(), "upload.bin")
+	check.OK(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// download returns the name and the text of what a pane's button would save.
+func (b browser) download(port string) []string {
+	return eval[[]string](b, `{
+		let link;
+		const [click, create] = [HTMLAnchorElement.prototype.click, URL.createObjectURL];
+		let blob;
+		[HTMLAnchorElement.prototype.click, URL.createObjectURL] = [function () { link = this; }, made => create(blob = made)];
+		$(%s).click();
+		[HTMLAnchorElement.prototype.click, URL.createObjectURL] = [click, create];
+		return blob.text().then(text => [link.download, text]);
+	}`, "[data-port="+port+"] button")
+}
+
+func TestPlayground(t *testing.T) {
+	t.Parallel()
+	ended := make(chan bool, 8)
+	m := meshtest.Start(t, meshtest.Config{Lease: 3 * time.Second})
+	m.AddWorker(worker.Config{}, append(samples.Bindings(), generate.Bind(answer, mesh.WithDescription(markup), mesh.WithTags(markup)), render.Bind(draw))...)
+	doomed := m.AddWorker(worker.Config{}, hanging(ended))
+	server, url := serve(t, m, gateway.Config{})
+	shared := open(t, url)
+	step := func(name string, test func(t *testing.T, b browser)) {
+		t.Run(name, func(t *testing.T) { test(t, browser{t, shared.ctx}) })
+	}
+
+	step("streams each port, the log and progress", func(t *testing.T, b browser) {
+		b.runs("generate", "prompt", "one two three", "temperature", ".5", "seed", "9007199254740993", "terse", "true")
+		b.sees(state, "succeeded")
+		check.Equal(t, b.text("[data-port=tokens] .output"), "one two three")
+		check.Contains(t, b.text("[data-port=usage] details"), "tokens: 3", "temperature: 0.5", "seed: 9007199254740993", "terse: true")
+		check.Contains(t, b.text(".run"), "INFO generate asked first=one", "Words 3 of 3")
+	})
+	step("markup stays text", func(t *testing.T, b browser) {
+		b.runs("generate", "prompt", markup)
+		b.sees("[data-port=tokens] .output", markup)
+		b.sees(".lead", markup)
+		inert := func() {
+			check.True(t, eval[bool](b, "!$('main img, main script') && document.title != 'taken'"), "markup has become elements")
+		}
+		inert()
+		b.visit("#/actions")
+		b.sees(".actions", markup)
+		inert()
+		check.Contains(t, eval[string](b, "fetch('./').then(page => page.headers.get('Content-Security-Policy'))"), "default-src 'none'", "trusted-types 'none'")
+	})
+	step("shows media, and offers other bytes", func(t *testing.T, b browser) {
+		b.runs("render", "x-tenant", "acme")
+		b.until("[...document.querySelectorAll('.output img')].map(image => image.naturalWidth).join() == '160,240' && $('audio')?.duration == 1")
+		b.sees(state, "succeeded")
+		check.Equal(t, b.download("archive"), []string{"archive.bin", "acme"})
+	})
+	step("uploads files", func(t *testing.T, b browser) {
+		large := strings.Repeat("0123456789", 2_000_000)
+		b.runs("sha256", "data.file", fileOf(t, large))
+		b.sees("[data-port=digest]", fmt.Sprintf("%x", sha256.Sum256([]byte(large))))
+		b.runs("wordcount", "lines.file", fileOf(t, "a b\r\nc\r\n"))
+		b.sees("[data-port=counts]", "lines: 2", "words: 3")
+		b.runs("echo", "input.file", fileOf(t, large))
+		b.sees(state, "succeeded")
+		b.sees("[data-port=output]", "20 MB")
+	})
+	step("names what is wrong", func(_ *testing.T, b browser) {
+		b.runs("sleep", "duration", "soon")
+		b.sees(".result", "failed", "INVALID_ARGUMENT", `"soon"`)
+		b.visit("#/actions/slep")
+		b.sees("main", "there is no action", "sleep")
+	})
+	step("keeps a long stream whole, in a small page", func(t *testing.T, b browser) {
+		b.runs("tick", "count", "100000", "every", "0s")
+		b.sees(state, "succeeded")
+		b.sees("[data-port=ticks]", "100,000 values", "99999\n100000")
+		check.True(t, eval[int](b, "document.querySelectorAll('*').length") < 1000, "the page grows with the stream")
+		check.Equal(t, strings.Count(b.download("ticks")[1], "\n"), 100000)
+	})
+	step("cancels", func(t *testing.T, b browser) {
+		for _, durable := range []bool{false, true} {
+			if b.visit("#/actions/hang"); durable {
+				b.do(chromedp.Click(chromedp.CSS("[name=durable]")))
+			}
+			b.runs("hang")
+			b.sees("[data-port=words]", "open", "begun")
+			b.click(".cancel")
+			b.sees(".run", "cancelled", "incomplete")
+			check.Receive(t, ended)
+			check.Equal(t, b.download("words"), []string{"words.partial.txt", "begun"})
+		}
+	})
+	step("leaving cancels a live call", func(t *testing.T, b browser) {
+		b.visit("#/")
+		b.runs("hang")
+		b.sees("[data-port=words]", "begun")
+		b.visit("#/")
+		check.Receive(t, ended)
+	})
+	step("a cut stream does not look complete", func(_ *testing.T, b browser) {
+		b.runs("hang")
+		b.sees("[data-port=words]", "begun")
+		server.CloseClientConnections()
+		b.sees(".run", "lost", "incomplete", "was cut")
+		b.runs("hang")
+		b.sees("[data-port=words]", "open", "begun")
+		doomed.Kill()
+		b.sees(".run", "failed", "incomplete", "UNAVAILABLE")
+	})
+}

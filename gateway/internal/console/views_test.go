@@ -1,0 +1,154 @@
+package console_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/gateway"
+	"github.com/actionmesh/actionmesh/integration/meshtest"
+	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker"
+)
+
+func TestOverviewFollowsTheMesh(t *testing.T) {
+	t.Parallel()
+	dev := process.Start(t, "dev", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
+	broker := dev.Await(`mesh is ready at (\S+);`)
+	b := open(t, dev.Await(`console is at (http://\S+/)`))
+	b.sees(".lead", "1 worker in 1 home", "6 actions")
+
+	doomed, id := process.Worker(t, broker, "--lease", "2s", "--home", "edge")
+	b.sees(".home", "edge", id)
+	doomed.Kill()
+	b.sees(".changes", id+" joined edge", id+" left edge")
+	b.sees(".lead", "1 worker in 1 home")
+
+	process.Run(t, nil, "call", "-s", broker, "sleep", "duration=soon")
+	b.until("$('tbody .errors:not(.idle)')")
+	check.Equal(t, b.text("tbody a"), "sleep")
+	process.Run(t, nil, "submit", "-s", broker, "unserved")
+	b.sees("main", "unserved has calls that wait, and no worker")
+
+	dev.Kill()
+	b.sees("#outage", "out of date", "does not answer")
+}
+
+func TestEmptyMeshAndConflict(t *testing.T) {
+	t.Parallel()
+	m := meshtest.Start(t, meshtest.Config{})
+	_, url := serve(t, m, gateway.Config{})
+	b := open(t, url+"#/actions")
+	b.sees("main", "No actions yet")
+	b.visit("#/calls")
+	b.sees("main", "No live call", "No durable call")
+	b.visit("#/")
+	b.sees("main", "No worker has joined")
+	old := m.AddWorker(worker.Config{}, generate.Bind(answer))
+	m.AddWorker(worker.Config{}, generate.Bind(answer, mesh.WithVersion("2")))
+	b.sees("main [role=status]", "generate has 2 schemas", old.ID())
+}
+
+func manyActions(count int) (bindings []mesh.Binding) {
+	for i := range count {
+		bindings = append(bindings, mesh.Define[generateIn, generateOut](fmt.Sprintf("tool_%04d", i), mesh.WithTags(fmt.Sprint("team-", i%5))).Bind(answer))
+	}
+	return bindings
+}
+
+func TestCatalogueByKeyboard(t *testing.T) {
+	t.Parallel()
+	_, url := serve(t, meshtest.New(t, manyActions(2000)...), gateway.Config{})
+	b := open(t, url+"#/actions")
+	b.sees(".lead", "2,000 actions")
+	check.True(t, eval[int](b, "document.querySelectorAll('*').length") < 1000, "the page grows with the catalogue")
+	b.do(chromedp.Focus(chromedp.CSS("[type=search]")), chromedp.KeyEvent("TOOL_123"))
+	b.sees(".lead", "10 of 2,000")
+	b.do(chromedp.KeyEvent(kb.Tab + kb.Enter))
+	b.sees(".lead", "2 of 2,000")
+	b.do(chromedp.KeyEvent(strings.Repeat(kb.Tab, 5) + kb.Enter))
+	b.sees("h1", "tool_1230")
+	b.types("[name=prompt]", "typed")
+	b.do(chromedp.KeyEvent(kb.Enter, chromedp.KeyModifiers(chromedp.ModifierCtrl)))
+	b.sees("[data-port=tokens]", "typed")
+}
+
+// outer is a call that is stuck behind its child.
+var outer = mesh.Define[struct{}, struct{}]("outer")
+
+func TestFindingAStuckCall(t *testing.T) {
+	t.Parallel()
+	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{Lease: 3 * time.Second})
+	busy := m.AddWorker(worker.Config{Slots: 2}, samples.Bindings()...)
+	m.AddWorker(worker.Config{}, outer.Bind(func(ctx context.Context, none struct{}) (struct{}, error) {
+		_, err := samples.Sleep.Invoke(ctx, nil, samples.SleepIn{Duration: "1h"})
+		return none, err
+	}))
+	stored, err := dispatcher.Submit(ctx, m.Dispatcher(), samples.Upper, samples.UpperIn{Text: "kept"}, dispatcher.SubmitOptions{})
+	check.OK(t, err)
+	_, err = dispatcher.Await(ctx, m.Dispatcher(), samples.Upper, stored, samples.UpperIn{})
+	check.OK(t, err)
+	_, url := serve(t, m, gateway.Config{})
+	b := open(t, url+"#/calls")
+
+	starved := mesh.NewAction(samples.SHA256.Schema())
+	check.OK(t, starved.Call(ctx, m))
+	check.OK(t, starved.Input("data").Put(ctx, mesh.Chunk{Type: mesh.TypeBytes, Data: make([]byte, 1500)}))
+	parent := outer.Start(ctx, m, struct{}{})
+	b.sees("main", starved.ID(), parent.ID(), "sleep", stored)
+	waiting := samples.Upper.Start(ctx, m, samples.UpperIn{Text: "later"})
+
+	b.types("[name=id]", starved.ID()+kb.Enter)
+	b.sees("main", `The handler waits for the caller to write “data”`, busy.ID(), "1.5 kB", "waits for the caller")
+	b.visit("#/calls/" + waiting.ID())
+	b.sees("main", "It waits for a worker")
+	b.visit("#/calls/" + parent.ID())
+	b.sees("main", "The caller waits for the handler", "Children", "sleep")
+	b.click("section:not([hidden]) a.id")
+	b.sees(".facts", "sleep", parent.ID())
+
+	t.Run("the terminal says the same", func(t *testing.T) {
+		says := func(args ...string) string {
+			stdout, stderr, code := process.Run(t, nil, append(args, "-s", m.URL())...)
+			check.True(t, code == 0, "%s", stderr)
+			return stdout
+		}
+		check.Contains(t, says("calls"), starved.ID(), waiting.ID(), "waiting", stored)
+		check.Contains(t, says("status", starved.ID()), busy.ID(), "1500", "waits for the caller")
+		check.Contains(t, says("status", parent.ID(), "--json"), `"sleep"`, `"parent": "`+parent.ID())
+	})
+
+	parent.Cancel()
+	b.sees("main", "The call has finished")
+	b.visit("#/calls/" + stored)
+	b.sees("[data-port=result]", "KEPT")
+	b.sees(".facts", "durable", "Attempt")
+	b.visit("#/calls/nothing")
+	b.sees("main", "There is no such call")
+}
+
+func TestSigningIn(t *testing.T) {
+	t.Parallel()
+	_, url := serve(t, meshtest.New(t, samples.Bindings()...), gateway.Config{APIKeys: []gateway.APIKey{{Name: "ada", Key: "right", Actions: []string{"upper"}}}})
+	b := open(t, url)
+	b.types("[name=credential]", "wrong"+kb.Enter)
+	b.sees(".sign-in", "UNAUTHENTICATED")
+	b.types("[name=credential]", "right"+kb.Enter)
+	b.sees(".lead", "1 action")
+	b.runs("upper", "text", "quiet")
+	b.sees("[data-port=result]", "QUIET")
+	b.visit("#/calls")
+	b.sees("main", "listed for operators")
+	b.sees("#sign-out", "ada")
+	b.click("#sign-out")
+	b.do(chromedp.WaitVisible(chromedp.CSS(".sign-in")))
+}
