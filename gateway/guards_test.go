@@ -22,7 +22,7 @@ func TestAForeignOriginIsRefusedAtEveryDoor(t *testing.T) {
 			check.Equal(t, s.with("Origin", origin).do(route, "").is(403, "origin").header.Get("Access-Control-Allow-Origin"), "")
 		}
 	}
-	s.with("Origin", s.server.URL).do("GET /actions", "").is(200)
+	s.with("Origin", s.url).do("GET /actions", "").is(200)
 	app := s.with("Origin", "https://app.example")
 	check.Equal(t, app.do("GET /actions", "").is(200).header.Get("Access-Control-Allow-Origin"), "https://app.example")
 	preflight := app.as("").with("Access-Control-Request-Method", "POST").with("Access-Control-Request-Headers", "authorization")

@@ -21,11 +21,12 @@ type none = struct{}
 
 // A site is a gateway on loopback, as one client sees it.
 type site struct {
-	t       *testing.T
-	mesh    *meshtest.Mesh
-	gateway *gateway.Gateway
-	server  *httptest.Server
-	header  http.Header
+	t         *testing.T
+	mesh      *meshtest.Mesh
+	gateway   *gateway.Gateway
+	url       string
+	transport http.RoundTripper
+	header    http.Header
 }
 
 // open starts a gateway on a new mesh, which has the samples and bindings.
@@ -40,12 +41,17 @@ func join(t *testing.T, m *meshtest.Mesh, cfg gateway.Config) *site {
 	t.Helper()
 	g, err := gateway.New(check.Context(t), m.Connect(), cfg)
 	check.OK(t, err)
-	s := &site{t, m, g, httptest.NewServer(g), http.Header{}}
-	t.Cleanup(func() {
-		_ = g.Close()
-		s.server.Close()
-	})
+	s := (&site{t: t, mesh: m, gateway: g, header: http.Header{}}).behind(httptest.NewServer(g))
+	t.Cleanup(func() { _ = g.Close() })
 	return s
+}
+
+// behind returns the site for a client of server, which closes with the test.
+func (s *site) behind(server *httptest.Server) *site {
+	s.t.Cleanup(server.Close)
+	other := *s
+	other.url, other.transport = server.URL, server.Client().Transport
+	return &other
 }
 
 // with returns the site for a client that also sends a header.
@@ -67,13 +73,13 @@ func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
 	if host := s.header.Get("Host"); host != "" {
 		r.Host = host
 	}
-	return s.server.Client().Transport.RoundTrip(r)
+	return s.transport.RoundTrip(r)
 }
 
 // send takes a route such as "GET /actions".
 func (s *site) send(ctx context.Context, route string, body io.Reader) (*http.Response, error) {
 	method, path, _ := strings.Cut(route, " ")
-	r, err := http.NewRequestWithContext(ctx, method, s.server.URL+path, body)
+	r, err := http.NewRequestWithContext(ctx, method, s.url+path, body)
 	if err != nil {
 		return nil, err
 	}

@@ -172,7 +172,7 @@ func TestToolDefinitionsAreStrictWhereTheyCanBe(t *testing.T) {
 func TestTheOpenAPIDocumentDescribesWhatIsAnswered(t *testing.T) {
 	tree := constant("tree", "", mesh.WithJSONSchema("output", `{"$ref":"#/$defs/leaf","$defs":{"leaf":{"type":"string"}}}`))
 	s := open(t, gateway.Config{}, search, tree, seesHeaders)
-	text := s.do("GET /openapi.json", "").is(200, `"url":"`+s.server.URL+`"`, `"name":"x-tenant"`).body
+	text := s.do("GET /openapi.json", "").is(200, `"url":"`+s.url+`"`, `"name":"x-tenant"`).body
 	// As the definitions of a JSON Schema, its references must all resolve.
 	document := decode[struct {
 		Paths      map[string]map[string]any
@@ -201,10 +201,8 @@ func TestTheOpenAPIDocumentDescribesWhatIsAnswered(t *testing.T) {
 
 func TestTheGatewayCanBeMountedBelowAPath(t *testing.T) {
 	s := open(t, gateway.Config{})
-	below := *s
-	below.server = httptest.NewServer(http.StripPrefix("/mesh", s.gateway))
-	defer below.server.Close()
-	below.do("GET /mesh/openapi.json", "").is(200, `"url":"`+below.server.URL+`/mesh"`)
+	below := s.behind(httptest.NewServer(http.StripPrefix("/mesh", s.gateway)))
+	below.do("GET /mesh/openapi.json", "").is(200, `"url":"`+below.url+`/mesh"`)
 	location := below.do("POST /mesh/submit/upper?arg.text=a", "").is(202).header.Get("Location")
-	check.Equal(t, below.do("GET "+strings.TrimPrefix(location, below.server.URL)+"/result", "").result(), `{"result":"A"}`)
+	check.Equal(t, below.do("GET "+strings.TrimPrefix(location, below.url)+"/result", "").result(), `{"result":"A"}`)
 }

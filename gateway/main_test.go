@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"flag"
 	"log/slog"
 	"testing"
 
@@ -11,5 +12,6 @@ import (
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait for discovery
 	goleak.VerifyTestMain(m, goleak.Cleanup(process.Clean))
 }

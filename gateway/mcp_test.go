@@ -50,7 +50,7 @@ func connect(t *testing.T, transport mcp.Transport, revision string) *model {
 }
 
 func (s *site) overHTTP(query string) mcp.Transport {
-	return &mcp.StreamableClientTransport{Endpoint: s.server.URL + "/mcp" + query, HTTPClient: &http.Client{Transport: s}, MaxRetries: -1}
+	return &mcp.StreamableClientTransport{Endpoint: s.url + "/mcp" + query, HTTPClient: &http.Client{Transport: s}, MaxRetries: -1}
 }
 
 func (s *site) overStdio(cfg gateway.MCPConfig) mcp.Transport {

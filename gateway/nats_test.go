@@ -70,6 +70,23 @@ func TestANATSRequestWaitsBehindNoOther(t *testing.T) {
 	check.Receive(t, answers).is(200, "through")
 }
 
+func TestNoReplyGoesToASubjectOfTheMeshOrTheBroker(t *testing.T) {
+	s := open(t, gateway.Config{})
+	nc, err := nats.Connect(s.mesh.URL())
+	check.OK(t, err)
+	defer nc.Close()
+	replies := make(chan *nats.Msg, 3)
+	for _, to := range []string{"am.mine", "$MINE", "mine"} {
+		_, err := nc.ChanSubscribe(to, replies)
+		check.OK(t, err)
+		check.OK(t, nc.PublishRequest("am.invoke.unknown", to, nil))
+	}
+	check.Equal(t, check.Receive(t, replies).Subject, "mine")
+	check.OK(t, s.gateway.Drain(check.Context(t)))
+	check.OK(t, nc.Flush())
+	check.Equal(t, len(replies), 0)
+}
+
 func TestTheGatewayIsANATSServiceUntilItCloses(t *testing.T) {
 	s := open(t, gateway.Config{})
 	join(t, s.mesh, gateway.Config{DisableNATSRequests: true})

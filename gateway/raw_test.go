@@ -29,12 +29,12 @@ func noise(size int) []byte {
 // dial sends the text of a request, which need not be complete.
 func (s *site) dial(request string) *net.TCPConn {
 	s.t.Helper()
-	conn, err := net.DialTCP("tcp", nil, s.server.Listener.Addr().(*net.TCPAddr))
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
 	check.OK(s.t, err)
 	context.AfterFunc(check.Context(s.t), func() { _ = conn.Close() })
 	_, err = io.WriteString(conn, request)
 	check.OK(s.t, err)
-	return conn
+	return conn.(*net.TCPConn)
 }
 
 func answerOn(t *testing.T, conn net.Conn) answer {
@@ -70,12 +70,10 @@ func TestRawBodiesFollowTheirPortsType(t *testing.T) {
 
 func TestAnAnswerStreamsWhileItsUploadDoes(t *testing.T) {
 	s := open(t, gateway.Config{})
-	secure := *s
-	secure.server = httptest.NewUnstartedServer(s.gateway)
-	secure.server.EnableHTTP2 = true
-	secure.server.StartTLS()
-	t.Cleanup(secure.server.Close)
-	for _, s := range []*site{s, &secure} {
+	overHTTP2 := httptest.NewUnstartedServer(s.gateway)
+	overHTTP2.EnableHTTP2 = true
+	overHTTP2.StartTLS()
+	for _, s := range []*site{s, s.behind(overHTTP2)} {
 		from, to := io.Pipe()
 		go to.Write([]byte("ping")) //nolint:errcheck // the answer shows it
 		_, _, body := s.begin("POST /invoke/echo?upload=input&download=output", from)

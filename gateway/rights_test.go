@@ -176,8 +176,8 @@ func TestJWTs(t *testing.T) {
 			s.as(bad).do("GET /actions", "").is(401)
 		}
 		const metadata = "/.well-known/oauth-protected-resource"
-		check.Contains(t, s.do("POST /mcp", "").is(401).header.Get("WWW-Authenticate"), `resource_metadata="`+s.server.URL+metadata+`"`)
-		s.do("GET "+metadata+"/mcp", "").is(200, `"resource":"`+s.server.URL+`/mcp"`, `"authorization_servers":["https://issuer.example"]`)
+		check.Contains(t, s.do("POST /mcp", "").is(401).header.Get("WWW-Authenticate"), `resource_metadata="`+s.url+metadata+`"`)
+		s.do("GET "+metadata+"/mcp", "").is(200, `"resource":"`+s.url+`/mcp"`, `"authorization_servers":["https://issuer.example"]`)
 	}
 }
 

@@ -75,8 +75,9 @@ func Mount(ctx context.Context, core *door.Core) error {
 func (s *service) serve(handle handler) micro.HandlerFunc {
 	return func(received micro.Request) {
 		to, r := received.Reply(), request{received.Subject(), http.Header{}, received.Data()}
-		if to == "" {
-			return // nobody would learn the outcome
+		// A reply must not let a requester publish with the gateway's rights.
+		if to == "" || strings.HasPrefix(to, "$") || strings.HasPrefix(to, string(s.peer.Namespace)+".") {
+			return
 		}
 		for name, values := range received.Headers() {
 			r.header[http.CanonicalHeaderKey(name)] = values
