@@ -51,7 +51,8 @@ function diagnosis({state, ports = []}) {
 }
 
 function portTable(ports) {
-  return table(['Port', 'Kind', 'Values#', 'Bytes#', 'State'], ports.map(port => el('tr',
-    el('td.name', port.name), el('td', port.output ? 'output' : 'input'), el('td.number', port.values.toLocaleString('en')), el('td.number', bytes(port.bytes)),
-    el('td', port.waits_for ? el(`span.badge.${port.waits_for === 'caller' ? 'warn' : 'busy'}`, `waits for the ${port.waits_for}`) : badge(port.ended ? 'ended' : 'open')))))[0];
+  return table(['Port', 'State', 'Kind', 'Values#', 'Bytes#'], ports.map(port => el('tr',
+    el('td.name', port.name),
+    el('td', port.waits_for ? el(`span.badge.${port.waits_for === 'caller' ? 'warn' : 'busy'}`, `waits for the ${port.waits_for}`) : badge(port.ended ? 'ended' : 'open')),
+    el('td', port.output ? 'output' : 'input'), el('td.number', port.values.toLocaleString('en')), el('td.number', bytes(port.bytes)))))[0];
 }

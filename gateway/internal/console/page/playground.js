@@ -12,7 +12,7 @@ const stallingSize = 2 << 20;
 const queryRoom = 6000;
 
 export function playground(action, signal) {
-  const fields = action.inputs.filter(port => !port.autofilled).map(port => new Field(port));
+  const fields = action.inputs.filter(port => !port.autofilled).sort((a, b) => Boolean(b.required) - Boolean(a.required)).map(port => new Field(port));
   const headers = action.headers.map(({name, required, ...header}) => el('input', {name, required: Boolean(required), placeholder: header.default ?? ''}));
   const durable = el('input', {type: 'checkbox', name: 'durable'});
   const why = el('small', {hidden: true}, 'A browser cannot read an answer while it uploads, so a file of this size is safest in a durable call.');
@@ -39,7 +39,7 @@ export function playground(action, signal) {
     durable.checked ||= !why.hidden;
   }
   const form = el('form.card', {onsubmit, onchange, onkeydown(event) { if (event.key === 'Enter' && (event.ctrlKey || event.metaKey)) form.requestSubmit(); }},
-    fields.map(field => field.node), !fields.length && el('p.muted', 'This action takes no input.'),
+    fields.map(field => field.node), !fields.length && !headers.length && el('p.muted', 'This action takes no input.'),
     headers.map((input, i) => labelled(input.name, input.required ? 'header · required' : 'header', action.headers[i].description, input)),
     el('div.row', el('label.check', durable, 'Durable'), el('button.primary', {title: 'Ctrl+Enter'}, 'Run')), why);
   return el('div.playground', form, result);

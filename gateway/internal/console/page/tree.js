@@ -2,7 +2,7 @@
 
 import {el} from './dom.js';
 
-const membersShown = 200, textShown = 5000, previewShown = 70;
+const membersShown = 200, textShown = 5000, previewShown = 56;
 const cut = (text, length) => text.length > length ? `${text.slice(0, length)}…` : text;
 
 // tree opens depth levels at first.
