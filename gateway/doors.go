@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"github.com/actionmesh/actionmesh/gateway/internal/a11"
+	"github.com/actionmesh/actionmesh/gateway/internal/a2aapi"
 	"github.com/actionmesh/actionmesh/gateway/internal/console"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
@@ -12,6 +13,7 @@ import (
 // doors are the protocols that a gateway speaks, one line each.
 var doors = []door.Mount{
 	httpapi.Mount,
+	a2aapi.Mount,
 	a11.Mount,
 	console.Mount,
 	mcpapi.Mount,

@@ -25,9 +25,9 @@ type Late struct {
 
 func (s *Store) lateOf(id string) string { return s.inputOf(id, "late") }
 
-// Late returns the late input of a call, or nil if it has none.
+// Late returns the late input of a call, or nil if it has none or has finished.
 func (s *Store) Late(ctx context.Context, id string) (*Late, error) {
-	if c, err := s.Load(ctx, id); err != nil || c.Late == "" {
+	if c, err := s.Load(ctx, id); err != nil || c.Late == "" || c.State.Final() {
 		return nil, err
 	}
 	l := &Late{id: id, tape: s.writer(s.lateOf(id), Position{})}

@@ -95,7 +95,7 @@ func (c *Caller) History(ctx context.Context, id string, sink Sink) (finished bo
 }
 
 // Late returns the late input of one of the caller's durable calls, or nil if it
-// has none.
+// has none or has finished.
 func (c *Caller) Late(ctx context.Context, id string) (*job.Late, error) {
 	if _, err := c.Status(ctx, id); err != nil {
 		return nil, err

@@ -1,0 +1,81 @@
+// Package a2aapi is the door for A2A 1.0 clients. docs/a2a.md describes it.
+//
+// The SDK speaks the two HTTP bindings. Its executor and task store are not used:
+// a task is a durable call, and all that is said of it is read from that call's log.
+package a2aapi
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/a2aproject/a2a-go/v2/a2asrv"
+	"github.com/a2aproject/a2a-go/v2/log"
+
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
+)
+
+const (
+	endpoint  = "/a2a"
+	keepAlive = 15 * time.Second
+)
+
+// quiet is the SDK's logger, which would report each client that leaves.
+var quiet = slog.New(slog.DiscardHandler)
+
+// Mount opens the door: one for the whole mesh, and one for each agent.
+func Mount(_ context.Context, core *door.Core) error {
+	for _, base := range []string{"", agentPath("{agent}")} {
+		core.HandlePublic("GET "+base+a2asrv.WellKnownAgentCardPath, cardHandler(core))
+		core.Handle("POST "+base+endpoint, serve(core, a2asrv.NewJSONRPCHandler))
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+			core.Handle(method+" "+base+endpoint+"/", serve(core, a2asrv.NewRESTHandler))
+		}
+	}
+	return nil
+}
+
+func agentPath(name string) string {
+	if name == "" {
+		return ""
+	}
+	return "/agents/" + name
+}
+
+// An exchange answers one HTTP request. It is the SDK's RequestHandler.
+type exchange struct {
+	core   *door.Core
+	caller *door.Caller
+	// agent is empty at the door of the whole mesh.
+	agent   string
+	request *http.Request
+	body    []byte
+}
+
+func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.TransportOption) http.Handler) door.Handler {
+	return func(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+		body, err := core.ReadBody(w, r)
+		if err != nil {
+			return err
+		}
+		x := &exchange{core: core, caller: caller, agent: r.PathValue("agent"), request: r, body: body}
+		// The SDK would end a stream without a word when its context does. So only the
+		// exchange sees that, and has the SDK send the error.
+		sdk := r.Clone(log.AttachLogger(context.WithoutCancel(r.Context()), quiet))
+		sdk.Body = io.NopCloser(bytes.NewReader(body))
+		sdk.URL.Path, sdk.URL.RawPath = strings.TrimPrefix(r.URL.Path, agentPath(x.agent)+endpoint), ""
+		binding(&a2asrv.InterceptedHandler{Handler: x, Logger: quiet}, a2asrv.WithTransportKeepAlive(keepAlive)).ServeHTTP(w, sdk)
+		return nil
+	}
+}
+
+// within returns a context that ends with the SDK's, or with the request.
+func (x *exchange) within(sdk context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(x.request.Context())
+	context.AfterFunc(sdk, cancel)
+	return ctx, cancel
+}

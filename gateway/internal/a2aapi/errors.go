@@ -1,0 +1,34 @@
+package a2aapi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
+
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// reasons are the errors of A2A that codes stand for. Any other is a server error.
+var reasons = map[mesh.Code]error{
+	mesh.InvalidArgument:  a2a.ErrInvalidParams,
+	mesh.AlreadyExists:    a2a.ErrInvalidParams,
+	mesh.NotFound:         a2a.ErrTaskNotFound,
+	mesh.Unauthenticated:  a2a.ErrUnauthenticated,
+	mesh.PermissionDenied: a2a.ErrUnauthorized,
+	mesh.Internal:         a2a.ErrInternalError,
+}
+
+func refuse(reason error, format string, args ...any) error {
+	return a2a.NewError(reason, fmt.Sprintf(format, args...))
+}
+
+// protocolError returns err as an error of A2A, with its code among the details.
+func protocolError(err error) error {
+	if _, already := errors.AsType[*a2a.Error](err); already || err == nil {
+		return err
+	}
+	e := mesh.ErrorOf(err)
+	return a2a.NewError(cmp.Or(reasons[e.Code], a2a.ErrServerError), e.Message).WithErrorInfoMeta(map[string]string{"code": e.Code.String()})
+}
