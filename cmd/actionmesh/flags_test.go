@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/actionmesh/actionmesh/internal/check"
+)
+
+// Scripts are written against these commands, flags and variables.
+func TestCommandLineSurface(t *testing.T) {
+	var lines strings.Builder
+	var visit func(*cobra.Command)
+	visit = func(command *cobra.Command) {
+		fmt.Fprintln(&lines, strings.TrimSuffix(command.UseLine(), " [flags]"))
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			words := append([]string{"--" + flag.Name, flag.Value.Type(), flag.DefValue}, flag.Annotations[variableAnnotation]...)
+			if flag.Shorthand != "" {
+				words = append(words, "-"+flag.Shorthand)
+			}
+			fmt.Fprintln(&lines, " ", strings.Join(strings.Fields(strings.Join(words, " ")), " "))
+		})
+		for _, child := range command.Commands() {
+			visit(child)
+		}
+	}
+	visit(new(app).rootCommand())
+	check.Golden(t, "testdata/flags.txt", lines.String())
+}

@@ -1,0 +1,114 @@
+// Command release builds the release archives and their checksums. Run it at
+// the root of a tagged checkout: the binaries take their version from the tag.
+//
+//	go run ./internal/release [-out DIR] [OS/ARCH]...
+package main
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+var (
+	platforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64"}
+	// completions are the scripts' names by shell.
+	completions = map[string]string{"bash": "actionmesh.bash", "zsh": "_actionmesh", "fish": "actionmesh.fish", "powershell": "actionmesh.ps1"}
+)
+
+func main() {
+	out := flag.String("out", "dist", "the folder for the archives")
+	if flag.Parse(); flag.NArg() > 0 {
+		platforms = flag.Args()
+	}
+	if err := release(*out); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func release(out string) error {
+	content, err := os.MkdirTemp("", "actionmesh-release-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(content)
+	version, err := addCommonFiles(content)
+	if err = errors.Join(err, os.MkdirAll(out, 0o755)); err != nil {
+		return err
+	}
+	var checksums []byte
+	for _, platform := range platforms {
+		binary, err := build(content, platform)
+		if err != nil {
+			return err
+		}
+		name, pack := "actionmesh_"+version+"_"+strings.ReplaceAll(platform, "/", "_")+".tar.gz", packTar
+		if strings.HasPrefix(platform, "windows/") {
+			name, pack = strings.TrimSuffix(name, "tar.gz")+"zip", packZip
+		}
+		var archive bytes.Buffer
+		if err := errors.Join(pack(&archive, os.DirFS(content)), os.Remove(binary), os.WriteFile(filepath.Join(out, name), archive.Bytes(), 0o644)); err != nil {
+			return err
+		}
+		checksums = fmt.Appendf(checksums, "%x  %s\n", sha256.Sum256(archive.Bytes()), name)
+		fmt.Println(filepath.Join(out, name))
+	}
+	return os.WriteFile(filepath.Join(out, "checksums.txt"), checksums, 0o644)
+}
+
+// addCommonFiles writes what every archive has. This machine's binary gives the
+// completion scripts and the version.
+func addCommonFiles(content string) (version string, _ error) {
+	binary, err := build(content, runtime.GOOS+"/"+runtime.GOARCH)
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(binary)
+	readme, err := os.ReadFile("README.md")
+	err = errors.Join(err, os.WriteFile(filepath.Join(content, "README.md"), readme, 0o644),
+		os.CopyFS(filepath.Join(content, "docs"), os.DirFS("docs")), os.Mkdir(filepath.Join(content, "completions"), 0o755))
+	for shell, name := range completions {
+		script, failure := exec.Command(binary, "completion", shell).Output()
+		err = errors.Join(err, failure, os.WriteFile(filepath.Join(content, "completions", name), script, 0o644))
+	}
+	printed, failure := exec.Command(binary, "version").Output()
+	_, unread := fmt.Sscanf(string(printed), "actionmesh %s", &version)
+	return version, errors.Join(err, failure, unread)
+}
+
+func build(folder, platform string) (binary string, _ error) {
+	system, architecture, _ := strings.Cut(platform, "/")
+	if binary = filepath.Join(folder, "actionmesh"); system == "windows" {
+		binary += ".exe"
+	}
+	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh")
+	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
+	if err := command.Run(); err != nil {
+		return "", fmt.Errorf("build for %s: %w", platform, err)
+	}
+	return binary, nil
+}
+
+func packTar(to io.Writer, files fs.FS) error {
+	compressed := gzip.NewWriter(to)
+	archive := tar.NewWriter(compressed)
+	return errors.Join(archive.AddFS(files), archive.Close(), compressed.Close())
+}
+
+func packZip(to io.Writer, files fs.FS) error {
+	archive := zip.NewWriter(to)
+	return errors.Join(archive.AddFS(files), archive.Close())
+}
