@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/internal/check"
@@ -205,4 +206,19 @@ func TestTheGatewayCanBeMountedBelowAPath(t *testing.T) {
 	below.do("GET /mesh/openapi.json", "").is(200, `"url":"`+below.url+`/mesh"`)
 	location := below.do("POST /mesh/submit/upper?arg.text=a", "").is(202).header.Get("Location")
 	check.Equal(t, below.do("GET "+strings.TrimPrefix(location, below.url)+"/result", "").result(), `{"result":"A"}`)
+}
+
+func TestATraceContinuesThroughEveryDoor(t *testing.T) {
+	const id = "0af7651916cd43dd8448eb211c80319c"
+	const parent = "00-" + id + "-b7ad6b7169203331-01"
+	s := open(t, gateway.Config{}, mesh.Func("trace", func(ctx context.Context, _ none) (string, error) {
+		return trace.SpanContextFromContext(ctx).TraceID().String(), nil
+	}))
+	traced := s.with("Traceparent", parent)
+	traced.invoke("trace", "{}").is(200, id)
+	traced.request("am.invoke.trace", "").is(200, id)
+	check.Contains(t, traced.model("").structured("trace", "{}"), id)
+	result, err := s.model("").try("trace", "{}", map[string]any{"traceparent": parent})
+	check.OK(t, err)
+	check.Contains(t, jsonOf(t, result), id)
 }

@@ -16,11 +16,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/limit"
 )
 
-const (
-	keysVariable = "ACTIONMESH_API_KEYS"
-	// connectionsPerRequest leaves room for idle connections and health probes.
-	connectionsPerRequest = 4
-)
+const keysVariable = "ACTIONMESH_API_KEYS"
 
 // gatewayFlags say where a gateway listens, and whom it lets in.
 type gatewayFlags struct {
@@ -170,7 +166,7 @@ func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error
 	if err != nil {
 		return err
 	}
-	n.serveHTTP(netutil.LimitListener(listener, connectionsPerRequest*flags.config.MaxRequests), n.gateway)
+	n.serveHTTP(netutil.LimitListener(listener, limit.GatewayConnections*flags.config.MaxRequests), n.gateway)
 	fmt.Fprintf(n.Out, "console is at http://%s/\ngateway is at http://%[1]s/; try: curl http://%[1]s/actions\n", listener.Addr())
 	return nil
 }

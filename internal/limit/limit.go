@@ -58,6 +58,9 @@ const (
 	GatewayResult = 16 << 20
 	// GatewayRequests is the default for how many requests a gateway has open.
 	GatewayRequests = 1024
+	// GatewayConnections is how many connections the command takes for each of
+	// those, which leaves room for idle ones and health probes.
+	GatewayConnections = 4
 	// GatewayIdle is the default for how long a gateway's client may be idle.
 	GatewayIdle = 5 * time.Minute
 	// AllowedTools is the longest list of patterns for the tools that a model may use.
