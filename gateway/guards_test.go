@@ -96,7 +96,7 @@ func TestAClientThatStallsIsDropped(t *testing.T) {
 	ended := make(chan error, 1)
 	s := open(t, gateway.Config{IdleTimeout: 200 * time.Millisecond}, mesh.Func("flood", func(ctx context.Context, in in) (_ none, err error) {
 		defer func() { ended <- err }()
-		for _, err = range in.Data.All(ctx) { //nolint:revive // only the end matters
+		for _, err = range in.Data.All(ctx) { // only the end matters
 		}
 		for piece := noise(64 << 10); err == nil; {
 			err = in.Out.Put(ctx, piece)

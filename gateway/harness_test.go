@@ -89,7 +89,7 @@ func (s *site) send(ctx context.Context, route string, body io.Reader) (*http.Re
 // begin returns an answer whose body has not been read.
 func (s *site) begin(route string, body io.Reader) (int, http.Header, io.ReadCloser) {
 	s.t.Helper()
-	response, err := s.send(check.Context(s.t), route, body) //nolint:bodyclose // closed with the test
+	response, err := s.send(check.Context(s.t), route, body)
 	check.OK(s.t, err)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
 	return response.StatusCode, response.Header, response.Body

@@ -1,6 +1,7 @@
 package mcpapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"path"
@@ -70,7 +71,7 @@ func (c *client) listTools(ctx context.Context, request *mcp.ListToolsRequest) (
 func toolOf(entry *door.Entry) *mcp.Tool {
 	s := entry.Schema
 	tool := &mcp.Tool{
-		Name: entry.ToolName(), Title: s.Title, Description: s.Description, InputSchema: entry.InputSchema(),
+		Name: entry.ToolName(), Title: s.Title, Description: cmp.Or(s.Description, s.Title, s.Name), InputSchema: entry.InputSchema(),
 		Annotations: &mcp.ToolAnnotations{
 			Title: s.Title, ReadOnlyHint: s.ReadOnly, IdempotentHint: s.Idempotent, DestructiveHint: s.Destructive, OpenWorldHint: s.OpenWorld,
 		},
