@@ -76,6 +76,10 @@ func TestBodiesAndResultsAreBounded(t *testing.T) {
 	s.do("GET /calls/"+s.submit("tick", `{"count":1000,"every":"0s"}`)+"/result", "").is(507)
 }
 
+func TestTinyValuesAreBoundedInNumber(t *testing.T) {
+	open(t, gateway.Config{}).invoke("echo", `{"input":[`+strings.Repeat("0,", 500_000)+`0]}`).is(413, `input "input"`, "500000 values")
+}
+
 func TestOpenRequestsAreBounded(t *testing.T) {
 	g := newGate()
 	s := open(t, gateway.Config{MaxRequests: 1}, g.bind())

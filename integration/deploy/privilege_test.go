@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -28,6 +29,12 @@ func TestLeastPrivilege(t *testing.T) {
 		check.Contains(t, submitter.does(t, "doctor"), "a call to worker")
 		logs := worker.Err.String() + discovery.Err.String()
 		check.True(t, !strings.Contains(logs, "Violation"), "a worker lacks a permission:\n%s", logs)
+	})
+
+	t.Run("is enough for a gateway", func(t *testing.T) {
+		gateway := submitter.serves(t, "gateway", "--http", "127.0.0.1:0")
+		gateway.Signal(syscall.SIGTERM)
+		check.True(t, gateway.Exit() == 0 && !strings.Contains(gateway.Err.String(), "Violation"), "a gateway lacks a permission:\n%s", gateway.Err)
 	})
 
 	t.Run("a refused command says why", func(t *testing.T) {

@@ -56,6 +56,8 @@ const (
 	// that a gateway reads, and the largest JSON result that it gathers.
 	GatewayBody   = 16 << 20
 	GatewayResult = 16 << 20
+	// GatewayValues is the most values in the arrays of one request's streaming inputs.
+	GatewayValues = 500_000
 	// GatewayRequests is the default for how many requests a gateway has open.
 	GatewayRequests = 1024
 	// GatewayConnections is how many connections the command takes for each of

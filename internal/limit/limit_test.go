@@ -26,6 +26,6 @@ func TestTheManualListsTheLimits(t *testing.T) {
 		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, mib(limit.Replay), limit.Attempts, limit.Waiting,
 		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
-		mib(limit.GatewayBody), mib(limit.GatewayResult), limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
+		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult), limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
 		limit.ListedCalls, kib(limit.AllowedTools), kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout))
 }

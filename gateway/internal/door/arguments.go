@@ -5,8 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"net/http"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
@@ -64,7 +67,7 @@ func (e *Entry) Decode(arguments json.RawMessage) (Inputs, error) {
 	if err != nil {
 		return nil, err
 	}
-	inputs := make(Inputs, len(members))
+	inputs, room := Inputs{}, limit.GatewayValues
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		port, err := e.Input(name)
 		if err != nil {
@@ -73,11 +76,26 @@ func (e *Entry) Decode(arguments json.RawMessage) (Inputs, error) {
 		if string(members[name]) == "null" && !port.Required {
 			continue
 		}
+		if !port.Unary {
+			if room -= countUpTo(members[name], room+1); room < 0 {
+				return nil, WithStatus(http.StatusRequestEntityTooLarge, Refuse(mesh.ResourceExhausted,
+					"input %q takes the arguments over the limit of %d values; send it as a stream", name, limit.GatewayValues))
+			}
+		}
 		if inputs[name], err = portjson.Chunks(port, members[name]); err != nil {
 			return nil, e.BadInput(name, err)
 		}
 	}
 	return inputs, nil
+}
+
+// countUpTo counts the items of an array. Decoded, each takes about 100 bytes.
+func countUpTo(array json.RawMessage, most int) (count int) {
+	gjson.ParseBytes(array).ForEach(func(_, _ gjson.Result) bool {
+		count++
+		return count < most
+	})
+	return count
 }
 
 // Input returns the named input, or an error with the nearest names.
