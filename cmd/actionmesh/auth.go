@@ -66,8 +66,8 @@ func readPrivateKey(path string) (ed25519.PrivateKey, error) {
 }
 
 func (a *app) authCommand() *cobra.Command {
-	command := &cobra.Command{Use: "auth", Short: "Make keys, and issue and check tokens"}
-	command.AddCommand(a.tokenCommand(), a.verifyCommand(), &cobra.Command{
+	command := &cobra.Command{Use: "auth", Short: "Make keys, issue and check tokens, and sign grants"}
+	command.AddCommand(a.tokenCommand(), a.verifyCommand(), a.grantCommand(), &cobra.Command{
 		Use: "keygen FILE", Short: "Write a new private key, and print its public key", Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error { return a.makeKey(args[0]) },
 	})
