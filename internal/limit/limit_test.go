@@ -27,5 +27,6 @@ func TestTheManualListsTheLimits(t *testing.T) {
 		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
 		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult), limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
-		limit.ListedCalls, kib(limit.AllowedTools), kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout))
+		limit.ListedCalls, kib(limit.AllowedTools), kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout,
+		limit.A11Calls, limit.A11Contexts, mib(limit.A11Input), limit.A11Stall, limit.A11EarlyNodes, limit.A2AListed, limit.A2APage))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// Asking, embedded in the input type of a tool, is its opt-in to [Workspace.Ask].
+// Asking is a tool's opt-in to [Workspace.Ask]: embed it in the input type.
 // It adds two ports, so any caller that streams both ways can answer. A Go caller
 // sets it with [Answering]. Left unset, it denies every request at once.
 type Asking struct {

@@ -203,7 +203,7 @@ func (c client) call(method, params string) answer {
 
 // stream returns what reads the next event, which is empty after the last.
 func (c client) stream(method, params string) (next func() answer, leave func()) {
-	response := c.open(http.MethodPost, "/a2a", envelope(method, params)) //nolint:bodyclose // leave does
+	response := c.open(http.MethodPost, "/a2a", envelope(method, params))
 	leave = func() { _ = response.Body.Close() }
 	c.t.Cleanup(leave)
 	lines := bufio.NewScanner(response.Body)
