@@ -61,5 +61,6 @@ func main() {
 	if _, err := start(ctx, conn, os.Getenv("GRANT_KEY")); err != nil {
 		log.Fatal(err)
 	}
+	log.Print("the worker serves scribe")
 	<-ctx.Done()
 }

@@ -101,6 +101,7 @@ func (f File) Whole(asText bool) ([]byte, error) {
 func (f File) lines(visit func(line []byte, number int) error) error {
 	scanner := bufio.NewScanner(f.text())
 	scanner.Buffer(make([]byte, 64<<10), limit.Value+len("\r\n"))
+	scanner.Split(splitLines())
 	number := 1
 	for ; scanner.Scan(); number++ {
 		if !utf8.Valid(scanner.Bytes()) {
@@ -114,6 +115,26 @@ func (f File) lines(visit func(line []byte, number int) error) error {
 		return OverLimit(fmt.Sprintf("%s, line %d,", f.Name, number))
 	}
 	return scanner.Err()
+}
+
+// splitLines ends a line at LF, CRLF or CR, without waiting for the next byte.
+func splitLines() bufio.SplitFunc {
+	afterCR, searched := false, 0
+	return func(data []byte, atEOF bool) (advance int, line []byte, _ error) {
+		if afterCR && len(data) > 0 && data[0] == '\n' {
+			advance = 1
+		}
+		from := max(advance, searched)
+		if end := bytes.IndexAny(data[from:], "\r\n"); end >= 0 {
+			afterCR, searched = data[from+end] == '\r', 0
+			return from + end + 1, data[advance : from+end], nil
+		}
+		if searched = len(data); atEOF && len(data) > advance {
+			searched = 0
+			return len(data), data[advance:], nil
+		}
+		return 0, nil, nil
+	}
 }
 
 func (f File) pieces(put func(mesh.Chunk) error) error {
