@@ -10,14 +10,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/link"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
-
-// objectChunk fits the smallest max_payload that the mesh works with.
-const objectChunk = limit.MinPayload - 1024
 
 // An ObjectStore keeps files in buckets, on the disks that hold the durable calls.
 // It is the store behind the workspaces of package agent, and checks no grant. It
@@ -33,7 +29,7 @@ func (c *Conn) Objects() *ObjectStore { return &ObjectStore{c.peer} }
 // Get copies a file to w, and fails unless that was all of it. A file that is not
 // there is NOT_FOUND.
 func (s *ObjectStore) Get(ctx context.Context, bucket, path string, w io.Writer) error {
-	return s.use(ctx, bucket, path, false, func(t *transfer, objects jetstream.ObjectStore) error {
+	return s.use(ctx, bucket, path, false, func(t *transfer, objects objectBucket) error {
 		file, err := objects.Get(t, path)
 		if err != nil {
 			return err
@@ -44,33 +40,42 @@ func (s *ObjectStore) Get(ctx context.Context, bucket, path string, w io.Writer)
 	})
 }
 
-// Put makes a file of what r holds. If r fails, the file stays as it was.
+// Put makes a file of what r holds. If r fails or the store is full, the file stays as it was.
 func (s *ObjectStore) Put(ctx context.Context, bucket, path string, r io.Reader) error {
-	return s.use(ctx, bucket, path, true, func(t *transfer, objects jetstream.ObjectStore) error {
-		meta := jetstream.ObjectMeta{Name: path, Opts: &jetstream.ObjectMetaOptions{ChunkSize: objectChunk}}
-		_, err := objects.Put(t, meta, io.TeeReader(r, t))
-		return err
+	return s.use(ctx, bucket, path, true, func(t *transfer, objects objectBucket) error {
+		return objects.upload(t, path, io.TeeReader(r, t))
 	})
 }
 
 // Delete removes a file, if it is there.
 func (s *ObjectStore) Delete(ctx context.Context, bucket, path string) error {
-	return unlessNotFound(s.use(ctx, bucket, path, false, func(t *transfer, objects jetstream.ObjectStore) error {
+	return unlessNotFound(s.use(ctx, bucket, path, false, func(t *transfer, objects objectBucket) error {
 		return objects.Delete(t, path)
 	}))
 }
 
 // List returns the paths of a bucket's files, sorted.
 func (s *ObjectStore) List(ctx context.Context, bucket string) (paths []string, _ error) {
-	err := s.use(ctx, bucket, "", false, func(t *transfer, objects jetstream.ObjectStore) error {
-		files, err := objects.List(t)
-		for _, file := range files {
+	err := s.use(ctx, bucket, "", false, func(t *transfer, objects objectBucket) error {
+		// The client's List takes a closed connection for the end of the list.
+		watcher, err := objects.Watch(t, jetstream.IgnoreDeletes())
+		if err != nil {
+			return err
+		}
+		defer watcher.Stop() //nolint:errcheck // fails only on a closed connection
+		for file := range watcher.Updates() {
+			if file == nil {
+				return nil
+			}
 			paths = append(paths, file.Name)
 		}
-		return err
+		return errors.New("the list of files was cut short")
 	})
+	if err != nil {
+		return nil, unlessNotFound(err)
+	}
 	slices.Sort(paths)
-	return paths, unlessNotFound(err)
+	return paths, nil
 }
 
 func unlessNotFound(err error) error {
@@ -81,7 +86,7 @@ func unlessNotFound(err error) error {
 }
 
 // use runs work on a bucket, and gives its error a code.
-func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool, work func(*transfer, jetstream.ObjectStore) error) error {
+func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool, work func(*transfer, objectBucket) error) error {
 	if err := backstage.CheckName("bucket", bucket); err != nil {
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	}
@@ -96,11 +101,13 @@ func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool,
 		return err
 	case ctx.Err() != nil:
 		return backstage.ContextError(ctx)
-	case errors.Is(err, jetstream.ErrBucketNotFound), errors.Is(err, jetstream.ErrObjectNotFound), errors.Is(err, jetstream.ErrNoObjectsFound):
+	case errors.Is(err, jetstream.ErrBucketNotFound), errors.Is(err, jetstream.ErrObjectNotFound):
 		return mesh.Errorf(mesh.NotFound, "bucket %q has no file %.200q", bucket, path)
 	case errors.Is(err, jetstream.ErrDigestMismatch):
 		return mesh.Errorf(mesh.DataLoss, "the file %.200q of bucket %q is damaged, or was replaced while it was read", path, bucket)
-	case errors.Is(err, jetstream.ErrNameRequired), errors.Is(err, jetstream.ErrBadObjectMeta):
+	case peer.IsFull(err):
+		return mesh.Errorf(mesh.ResourceExhausted, "bucket %q has no room for %.200q: %w", bucket, path, err)
+	case errors.Is(err, jetstream.ErrNameRequired):
 		return mesh.Errorf(mesh.InvalidArgument, "a file needs a path")
 	case t.Err() != nil:
 		return mesh.Errorf(mesh.Unavailable, "the store of bucket %q made no progress for %v", bucket, t.patience)
@@ -108,13 +115,14 @@ func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool,
 	return mesh.Errorf(mesh.Unavailable, "bucket %q: %w", bucket, err)
 }
 
-func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (jetstream.ObjectStore, error) {
+func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (objects objectBucket, err error) {
 	js, err := s.peer.JetStream(s.peer.JobDomain)
 	if err != nil {
-		return nil, err
+		return objects, err
 	}
 	name := string(s.peer.Namespace) + "_workspace_" + bucket
-	objects, err := js.ObjectStore(ctx, name)
+	objects = objectBucket{js: js, name: name}
+	objects.ObjectStore, err = js.ObjectStore(ctx, name)
 	if !create || !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return objects, err
 	}
@@ -123,9 +131,10 @@ func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (jet
 		Name: "OBJ_" + name, Description: "actionmesh workspace", Subjects: []string{"$O." + name + ".C.>", "$O." + name + ".M.>"},
 		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
 	}, 0); err != nil {
-		return nil, err
+		return objects, err
 	}
-	return js.ObjectStore(ctx, name)
+	objects.ObjectStore, err = js.ObjectStore(ctx, name)
+	return objects, err
 }
 
 // A transfer is a context that ends when no bytes have moved for some time.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -32,7 +33,7 @@ func (s *Store) List(ctx context.Context, count int, match func(*Summary) bool) 
 	defer s.js.DeleteConsumer(ctx, s.tapes, consumer.CachedInfo().Name) //nolint:errcheck // else it expires
 	byID, read := map[string]*Call{}, uint64(0)
 	for pending := consumer.CachedInfo().NumPending; read < pending; {
-		batch, err := consumer.Fetch(int(min(pending-read, 1024)), jetstream.FetchMaxWait(requestTimeout))
+		batch, err := consumer.Fetch(peer.PullSize(consumer, int(min(pending-read, 1024))), jetstream.FetchMaxWait(requestTimeout))
 		if err != nil {
 			return nil, mesh.Errorf(mesh.Unavailable, "list the durable calls: %w", err)
 		}

@@ -66,7 +66,7 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 // page asks any replica for the next records of a tape.
 func (s *Store) page(ctx context.Context, request getRequest) (records []record, err error) {
 	text, _ := json.Marshal(request) // all of its types can be encoded
-	nc := s.peer.NATS
+	nc, direct := s.peer.NATS, true
 	err = s.retry(ctx, func(ctx context.Context) error {
 		sub, err := nc.SubscribeSync(nc.NewInbox())
 		if err != nil {
@@ -77,7 +77,8 @@ func (s *Store) page(ctx context.Context, request getRequest) (records []record,
 		for more := true; more && err == nil; {
 			var msg *nats.Msg
 			if msg, err = sub.NextMsgWithContext(ctx); errors.Is(err, nats.ErrNoResponders) {
-				return nil // the leader can say whether there is a stream
+				direct = false
+				return nil
 			} else if err != nil || msg.Header.Get("Status") != "" {
 				break
 			}
@@ -88,7 +89,15 @@ func (s *Store) page(ctx context.Context, request getRequest) (records []record,
 		}
 		return err
 	})
-	return records, err
+	if direct {
+		return records, err
+	}
+	// There is no stream, or it allows no direct reads.
+	next, err := s.get(ctx, getRequest{Next: request.Next, From: request.From})
+	if err == errAbsent {
+		return nil, nil
+	}
+	return []record{next}, err
 }
 
 // An entry is what one write stored.

@@ -28,9 +28,8 @@ const (
 	requestTimeout, retryDelay = 2 * time.Second, 100 * time.Millisecond
 
 	// JetStream's error codes.
-	accountFull, serverFull, noDisk, streamFull jetstream.ErrorCode = 10002, 10023, 10047, 10077
-	wrongLastSequence, lastSequenceInFlux       jetstream.ErrorCode = 10071, 10164
-	noSuitablePeers                             jetstream.ErrorCode = 10005
+	wrongLastSequence, lastSequenceInFlux jetstream.ErrorCode = 10071, 10164
+	noSuitablePeers                       jetstream.ErrorCode = 10005
 )
 
 // A Store is the durable calls of a namespace. It is safe for concurrent use.
@@ -87,7 +86,7 @@ func (s *Store) retry(ctx context.Context, request func(context.Context) error) 
 		switch code, denial := peer.ErrorCode(err), s.peer.NATS.LastError(); {
 		case ctx.Err() != nil:
 			return backstage.ContextError(ctx)
-		case code == accountFull, code == serverFull, code == noDisk, code == streamFull && strings.Contains(refusal.Description, "maximum"):
+		case peer.IsFull(err):
 			return s.full(refusal.Description)
 		case refused && refusal.Code < 500 && refusal.Code != 429 && code != lastSequenceInFlux && code != noSuitablePeers, errors.As(err, new(*mesh.Error)):
 			return err

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"weak"
 
 	"github.com/nats-io/nats.go"
 
@@ -17,9 +18,11 @@ var deniedPublish = regexp.MustCompile(`(?i)publish to "([^"]+)"`)
 // watchDenials joins the connection's error handler, the only place where the
 // broker says that it refused a publish.
 func (p *Peer) watchDenials() {
-	next := p.NATS.ErrorHandler()
+	// The handler cannot be taken out again, and the connection may outlive the peer.
+	next, watcher := p.NATS.ErrorHandler(), weak.Make(p)
 	p.NATS.SetErrorHandler(func(nc *nats.Conn, sub *nats.Subscription, err error) {
-		if match := deniedPublish.FindStringSubmatch(err.Error()); match != nil && errors.Is(err, nats.ErrPermissionViolation) {
+		p, match := watcher.Value(), deniedPublish.FindStringSubmatch(err.Error())
+		if p != nil && match != nil && errors.Is(err, nats.ErrPermissionViolation) {
 			p.denied(match[1])
 		}
 		if next != nil {

@@ -46,7 +46,7 @@ func (p *Peer) advance() {
 }
 
 func (p *Peer) connectionChanged(status nats.Status) {
-	maxPayload := int(p.NATS.MaxPayload())
+	maxPayload, cause := int(p.NATS.MaxPayload()), p.NATS.LastError()
 	now := p.Lock()
 	defer p.Unlock()
 	switch status { // the listener asks for these three
@@ -54,7 +54,11 @@ func (p *Peer) connectionChanged(status nats.Status) {
 		p.clock.pause()
 	case nats.CLOSED:
 		p.clock.pause()
-		p.shut(now, mesh.Errorf(mesh.Unavailable, "the connection to the broker is closed"))
+		closed := "the connection to the broker is closed"
+		if cause != nil {
+			closed += "; its last error was: " + cause.Error()
+		}
+		p.shut(now, mesh.Errorf(mesh.Unavailable, "%s", closed))
 		go p.Close()
 	case nats.CONNECTED:
 		p.clock.paused, p.calmAt, p.maxPayload = false, now+p.Lease, maxPayload

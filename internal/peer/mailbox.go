@@ -84,7 +84,7 @@ func (m *mailbox) consume(ctx context.Context, waited time.Duration) (jetstream.
 	if err != nil {
 		return nil, err
 	}
-	consuming, err := consumer.Consume(m.receive, jetstream.PullMaxMessages(pullMessages),
+	consuming, err := consumer.Consume(m.receive, jetstream.PullMaxMessages(PullSize(consumer, pullMessages)),
 		jetstream.PullExpiry(5*time.Second), jetstream.PullHeartbeat(time.Second),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
 			if !errors.Is(err, jetstream.ErrConsumerLeadershipChanged) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -25,9 +26,11 @@ const (
 	replicaPatience = 5 * time.Second
 	smallestStream  = 16 << 20
 
-	noSuitablePeers, notClustered jetstream.ErrorCode = 10005, 10074
-	noMemory, noDisk              jetstream.ErrorCode = 10028, 10047
-	tooManyConsumers              jetstream.ErrorCode = 10026
+	noSuitablePeers, notClustered        jetstream.ErrorCode = 10005, 10074
+	noMemory, noDisk                     jetstream.ErrorCode = 10028, 10047
+	tooManyConsumers                     jetstream.ErrorCode = 10026
+	sizeRequired, sizeTooLarge           jetstream.ErrorCode = 10113, 10122
+	accountFull, serverFull, storeFailed jetstream.ErrorCode = 10002, 10023, 10077
 )
 
 // JetStream returns a client for a domain, or for the broker's own if that is empty.
@@ -83,7 +86,7 @@ func (m *mailbox) createStream(ctx context.Context, waited time.Duration) error 
 	// The default size shrinks to what a small broker has.
 	for ; ; cfg.MaxBytes /= 2 {
 		err := p.CreateStream(ctx, m.js, cfg, waited)
-		if code := ErrorCode(err); p.StreamBytes != 0 || cfg.MaxBytes <= smallestStream || code != noMemory && code != noDisk {
+		if p.StreamBytes != 0 || cfg.MaxBytes <= smallestStream || !IsFull(err) {
 			return err
 		}
 	}
@@ -102,6 +105,14 @@ func (p *Peer) CreateStream(ctx context.Context, js jetstream.JetStream, cfg jet
 		switch code := ErrorCode(err); {
 		case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse):
 			return nil
+		case code == tooManyConsumers && cfg.MaxConsumers > 0:
+			cfg.MaxConsumers = -1 // the account's own limit is lower
+			continue
+		case code == sizeRequired && p.JobBytes == 0:
+			return mesh.Errorf(mesh.FailedPrecondition, "the account requires a size for the stream %s; set --job-bytes, or JobBytes", cfg.Name)
+		case code == sizeRequired && cfg.MaxBytes <= 0:
+			cfg.MaxBytes = p.JobBytes
+			continue
 		case p.Replicas != 0 || cfg.Replicas <= 1:
 			return err
 		case code == noSuitablePeers && waited > replicaPatience:
@@ -121,6 +132,23 @@ func ErrorCode(err error) jetstream.ErrorCode {
 	return 0
 }
 
+// IsFull reports whether err is JetStream's refusal of a stream or a message for
+// lack of room.
+func IsFull(err error) bool {
+	switch ErrorCode(err) {
+	case noMemory, noDisk, sizeTooLarge, accountFull, serverFull:
+		return true
+	case storeFailed:
+		return strings.Contains(err.Error(), "maximum")
+	}
+	return false
+}
+
+// PullSize returns wanted, or as many messages as the broker lets one pull ask for.
+func PullSize(consumer jetstream.Consumer, wanted int) int {
+	return min(wanted, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, wanted))
+}
+
 // explain gives an error of the JetStream API a code and says what to do.
 func (m *mailbox) explain(err error) error {
 	m.mu.Lock()
@@ -135,9 +163,9 @@ func (m *mailbox) explain(err error) error {
 		errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return mesh.Errorf(mesh.FailedPrecondition, "JetStream is off on the broker at %s, or for this account or domain; "+
 			"start nats-server with -js, or run `actionmesh broker`", m.peer.NATS.ConnectedUrlRedacted())
-	case code == noMemory, code == noDisk, code == tooManyConsumers:
+	case IsFull(err), code == tooManyConsumers:
 		return mesh.Errorf(mesh.ResourceExhausted, "the broker has no room for the stream %s, or for a mailbox in it: %s; "+
-			"raise its JetStream limits, or set a smaller stream size", m.stream, refusal.Description)
+			"raise its JetStream limits, or set --stream-bytes or --file-storage", m.stream, refusal.Description)
 	case refused && refusal.Code == 400 && code != noSuitablePeers, code == notClustered:
 		return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a mailbox in the stream %s: %s", m.stream, refusal.Description)
 	}
