@@ -3,6 +3,7 @@ package flow_test
 import (
 	"context"
 	"fmt"
+	"log"
 	"strings"
 
 	"github.com/actionmesh/actionmesh/flow"
@@ -10,17 +11,25 @@ import (
 )
 
 func ExampleFlow_Invoke() {
-	program, _ := flow.Compile("greet.flow", []byte(`
+	ctx, source := context.Background(), []byte(`
 flow greet {
   in  name:  string
   out reply: string
   "Hello, " then name then "!" -> reply
   drain reply
-}`))
-	greet, _ := program.Flow("greet")
+}`)
+	program, err := flow.Compile("greet.flow", source)
+	if err != nil {
+		log.Fatal(err)
+	}
+	registry := mesh.NewRegistry(program.Bindings()...)
 
+	greet, err := program.Flow("greet")
+	if err != nil {
+		log.Fatal(err)
+	}
 	var out struct{ Reply string }
-	err := greet.Invoke(context.Background(), nil, map[string]string{"name": "Ada"}, &out)
+	err = greet.Invoke(ctx, registry, map[string]string{"name": "Ada"}, &out)
 	fmt.Println(out.Reply, err)
 	// Output: Hello, Ada! <nil>
 }

@@ -23,10 +23,11 @@ type page struct {
 type block struct{ language, text string }
 
 var (
-	fenced    = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
-	link      = regexp.MustCompile(`\]\(([^)\s:]+)\)`)
-	heading   = regexp.MustCompile(`(?m)^#+ (.*)$`)
-	notAnchor = regexp.MustCompile(`[^\pL\d _-]`)
+	fenced     = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+	inlineCode = regexp.MustCompile("`[^`]*`")
+	link       = regexp.MustCompile(`\]\(([^)\s:]+)\)`)
+	heading    = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notAnchor  = regexp.MustCompile(`[^\pL\d _-]`)
 	// gap separates the parts of a snippet that are not adjacent in their file.
 	gap = regexp.MustCompile(`\n\n|\n\s*// \.\.\.\n`)
 )
@@ -68,7 +69,7 @@ func TestTheManualsLinksResolve(t *testing.T) {
 		if p.path != "README.md" && !strings.Contains(contents, "("+p.path+")") {
 			t.Errorf("the README does not list %s", p.path)
 		}
-		for _, match := range link.FindAllStringSubmatch(p.prose, -1) {
+		for _, match := range link.FindAllStringSubmatch(inlineCode.ReplaceAllString(p.prose, ""), -1) {
 			path, anchor, _ := strings.Cut(match[1], "#")
 			target := p.path
 			if path != "" {
