@@ -34,7 +34,7 @@ func (p page) script(t *testing.T, addresses *strings.Replacer) (script string) 
 		case b.language == "sh":
 			script += background.ReplaceAllString(notRun.ReplaceAllString(text, ""), "BACKGROUND=1 $1")
 		case b.language == "console":
-			script += transcript.ReplaceAllString(text, "diff <($1 2>&1) - <<'END'\n${2}END\n")
+			script += transcript.ReplaceAllString(text, "diff <(trap - ERR; $1 2>&1) - <<'END'\n${2}END\n")
 		case b.language == "js" && !strings.Contains(text, "@curiositystack/a11"):
 			file := filepath.Join(t.TempDir(), "snippet.mjs")
 			check.OK(t, os.WriteFile(file, []byte(text), 0o600))
