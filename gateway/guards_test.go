@@ -6,9 +6,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/internal/check"
@@ -78,6 +81,16 @@ func TestBodiesAndResultsAreBounded(t *testing.T) {
 
 func TestTinyValuesAreBoundedInNumber(t *testing.T) {
 	open(t, gateway.Config{}).invoke("echo", `{"input":[`+strings.Repeat("0,", 500_000)+`0]}`).is(413, `input "input"`, "500000 values")
+}
+
+func TestPatternsAreBoundedAsTheyExpand(t *testing.T) {
+	const allowed = "x-a11-allowed-llm-actions"
+	s, costly := open(t, gateway.Config{}), strings.Repeat("a{999}", 20)
+	s.do("GET /actions?name="+url.QueryEscape(costly), "").is(400, "repetitions written out")
+	s.with(allowed, costly).do("GET /tools", "").is(400, "repetitions written out")
+	s.with(allowed, costly).inSession("").do("POST /mcp", callGate).is(400, "repetitions written out")
+	s.model("").lacks("upper", mcp.Meta{allowed: "upper," + costly})
+	s.do("GET /actions?name="+url.QueryEscape(`\w{1,128}`), "").is(200, "upper")
 }
 
 func TestOpenRequestsAreBounded(t *testing.T) {

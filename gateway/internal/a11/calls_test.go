@@ -165,6 +165,7 @@ func TestCalls(t *testing.T) {
 		check.Fails(t, c.run(action("b", "__get_schema__"), only("b#action", mesh.TypeText, "nope")), mesh.NotFound)
 		check.Fails(t, c.run(action("c", "__get_schema__"), only("c#action", mesh.TypeText, "")), mesh.InvalidArgument)
 		check.Fails(t, c.run(action("d", "__list_actions__"), only("d#request", mesh.TypeJSON, `["("]`)), mesh.InvalidArgument, "pattern")
+		check.Fails(t, c.run(action("f", "__list_actions__"), only("f#request", mesh.TypeJSON, `["`+strings.Repeat("a{999}", 20)+`"]`)), mesh.InvalidArgument, "over the limit")
 		check.Equal(t, c.list("e", `{"names":["e.*","__p.*"],"include_reserved":true}`), []string{"__ping", "echo", "emit"})
 	})
 }

@@ -103,7 +103,11 @@ func allowedPatterns(header string) (patterns []*regexp.Regexp, _ error) {
 	if len(header) > limit.AllowedTools {
 		return nil, Refuse(mesh.InvalidArgument, "header %s is over the limit of %d bytes", AllowedToolsHeader, limit.AllowedTools)
 	}
-	for _, text := range CommaList(header) {
+	texts := CommaList(header)
+	if err := boundPatterns("the patterns in the header "+AllowedToolsHeader, texts); err != nil {
+		return nil, err
+	}
+	for _, text := range texts {
 		pattern, err := regexp.Compile(text)
 		if err != nil {
 			return nil, Refuse(mesh.InvalidArgument, "header %s: %.300v", AllowedToolsHeader, err)
