@@ -49,8 +49,9 @@ func (c *call) run(finished func()) {
 	}
 	// The action ends its ports, so reading them needs no context.
 	if err := c.action.WaitDispatch(context.Background()); mesh.NotStarted(err) {
+		status := c.outcome(err) // once it has finished, a session that closes cancels c.ctx
 		finished()
-		c.outbox.send(refusal(c.id, c.outputNodes(), c.outcome(err))...)
+		c.outbox.send(refusal(c.id, c.outputNodes(), status)...)
 		return
 	}
 	c.outbox.send(a11wire.StatusFragment(nodeOf(c.id, dispatchPort), nil))
@@ -85,7 +86,7 @@ func (c *call) outputNodes() []string {
 }
 
 func (c *call) relayOutput(r route, port *queue.Queue) {
-	w, values := &writer{call: c, node: r.node, streams: !r.port.Unary}, (*mesh.Node)(port)
+	w, values := &writer{call: c, node: r.node}, (*mesh.Node)(port)
 	chunk, err := values.Next(context.Background())
 	for err == nil {
 		var (
@@ -122,10 +123,10 @@ func (c *call) relayLog(log *mesh.Node) *writer {
 
 // A writer numbers the fragments of one node.
 type writer struct {
-	call           *call
-	node           string
-	count          uint32
-	streams, final bool
+	call  *call
+	node  string
+	count uint32
+	final bool
 }
 
 // put refuses a value for which the client would abort its whole connection, or
@@ -153,12 +154,9 @@ func (w *writer) put(value mesh.Chunk, final bool) error {
 }
 
 func (w *writer) end(end queue.End, status error) {
-	if w.streams && mesh.CodeOf(status) == mesh.NotFound { // which A11 readers take for a clean end
-		status = mesh.Errorf(mesh.Aborted, "%v", status)
-	}
 	switch {
 	case status != nil:
-		w.call.outbox.send(a11wire.StatusFragment(w.node, status))
+		w.call.outbox.send(a11wire.StatusFragment(w.node, unmistakable(status)))
 	case !w.final && (end == queue.Final || w.count == 0): // a marker alone is lost on a node that the client has not opened
 		w.call.outbox.send(a11wire.NullFinal(w.node, w.count), a11wire.CloseMarker(w.node))
 	default:

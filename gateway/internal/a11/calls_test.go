@@ -131,6 +131,7 @@ func TestCalls(t *testing.T) {
 			check.Fails(t, c.statuses[id+"#__dispatch_status__"], refused.code)
 			for _, port := range append(refused.call.Outputs, ports("log="+id+"#__log__")...) {
 				check.Equal(t, c.node(port.Node).End, a11wire.Aborted)
+				check.True(t, c.node(port.Node).Status.Code != mesh.NotFound, "a reader would take %s for empty", port.Node)
 			}
 		}
 	})
@@ -163,6 +164,7 @@ func TestCalls(t *testing.T) {
 		check.OK(t, c.run(action("a", "__get_schema__"), only("a#action", mesh.TypeText, "greet")))
 		check.Contains(t, c.node("a#schema").texts()[0], `"autofilled":true`)
 		check.Fails(t, c.run(action("b", "__get_schema__"), only("b#action", mesh.TypeText, "nope")), mesh.NotFound)
+		check.Fails(t, c.node("b#schema").Status, mesh.Aborted, "NOT_FOUND")
 		check.Fails(t, c.run(action("c", "__get_schema__"), only("c#action", mesh.TypeText, "")), mesh.InvalidArgument)
 		check.Fails(t, c.run(action("d", "__list_actions__"), only("d#request", mesh.TypeJSON, `["("]`)), mesh.InvalidArgument, "pattern")
 		check.Fails(t, c.run(action("f", "__list_actions__"), only("f#request", mesh.TypeJSON, `["`+strings.Repeat("a{999}", 20)+`"]`)), mesh.InvalidArgument, "over the limit")

@@ -79,10 +79,19 @@ func (s *session) forget(c *call) {
 // refusal also aborts the outputs, whose readers would otherwise wait for ever.
 func refusal(id string, outputs []string, status error) []a11wire.Fragment {
 	fragments := []a11wire.Fragment{a11wire.StatusFragment(nodeOf(id, dispatchPort), status)}
-	for _, node := range append(outputs, nodeOf(id, statusPort)) {
-		fragments = append(fragments, a11wire.StatusFragment(node, status))
+	for _, node := range outputs {
+		fragments = append(fragments, a11wire.StatusFragment(node, unmistakable(status)))
 	}
-	return fragments
+	return append(fragments, a11wire.StatusFragment(nodeOf(id, statusPort), status))
+}
+
+// unmistakable returns the status to abort a node with. A11 readers take
+// NOT_FOUND for a clean end.
+func unmistakable(status error) error {
+	if mesh.CodeOf(status) == mesh.NotFound {
+		return mesh.Errorf(mesh.Aborted, "%v", status)
+	}
+	return status
 }
 
 func (s *session) cancel(request *a11wire.Action) error {

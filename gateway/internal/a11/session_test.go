@@ -81,6 +81,18 @@ func TestAHalfCloseWaitsForCallsAndCutsOpenInputs(t *testing.T) {
 	check.Equal(t, c.node("a#output").texts(), []string{"released"})
 }
 
+func TestTheLastRefusalBeforeACloseKeepsItsStatus(t *testing.T) {
+	t.Parallel()
+	url, _ := serve(t, gateway.Config{}, samples.Bindings()...)
+	for range 50 {
+		c := dial(t, url)
+		c.begin(action("a", "tick"), only("a#count", mesh.TypeJSON, `"x"`))
+		c.halfClose()
+		check.Fails(t, c.wait("a"), mesh.InvalidArgument)
+		check.OK(t, c.ended())
+	}
+}
+
 func TestWhatIsNotA11EndsTheSessionAfterItsCalls(t *testing.T) {
 	t.Parallel()
 	h := newHolder()
