@@ -94,7 +94,7 @@ func build(folder, platform string) (binary string, _ error) {
 	if binary = filepath.Join(folder, "actionmesh"); system == "windows" {
 		binary += ".exe"
 	}
-	command := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh")
+	command := exec.Command("go", "build", "-buildvcs=true", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh")
 	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+architecture), os.Stderr
 	if err := command.Run(); err != nil {
 		return "", fmt.Errorf("build for %s: %w", platform, err)
