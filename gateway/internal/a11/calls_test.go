@@ -89,6 +89,7 @@ func TestCalls(t *testing.T) {
 		check.OK(t, c.run(action("a", "tick"), only("a#count", mesh.TypeJSON, "10000"), only("a#every", mesh.TypeText, "0s")))
 		check.Equal(t, len(c.node("a#ticks").values), 10000)
 		check.True(t, c.messages < 10000 && c.longestRun <= 64, "%d of %d messages came with no ping", c.longestRun, c.messages)
+		check.True(t, c.mostFragments <= 4096, "%d fragments came with no ping", c.mostFragments)
 	})
 	run("a close marker does not overtake a value in pieces", func(t *testing.T, c *client) {
 		large := piece("a#input", 0, "image/png", bytes.Repeat([]byte("x"), 100_000))

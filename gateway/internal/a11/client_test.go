@@ -54,12 +54,12 @@ func (n *node) texts() (texts []string) {
 // A view is what one side of a connection has received. It is as strict as A11's
 // own client: whatever would abort that fails the test.
 type view struct {
-	t        *testing.T
-	packets  a11wire.Assembler
-	nodes    map[string]*node
-	statuses map[string]error // by node
-	trailers map[string]string
-	messages int
+	t                   *testing.T
+	packets             a11wire.Assembler
+	nodes               map[string]*node
+	statuses            map[string]error // by node
+	trailers            map[string]string
+	messages, fragments int
 }
 
 func newView(t *testing.T) *view {
@@ -90,6 +90,7 @@ func (v *view) add(packet []byte) {
 		v.trailers = m.Headers
 	}
 	for _, f := range m.Fragments {
+		v.fragments++
 		v.apply(&f)
 	}
 }
@@ -127,13 +128,15 @@ type client struct {
 	sent   uint64
 	// longestRun is the most messages that have come with no ping between.
 	longestRun, pinged int
+	// mostFragments is the same for fragments.
+	mostFragments, pingedFragments int
 }
 
 // handshake returns the HTTP status, and the client if that is 101.
 func handshake(t *testing.T, url string, header ...string) (*client, int) {
 	c := &client{view: newView(t), ctx: check.Context(t)}
 	options := &websocket.DialOptions{HTTPHeader: http.Header{}, OnPingReceived: func(context.Context, []byte) bool {
-		c.pinged = c.messages
+		c.pinged, c.pingedFragments = c.messages, c.fragments
 		return true
 	}}
 	for pair := range slices.Chunk(header, 2) {
@@ -182,6 +185,7 @@ func (c *client) until(done func() bool) {
 		check.OK(c.t, err)
 		c.add(packet)
 		c.longestRun = max(c.longestRun, c.messages-c.pinged)
+		c.mostFragments = max(c.mostFragments, c.fragments-c.pingedFragments)
 	}
 }
 

@@ -22,6 +22,8 @@ const (
 	batchBytes     = 256 << 10
 	windowMessages = 64
 	windowBytes    = 8 << 20
+	// windowFragments bounds the work that a client has before it gets to a status.
+	windowFragments = 2048
 	// queueBytes is how far the ports run ahead of the socket, and refusalBytes how
 	// far refusals do, which cannot wait.
 	queueBytes   = 2 * batchBytes
@@ -63,9 +65,9 @@ type outbox struct {
 	last    *a11wire.Message
 
 	// The writer's own.
-	sent            uint64
-	messages, bytes int // since the last pong
-	pong            chan error
+	sent                       uint64
+	messages, fragments, bytes int // since the last pong
+	pong                       chan error
 }
 
 func newOutbox(socket *websocket.Conn, patience time.Duration) *outbox {
@@ -169,7 +171,9 @@ func (o *outbox) take() (fragments []a11wire.Fragment, last *a11wire.Message) {
 	return fragments, o.last
 }
 
-func (o *outbox) behind() bool { return o.messages >= windowMessages || o.bytes >= windowBytes }
+func (o *outbox) behind() bool {
+	return o.messages >= windowMessages || o.fragments >= windowFragments || o.bytes >= windowBytes
+}
 
 func (o *outbox) write(ctx context.Context, m *a11wire.Message) error {
 	if o.behind() && !m.Terminal() {
@@ -184,7 +188,8 @@ func (o *outbox) write(ctx context.Context, m *a11wire.Message) error {
 		}
 	}
 	o.sent++
-	if o.messages, o.bytes = o.messages+1, o.bytes+len(data); o.behind() && !m.Terminal() {
+	o.messages, o.fragments, o.bytes = o.messages+1, o.fragments+len(m.Fragments), o.bytes+len(data)
+	if o.behind() && !m.Terminal() {
 		return o.confirm(ctx)
 	}
 	return nil
@@ -201,7 +206,7 @@ func (o *outbox) confirm(ctx context.Context) error {
 	for timeout := time.After(o.patience); !o.deaf.Load() || len(o.pong) > 0; {
 		select {
 		case err := <-o.pong:
-			o.pong, o.messages, o.bytes = nil, 0, 0
+			o.pong, o.messages, o.fragments, o.bytes = nil, 0, 0, 0
 			return err
 		case <-o.woken:
 		case <-o.open.Done():
