@@ -126,3 +126,28 @@ func TestBadManifests(t *testing.T) {
 		check.Contains(t, fmt.Sprint(err), "bad.yml: ", want)
 	}
 }
+
+func TestAProgressMeterReachesTheLogWhileTheCommandRuns(t *testing.T) {
+	check.Program(t, "sh")
+	registry := serve(t, files{"meter.yml": `{command: [sh, -c, 'printf "10%%\r20%%\r" >&2; cat'], stdin: data}`})
+	ctx, log := check.Context(t), &logBook{}
+	schema, err := registry.Schema(ctx, "meter")
+	check.OK(t, err)
+	action := mesh.NewAction(schema, mesh.WithLog(slog.NewTextHandler(log, nil)))
+	check.OK(t, action.Call(ctx, registry))
+	log.await(t, "msg=10% ")
+	log.await(t, "msg=20% ")
+	log.await(t, "channel=stderr\n") // with no file and line of the worker's after it
+	check.OK(t, action.Input("data").Finalize(ctx))
+	_, err = finish(ctx, action)
+	check.OK(t, err)
+}
+
+func TestAManifestIsFoundInAnyYAMLStyle(t *testing.T) {
+	check.Program(t, "echo")
+	registry := serve(t, files{
+		"braces.yml": "{command: [echo]}", "json.yml": `{"command": ["echo"]}`, "indented.yml": "  command: [echo]",
+		"nested.yml": "job:\n  command: [echo]", "list.yml": "- command: [echo]",
+	})
+	check.Equal(t, registry.Names(), []string{"braces", "indented", "json"})
+}

@@ -19,12 +19,8 @@ import (
 	"github.com/actionmesh/actionmesh/worker/tools/internal/python"
 )
 
-var (
-	// mayDeclareTools spares Python the files that cannot; it parses the rest.
-	mayDeclareTools = regexp.MustCompile(`(?m)^[^#\r\n]*\budf_tool\b`)
-	// hasCommand tells a manifest from a YAML file of data.
-	hasCommand = regexp.MustCompile(`(^\x{feff}?|[\r\n])command\s*:`)
-)
+// mayDeclareTools spares Python the files that cannot; it parses the rest.
+var mayDeclareTools = regexp.MustCompile(`(?m)^[^#\r\n]*\budf_tool\b`)
 
 // A catalog is the tools found by one search.
 type catalog struct {
@@ -65,7 +61,7 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 			}
 		case extension == ".flow":
 			err = c.addFlows(path, source)
-		case hasCommand.Match(source) || strings.Contains(filepath.Base(path), ".tool."):
+		case command.IsManifest(source) || strings.Contains(filepath.Base(path), ".tool."):
 			err = c.addCommand(path, source)
 		}
 		problems = append(problems, err)

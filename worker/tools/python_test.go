@@ -77,6 +77,7 @@ func TestPrintsGoToTheLog(t *testing.T) {
 	check.OK(t, err)
 	check.Equal(t, got, "[null,3,0]")
 	log.await(t, "msg=V1")
+	log.await(t, "channel=print\n")
 }
 
 func TestAHungToolEndsWithItsTraceback(t *testing.T) {

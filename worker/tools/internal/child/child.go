@@ -3,6 +3,7 @@ package child
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"sync"
 
@@ -14,6 +15,7 @@ import (
 const tailBytes = 8 << 10
 
 // A Stderr hands each line written to it to Line, and remembers the last ones.
+// A carriage return ends a line too, as in the progress of curl or ffmpeg.
 type Stderr struct {
 	Line func(string)
 
@@ -26,9 +28,11 @@ func (s *Stderr) Write(data []byte) (int, error) {
 	defer s.mu.Unlock()
 	s.tail = append(s.tail, data...)
 	s.tail = s.tail[max(0, len(s.tail)-tailBytes):]
-	for piece := range bytes.Lines(data) {
-		s.partial = append(s.partial, piece...)
-		if piece[len(piece)-1] == '\n' || len(s.partial) >= tailBytes {
+	for rest := data; len(rest) > 0; {
+		end := bytes.IndexAny(rest, "\r\n") + 1
+		piece := rest[:cmp.Or(end, len(rest))]
+		s.partial, rest = append(s.partial, piece...), rest[len(piece):]
+		if end > 0 || len(s.partial) >= tailBytes {
 			s.flush()
 		}
 	}

@@ -66,6 +66,15 @@ var (
 	mediaTypes   = map[string]string{"": mesh.TypeBytes, "bytes": mesh.TypeBytes, "text": mesh.TypeText, "json": mesh.TypeJSON}
 )
 
+// commandKey finds the key also in a manifest that does not parse.
+var commandKey = regexp.MustCompile(`(^\x{feff}?|[\r\n])command\s*:`)
+
+// IsManifest tells a manifest from a YAML file of data, by its top-level command.
+func IsManifest(source []byte) bool {
+	var top struct{ Command yaml.Node }
+	return commandKey.Match(source) || bytes.Contains(source, []byte("command")) && yaml.Unmarshal(source, &top) == nil && !top.Command.IsZero()
+}
+
 // Load returns the action that the manifest at path describes.
 func Load(path string, source []byte) (mesh.Binding, error) {
 	name, _, _ := strings.Cut(filepath.Base(path), ".")

@@ -9,12 +9,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -40,7 +42,7 @@ func (m *manifest) serve(ctx context.Context, a *mesh.Action) error {
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	stderr := &child.Stderr{Line: func(line string) { a.Logger().Info(line, "channel", "stderr") }}
+	stderr := &child.Stderr{Line: func(line string) { backstage.Relay(ctx, a.Logger(), slog.LevelInfo, line, "channel", "stderr") }}
 	cmd := exec.CommandContext(ctx, m.program, arguments...)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = m.dir, stderr, exitTime
 	cmd.Env = append(cmd.Environ(), given.variables(m.Env)...)

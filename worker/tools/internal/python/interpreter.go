@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
@@ -174,7 +175,7 @@ func (in *interpreter) converse(log *slog.Logger, ask func() error, row func([]b
 		case kind == gotLog:
 			var line string
 			_ = json.Unmarshal(body, &line) // the host wrote it
-			log.Info(line, "channel", "print")
+			backstage.Relay(context.Background(), log, slog.LevelInfo, line, "channel", "print")
 		case kind == gotRow && row != nil:
 			if err := row(body); err != nil {
 				return nil, err
