@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -164,7 +165,9 @@ func (a *app) call(ctx context.Context, ex mesh.Executor, schema *mesh.Schema, a
 	if err != nil {
 		return usageError{err}
 	}
-	action := mesh.NewAction(schema, append(options, mesh.WithLog(a.log.Handler()), mesh.WithProgress(a.printProgress))...)
+	stderr := inputs.Stderr()
+	action := mesh.NewAction(schema, append(options, mesh.WithLog(a.logTo(stderr)),
+		mesh.WithProgress(func(p mesh.Progress) { printProgress(stderr, p) }))...)
 	inputs.Feed(ctx, action)
 	if err = action.Call(ctx, ex); err == nil {
 		err = outputs.Deliver(ctx, action)
@@ -172,10 +175,10 @@ func (a *app) call(ctx context.Context, ex mesh.Executor, schema *mesh.Schema, a
 	return outputs.Finish(err)
 }
 
-func (a *app) printProgress(p mesh.Progress) {
+func printProgress(w io.Writer, p mesh.Progress) {
 	amount := fmt.Sprintf("%g", p.Done)
 	if p.Total > 0 {
 		amount = fmt.Sprintf("%.0f%%", 100*p.Done/p.Total)
 	}
-	fmt.Fprintln(a.Err, strings.TrimSpace(oneLine(p.Action+": "+amount+" "+p.Message)))
+	fmt.Fprintln(w, strings.TrimSpace(oneLine(p.Action+": "+amount+" "+p.Message)))
 }

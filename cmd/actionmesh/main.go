@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -73,7 +74,7 @@ func (a *app) rootCommand() *cobra.Command {
 			if err := errors.Join(applyEnvironment(command), command.ValidateRequiredFlags()); err != nil {
 				return err
 			}
-			a.running, a.log = true, slog.New(slog.NewTextHandler(a.Err, &slog.HandlerOptions{Level: a.logLevel}))
+			a.running, a.log = true, slog.New(a.logTo(a.Err))
 			slog.SetDefault(a.log)
 			return nil
 		},
@@ -87,4 +88,8 @@ func (a *app) rootCommand() *cobra.Command {
 	fromEnvironment(flags, "log-level", "ACTIONMESH_LOG_LEVEL")
 	root.AddCommand(a.commands()...)
 	return root
+}
+
+func (a *app) logTo(w io.Writer) slog.Handler {
+	return slog.NewTextHandler(w, &slog.HandlerOptions{Level: a.logLevel})
 }

@@ -200,6 +200,9 @@ func (in *Inputs) Feed(ctx context.Context, a *mesh.Action) {
 	}
 }
 
+// Stderr returns standard error, for whole lines that must not run into the progress bar.
+func (in *Inputs) Stderr() io.Writer { return above{&in.progress, in.terminal.Err} }
+
 // Close closes the files and removes the progress bar.
 func (in *Inputs) Close() {
 	in.progress.stop()

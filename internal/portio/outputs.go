@@ -117,6 +117,7 @@ func (out *Outputs) Restart() bool {
 // Write delivers one value. It may be called for several ports at once.
 func (out *Outputs) Write(port mesh.Port, chunk mesh.Chunk) (err error) {
 	if file := out.files[port.Name]; file != nil {
+		out.progress.yieldTo(file.Writer)
 		err = file.write(chunk.Data)
 	} else if out.asJSON {
 		err = out.gather(port, chunk)
@@ -161,9 +162,10 @@ func (out *Outputs) print(port mesh.Port, chunk mesh.Chunk) (err error) {
 	}
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	out.progress.clear()
-	out.shown = true
-	_, err = out.printed.Write(line)
+	if out.shown = true; raw {
+		out.progress.yieldTo(out.printed)
+	}
+	_, err = above{out.progress, out.printed}.Write(line)
 	return err
 }
 

@@ -3,6 +3,7 @@ package portio
 import (
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -15,7 +16,9 @@ const largeBytes = 16 << 20
 // progress shows how much of the input files has been read.
 type progress struct {
 	total int64
-	bar   *progressbar.ProgressBar
+
+	mu  sync.Mutex // keeps the bar out of other text
+	bar *progressbar.ProgressBar
 }
 
 // IsTerminal reports whether a person reads w.
@@ -30,6 +33,8 @@ func (p *progress) track(file io.Reader, size int64) io.Reader {
 }
 
 func (p *progress) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.bar != nil {
 		_ = p.bar.Add(len(data)) // fails for a file that grows
 	}
@@ -44,15 +49,36 @@ func (p *progress) start(w io.Writer) {
 	}
 }
 
-// clear makes room for a line. The bar comes back with the next read.
-func (p *progress) clear() {
+// above writes lines to w in place of the bar, which comes back with a later read.
+type above struct {
+	*progress
+	w io.Writer
+}
+
+func (a above) Write(lines []byte) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.bar != nil {
+		_ = a.bar.Clear()
+	}
+	return a.w.Write(lines)
+}
+
+// stop removes the bar for good.
+func (p *progress) stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.bar != nil {
-		_ = p.bar.Clear()
+		_ = p.bar.Finish()
+		p.bar = nil
 	}
 }
 
-func (p *progress) stop() {
-	if p.bar != nil {
-		_ = p.bar.Finish()
+// yieldTo stops the bar if w is a terminal, where it would erase an unfinished line.
+func (p *progress) yieldTo(w io.Writer) {
+	p.mu.Lock()
+	shown := p.bar != nil
+	if p.mu.Unlock(); shown && IsTerminal(w) {
+		p.stop()
 	}
 }
