@@ -155,6 +155,9 @@ func (p *presence) announce(gone bool) {
 		Worker: w.id, Home: peer.Home, Fingerprint: p.fingerprint, Slots: w.config.Slots, Load: map[string]int{},
 		Gone: gone, LeaseMillis: peer.Lease.Milliseconds(),
 	}
+	if !w.config.LiveOnly {
+		a.JobHome = peer.JobHome
+	}
 	peer.Lock()
 	a.Running, a.Draining, a.Finished = w.slots.Used(), w.draining, w.finished
 	for r := range w.runs {

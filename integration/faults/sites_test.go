@@ -138,3 +138,18 @@ func BenchmarkDistantStream(b *testing.B) {
 		})
 	}
 }
+
+func TestTheDoctorFindsALeafWithAStoreOfItsOwn(t *testing.T) {
+	t.Parallel()
+	m := meshtest.Start(t, meshtest.Config{Topology: meshtest.Leaf})
+	m.AddWorker(worker.Config{LiveOnly: true}, samples.Bindings()...)
+	awaitWorkers(t, m.Remote(), 1)
+	stdout, stderr, code := process.Run(t, nil, "doctor", "-s", m.Remote().URL())
+	check.True(t, code == 0, "%s%s", stdout, stderr)
+
+	w := m.AddWorker(worker.Config{}, samples.Bindings()...)
+	awaitWorkers(t, m.Remote(), 2)
+	stdout, _, code = process.Run(t, nil, "doctor", "-s", m.Remote().URL())
+	check.Equal(t, code, 1)
+	check.Contains(t, stdout, "stores them in edge, and worker "+w.ID()+" takes them from hub", "--job-domain")
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 )
@@ -146,6 +147,39 @@ func (d *doctor) checkWorkers(ctx context.Context) {
 		if !slices.Contains(homes, w.Home) {
 			homes = append(homes, w.Home)
 			d.checkRoundTrip(ctx, w)
+		}
+	}
+	d.checkStores(ctx, catalog.Workers)
+}
+
+// checkStores finds a worker that takes durable calls from another store than
+// this peer's, and so would never see those that it submits.
+func (d *doctor) checkStores(ctx context.Context, workers []discovery.Worker) {
+	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	defer cancel()
+	announcements, err := d.NATS.SubscribeSync(d.Namespace.Announce())
+	if err != nil {
+		return // other checks tell of a closed connection
+	}
+	defer announcements.Unsubscribe()             //nolint:errcheck // likewise
+	_ = d.NATS.Publish(d.Namespace.Survey(), nil) // workers also announce unasked
+	unheard := map[string]bool{}
+	for _, w := range workers {
+		unheard[w.ID] = true
+	}
+	for len(unheard) > 0 {
+		message, err := announcements.NextMsgWithContext(ctx)
+		if err != nil {
+			return
+		}
+		var a wire.Announcement
+		if a.Read(message.Data) != nil {
+			continue
+		}
+		if delete(unheard, a.Worker); a.JobHome != "" && a.JobHome != d.JobHome {
+			d.note("durable calls", Problem, "give the peers at each leaf the hub's domain, with --job-domain",
+				"this peer stores them in %s, and worker %s takes them from %s", d.JobHome, a.Worker, a.JobHome)
+			return
 		}
 	}
 }

@@ -34,6 +34,8 @@ type Announcement struct {
 	Gone     bool             `msgpack:"gone,omitempty"`
 	// LeaseMillis is how long the announcement holds.
 	LeaseMillis int64 `msgpack:"lease_ms"`
+	// JobHome names the store whose durable calls the worker takes, if any.
+	JobHome string `msgpack:"job_home,omitempty"`
 }
 
 // A Tally counts finished calls, and adds up their times.

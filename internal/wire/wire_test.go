@@ -48,7 +48,7 @@ var (
 		{Kind: Attempt, Schema: []byte("{}")},
 		{Kind: Select, Name: "text"},
 	}
-	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000}
+	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main"}
 )
 
 func message() []byte {
