@@ -15,6 +15,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 	"github.com/a2aproject/a2a-go/v2/log"
+	"github.com/tidwall/gjson"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 )
@@ -62,6 +63,9 @@ func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.Transp
 		if err != nil {
 			return err
 		}
+		if strings.HasSuffix(r.Pattern, endpoint) {
+			body = withParams(body)
+		}
 		x := &exchange{core: core, caller: caller, agent: r.PathValue("agent"), request: r, body: body}
 		// The SDK would end a stream without a word when its context does. So only the
 		// exchange sees that, and has the SDK send the error.
@@ -71,6 +75,16 @@ func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.Transp
 		binding(&a2asrv.InterceptedHandler{Handler: x, Logger: quiet}, a2asrv.WithTransportKeepAlive(keepAlive)).ServeHTTP(w, sdk)
 		return nil
 	}
+}
+
+// withParams gives a JSON-RPC request that has no params empty ones. The protocol
+// lets a client leave them out, and the SDK takes that for a parse error.
+func withParams(body []byte) []byte {
+	members, isObject := bytes.CutPrefix(bytes.TrimSpace(body), []byte("{"))
+	if !isObject || gjson.GetBytes(body, "params").Exists() || !gjson.GetBytes(body, "method").Exists() {
+		return body
+	}
+	return append([]byte(`{"params":{},`), members...)
 }
 
 // within returns a context that ends with the SDK's, or with the request.

@@ -16,13 +16,18 @@ import (
 	"github.com/actionmesh/actionmesh/mesh/agent"
 )
 
-// partCost is about what a part takes in an answer, beside its content.
-const partCost = 48
+const (
+	// partCost is about what a part takes in an answer, beside its content.
+	partCost = 48
+	// firstBytes bounds the artifacts in the first event of a stream. The Go SDK's
+	// client reads no event over 10 MiB, and JSON can write one byte as six.
+	firstBytes = 1 << 20
+)
 
 var (
 	// errPause ends the reading of a log at a request for a grant.
 	errPause = errors.New("the task waits for its caller")
-	// errFull ends it where the artifacts pass the limit of one answer.
+	// errFull ends it where the artifacts pass the limit of a stream's first event.
 	errFull = errors.New("the artifacts are over the limit")
 )
 
@@ -204,10 +209,9 @@ func (t *task) gather(artifact *a2a.Artifact, size int) error {
 	switch t.size += int64(size + partCost); {
 	case t.gathering == noArtifacts:
 		return nil
-	case t.size <= t.x.core.Limits.Result:
-	case t.gathering == firstArtifacts:
+	case t.gathering == firstArtifacts && t.size > min(firstBytes, t.x.core.Limits.Result):
 		return errFull
-	default:
+	case t.size > t.x.core.Limits.Result:
 		return t.x.tooLarge(t.ID)
 	}
 	if at := slices.IndexFunc(t.Artifacts, func(a *a2a.Artifact) bool { return a.ID == artifact.ID }); at >= 0 {
