@@ -238,18 +238,43 @@ func (s *site) inSession(id string) *site {
 		with("Mcp-Protocol-Version", previousRevision).with("Mcp-Session-Id", id)
 }
 
-const callGate = `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"gate"}}`
+const (
+	callGate   = `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"gate"}}`
+	cancelGate = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":7}}`
+)
+
+func TestACancellationCanOvertakeItsRequest(t *testing.T) {
+	g := newGate()
+	s := open(t, gateway.Config{}, g.bind()).inSession("one")
+	g.release <- none{}
+	s.do("POST /mcp", cancelGate).is(202)
+	check.Equal(t, s.do("POST /mcp", callGate).is(200).body, "")
+	check.Equal(t, len(g.entered), 0)
+	s.inSession("two").do("POST /mcp", callGate).is(200, "through")
+}
+
+func TestClosingStandardInputCancelsAHandler(t *testing.T) {
+	g := newGate()
+	s := open(t, gateway.Config{}, g.bind())
+	for _, revision := range []string{currentRevision, previousRevision} {
+		stdio := s.overStdio(gateway.MCPConfig{})
+		go connect(t, stdio, revision).try("gate", "{}", nil) //nolint:errcheck // it is cut off
+		check.Receive(t, g.entered)
+		check.OK(t, stdio.(*mcp.IOTransport).Writer.Close())
+		check.Receive(t, g.cancelled)
+	}
+}
 
 func TestAnOlderClientCancelsThroughAnyReplica(t *testing.T) {
-	const cancel = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":7}}`
 	g, cfg := newGate(), gateway.Config{APIKeys: keys}
 	first := open(t, cfg, g.bind()).inSession("one").as("ann-key")
 	second := join(t, first.mesh, cfg).inSession("one").as("ann-key")
-	for _, end := range []func(hangUp func()){
-		func(func()) { second.do("POST /mcp", cancel).is(202) },
+	for i, end := range []func(hangUp func()){
+		func(func()) { second.do("POST /mcp", cancelGate).is(202) },
 		func(func()) { second.do("DELETE /mcp", "").is(204) },
 		func(hangUp func()) { hangUp() },
 	} {
+		first, second = first.inSession(fmt.Sprint(i)), second.inSession(fmt.Sprint(i))
 		hangUp := first.background("POST /mcp", callGate)
 		check.Receive(t, g.entered)
 		end(hangUp)
@@ -259,9 +284,9 @@ func TestAnOlderClientCancelsThroughAnyReplica(t *testing.T) {
 	answers := make(chan answer, 1)
 	go func() { answers <- first.do("POST /mcp", callGate) }()
 	check.Receive(t, g.entered)
-	first.as("bob-key").do("POST /mcp", cancel).is(202)
+	first.as("bob-key").do("POST /mcp", cancelGate).is(202)
 	first.as("bob-key").do("DELETE /mcp", "").is(204)
-	first.inSession("two").do("POST /mcp", cancel).is(202)
+	first.inSession("two").do("POST /mcp", cancelGate).is(202)
 	g.release <- none{}
 	check.Receive(t, answers).is(200, "through")
 }

@@ -5,12 +5,20 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/peer"
+)
+
+// A cancellation can overtake its request, so the last few are kept for a while.
+const (
+	cancelsKept = 4096
+	cancelLife  = time.Minute
 )
 
 // A switchboard takes the cancellations of older clients, which come as requests
@@ -20,6 +28,8 @@ type switchboard struct {
 
 	mu   sync.Mutex
 	open map[*openRequest]struct{}
+	// cancelled holds when each request was cancelled, by key.
+	cancelled *simplelru.LRU[string, time.Time]
 }
 
 type openRequest struct {
@@ -29,6 +39,7 @@ type openRequest struct {
 
 func newSwitchboard(core *door.Core) (*switchboard, error) {
 	s := &switchboard{peer: peer.Of(core.Conn), open: map[*openRequest]struct{}{}}
+	s.cancelled, _ = simplelru.NewLRU[string, time.Time](cancelsKept, nil) // the size is positive
 	subscription, err := s.peer.NATS.Subscribe(s.peer.Namespace.Abandon(), func(m *nats.Msg) { s.cancelHere(string(m.Data)) })
 	if err == nil {
 		core.OnClose(func() { _ = subscription.Unsubscribe() })
@@ -45,11 +56,15 @@ func requestKey(session string, id jsonrpc.ID) string {
 	return fmt.Sprintf("%s%x", session, sha256.Sum256(fmt.Appendf(nil, "%#v", id.Raw())))
 }
 
+// register calls cancel at once for a request that has been cancelled already.
 func (s *switchboard) register(key string, cancel func()) (remove func()) {
 	request := &openRequest{key, cancel}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open[request] = struct{}{}
+	if at, found := s.cancelled.Peek(key); found && time.Since(at) < cancelLife {
+		cancel()
+	}
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -66,8 +81,12 @@ func (s *switchboard) cancel(key string) {
 func (s *switchboard) cancelHere(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	isSession := strings.HasSuffix(key, "/")
+	if !isSession {
+		s.cancelled.Add(key, time.Now())
+	}
 	for request := range s.open {
-		if request.key == key || strings.HasSuffix(key, "/") && strings.HasPrefix(request.key, key) {
+		if request.key == key || isSession && strings.HasPrefix(request.key, key) {
 			request.cancel()
 		}
 	}

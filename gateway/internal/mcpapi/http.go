@@ -110,6 +110,10 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller *door.Cal
 			end()
 		})()
 	}
+	if exchange.Err() != nil {
+		w.Header().Set("Content-Type", door.EventStreamType)
+		return nil
+	}
 	r = r.WithContext(context.WithValue(exchange, serverKey{}, server))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	e.sdk.ServeHTTP(w, r)
