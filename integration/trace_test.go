@@ -2,15 +2,18 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
@@ -26,6 +29,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/process"
 	"github.com/actionmesh/actionmesh/internal/samples"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker"
 )
 
 // These tests are not parallel: they replace the global tracer provider.
@@ -106,4 +110,69 @@ func TestATraceOfThreeProcessesIsOneTree(t *testing.T) {
 		path = append(path, span.GetName())
 	}
 	check.Equal(t, path, []string{"upper", "call upper", "shout", "call shout"})
+}
+
+func TestForwardedHeadersKeepANestedCallUnderItsHandler(t *testing.T) {
+	m := meshtest.New(t, append(samples.Bindings(), mesh.Func("shout", func(ctx context.Context, in samples.UpperIn) (samples.UpperOut, error) {
+		return samples.Upper.Invoke(ctx, nil, in, mesh.ForwardPrefix("x-"))
+	}))...)
+	exporter := tracetest.NewInMemoryExporter()
+	traceTo(t, exporter)
+	_, err := mesh.Define[samples.UpperIn, samples.UpperOut]("shout").Invoke(check.Context(t), m, samples.UpperIn{Text: "hi"})
+	check.OK(t, err)
+	byName := map[string]tracetest.SpanStub{}
+	for _, span := range exporter.GetSpans() {
+		byName[span.Name] = span
+	}
+	check.True(t, byName["shout"].SpanContext.IsValid(), "the handler has no span")
+	check.Equal(t, byName["call upper"].Parent.SpanID(), byName["shout"].SpanContext.SpanID())
+}
+
+func TestCallsDoNotJoinTheTraceThatStartedTheirWorker(t *testing.T) {
+	m := meshtest.Start(t, meshtest.Config{})
+	bag, err := baggage.Parse("phase=start")
+	check.OK(t, err)
+	starting := trace.ContextWithSpanContext(baggage.ContextWithBaggage(check.Context(t), bag),
+		trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}}))
+	traced := mesh.Define[none, bool]("traced")
+	_, err = worker.Start(starting, m.Connect(), mesh.NewRegistry(traced.Bind(func(ctx context.Context, _ none) (bool, error) {
+		return trace.SpanContextFromContext(ctx).IsValid() || baggage.FromContext(ctx).Len() > 0, nil
+	})), worker.Config{})
+	check.OK(t, err)
+	joined, err := traced.Invoke(check.Context(t), m, none{})
+	check.OK(t, err)
+	check.Equal(t, joined, false)
+}
+
+func TestAProviderNeedNotBeComparable(t *testing.T) {
+	type wrapper struct {
+		trace.TracerProvider
+		_ []string
+	}
+	exporter := tracetest.NewInMemoryExporter()
+	traceTo(t, exporter)
+	otel.SetTracerProvider(wrapper{TracerProvider: otel.GetTracerProvider()})
+	_, err := samples.Upper.Invoke(check.Context(t), mesh.NewRegistry(samples.Bindings()...), samples.UpperIn{Text: "hi"})
+	check.OK(t, err)
+	check.Equal(t, len(exporter.GetSpans()), 2)
+}
+
+func TestMetricsNameTheirProcessAndCoverManyActions(t *testing.T) {
+	var many []mesh.Binding
+	for i := range 600 {
+		many = append(many, mesh.Func(fmt.Sprint("a", i), func(context.Context, none) (none, error) { return none{}, nil }))
+	}
+	p := process.Command(t, "discovery", "-s", meshtest.New(t, many...).URL(), "--http", "127.0.0.1:0")
+	p.Env = append(p.Env, "OTEL_RESOURCE_ATTRIBUTES=site=edge,malformed")
+	site := p.Begin().Await(`(http://\S+)\n`)
+	p.Await("is ready")
+	var metrics string
+	check.Eventually(t, "the demand is known", func() bool {
+		_, metrics = get(t, site+"/metrics")
+		return strings.Contains(metrics, "actionmesh_demand{")
+	})
+	check.Equal(t, strings.Count(metrics, "actionmesh_demand{"), 4*len(many))
+	_, target, _ := strings.Cut(metrics, "\ntarget_info{")
+	check.Contains(t, target, `service_name="actionmesh"`, "service_instance_id=", "service_version=", `site="edge"`)
+	check.Eventually(t, "the malformed pair is reported", func() bool { return strings.Contains(p.Err.String(), "missing value") })
 }

@@ -46,7 +46,12 @@ func (a *Action) execute(ctx context.Context, ex Executor) (err error) {
 			}
 		}()
 	}
-	ctx, watch := observe(telemetry.Extract(ctx, a.call.Headers), a, trace.SpanKindClient)
+	if parent == nil {
+		ctx = telemetry.Extract(ctx, a.call.Headers)
+	} else if len(a.call.Headers) > 0 {
+		ctx = telemetry.ExtractNested(ctx, a.call.Headers, parent.headers())
+	}
+	ctx, watch := observe(ctx, a, trace.SpanKindClient)
 	defer func() { watch.end(ctx, err) }()
 	if parent != nil {
 		if err := parent.admitChild(ctx); err != nil {

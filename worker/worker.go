@@ -71,7 +71,7 @@ type Worker struct {
 
 // Start serves registry on conn, and follows the registry's changes. When it
 // returns, calls can reach the worker. ctx bounds only the start, and handlers
-// see its values. The worker closes with conn.
+// see its values, but for its span and baggage. The worker closes with conn.
 func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, cfg Config) (*Worker, error) {
 	if conn == nil || registry == nil || cfg.Slots < 0 {
 		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker needs a connection, a registry, and slots that are not negative")
@@ -95,7 +95,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		w.taking, w.stopTaking = context.WithCancel(context.Background())
 		w.number = p.AddServer((*machine)(w))
 		w.id = wire.WorkerID(p.ID, w.number)
-		w.base = context.WithValue(context.WithoutCancel(ctx), idKey{}, w.id)
+		w.base = context.WithValue(telemetry.Detach(context.WithoutCancel(ctx)), idKey{}, w.id)
 		p.Farewells.Add(1)
 	}
 	if p.Unlock(); err != nil {

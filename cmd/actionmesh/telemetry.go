@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -16,6 +18,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
 	"go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
 )
 
 // flushTime bounds the export of what is left when a command ends.
@@ -32,9 +36,12 @@ func exports(signal string) bool {
 // withMetrics says that /metrics is served.
 func (n *node) startTelemetry(ctx context.Context, withMetrics bool) error {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { n.log.Warn("telemetry", "error", err) }))
-	identity, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "actionmesh")),
+	info, _ := debug.ReadBuildInfo() // every module build has it
+	// WithService gives the instance id that keeps the series of replicas apart.
+	identity, err := resource.New(ctx, resource.WithService(),
+		resource.WithAttributes(attribute.String("service.name", "actionmesh"), attribute.String("service.version", info.Main.Version)),
 		resource.WithTelemetrySDK(), resource.WithProcessPID(), resource.WithFromEnv())
-	if err != nil {
+	if err != nil && !errors.Is(err, resource.ErrPartialResource) { // a provider reports that itself
 		return fmt.Errorf("read the OTEL_ variables: %w", err)
 	}
 	if exports("TRACES") {
@@ -48,7 +55,7 @@ func (n *node) startTelemetry(ctx context.Context, withMetrics bool) error {
 	}
 	readers, err := n.metricReaders(ctx, withMetrics)
 	if len(readers) > 0 {
-		provider := metric.NewMeterProvider(append(readers, metric.WithResource(identity))...)
+		provider := metric.NewMeterProvider(append(readers, metric.WithResource(identity), metric.WithCardinalityLimit(limit.Series))...)
 		otel.SetMeterProvider(provider)
 		n.flushOnClose(provider.Shutdown)
 	}

@@ -94,6 +94,10 @@ const (
 	// A11EarlyNodes is how many nodes can have input before their call has come.
 	A11EarlyNodes = 1024
 
+	// Series is how many series one metric of the command has. The demand takes
+	// four for each action.
+	Series = 20000
+
 	// Lease is the default for how long a peer may be silent.
 	Lease = 10 * time.Second
 	// Grace is how long a cancelled handler can still write.

@@ -5,7 +5,9 @@ import (
 	"maps"
 	"strings"
 
+	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 )
 
 // HeaderPrefix begins the headers that carry the W3C trace context and baggage.
@@ -53,4 +55,23 @@ func Extract(ctx context.Context, headers map[string]string) context.Context {
 		return ctx
 	}
 	return propagator.Extract(ctx, &carrier{headers: headers})
+}
+
+// ExtractNested is Extract for a nested call. What it only forwards of its
+// parent's headers is older than the trace context of ctx, if that has one.
+func ExtractNested(ctx context.Context, headers, parents map[string]string) context.Context {
+	if headers[HeaderPrefix+"traceparent"] != "" && trace.SpanContextFromContext(ctx).IsValid() {
+		headers = maps.Clone(headers)
+		for _, name := range []string{HeaderPrefix + "traceparent", HeaderPrefix + "baggage"} {
+			if headers[name] == parents[name] {
+				delete(headers, name)
+			}
+		}
+	}
+	return Extract(ctx, headers)
+}
+
+// Detach returns ctx with no span and no baggage.
+func Detach(ctx context.Context) context.Context {
+	return baggage.ContextWithoutBaggage(trace.ContextWithSpanContext(ctx, trace.SpanContext{}))
 }

@@ -31,14 +31,16 @@ type derived[P comparable, T any] struct {
 
 type derivation[P comparable, T any] struct {
 	provider P
-	value    T
+	// comparable is false for a provider on which == panics.
+	comparable bool
+	value      T
 }
 
 // from returns the zero T for OpenTelemetry's placeholder and no-op providers.
 func (d *derived[P, T]) from(provider P, derive func(P) T) T {
 	last := d.last.Load()
-	if last == nil || last.provider != provider {
-		last = &derivation[P, T]{provider: provider}
+	if last == nil || !last.comparable || last.provider != provider {
+		last = &derivation[P, T]{provider: provider, comparable: reflect.ValueOf(provider).Comparable()}
 		path := reflect.Indirect(reflect.ValueOf(provider)).Type().PkgPath()
 		if path != "go.opentelemetry.io/otel/internal/global" && !strings.HasSuffix(path, "/noop") {
 			last.value = derive(provider)
