@@ -13,7 +13,8 @@ import (
 // A State is where a durable call stands.
 type State string
 
-// The states of a durable call. All but the first two are final.
+// The states of a durable call. Each is its name in lower case, and all but the
+// first two are final.
 const (
 	Waiting   = State(job.Waiting)
 	Running   = State(job.Running)

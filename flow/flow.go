@@ -31,7 +31,7 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// MaxSource is the size in bytes of the largest source that [Compile] takes.
+// MaxSource is the size in bytes of the largest source that [Compile] takes: 1 MiB.
 const MaxSource = limits.Source
 
 // A Program is a compiled source. It is safe for concurrent use.

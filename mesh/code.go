@@ -24,9 +24,6 @@ const (
 	Unavailable                    // a worker or the broker cannot be reached
 	DataLoss                       // data was lost or corrupted
 	Unauthenticated                // the caller's identity is missing or invalid
-
-	// Cancelled is [Canceled] as the wire name, CANCELLED, spells it.
-	Cancelled = Canceled
 )
 
 var codeNames = [...]string{

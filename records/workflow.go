@@ -58,7 +58,8 @@ type Config struct {
 	Out string
 	// Fresh forgets the results of earlier runs in Out.
 	Fresh bool
-	// Parallel is how many records are with the tools at once.
+	// Parallel is how many records are with the tools at once, [DefaultParallel]
+	// by default.
 	Parallel int
 	// Progress, if set, is called as an action's records are done, never
 	// concurrently.
