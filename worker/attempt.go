@@ -131,7 +131,7 @@ func (r *recorder) record(ctx context.Context) (err error) {
 		}
 	}
 	r.stop(err)
-	<-r.result
+	<-r.result //nolint:errcheck // err is why the handler was stopped
 	return r.fail(ctx, err)
 }
 
