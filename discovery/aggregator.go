@@ -23,9 +23,11 @@ import (
 
 const (
 	// A new aggregator surveys at every tick, because the first messages to
-	// another cluster can be lost, and trusts what it has after settleTime.
-	tick, settleTime = 100 * time.Millisecond, 300 * time.Millisecond
-	// A document gets fetchTime to arrive, and holds up readers for fetchPatience.
+	// another cluster can be lost, and trusts what it has after settleTime. If
+	// that is nothing though a worker listens, it goes on until silenceTime.
+	tick, settleTime, silenceTime = 100 * time.Millisecond, 300 * time.Millisecond, 3 * time.Second
+	// A document gets fetchTime to arrive. Once there is another to show, it
+	// holds up readers for no more than fetchPatience.
 	fetchTime, fetchPatience = 20 * time.Second, time.Second
 
 	documentsKept = 1024
@@ -103,7 +105,7 @@ func (g *aggregator) run(inbox string) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for ticks := time.Duration(0); ; ticks++ {
-		if ticks*tick < settleTime {
+		if g.surveying(ticks * tick) {
 			_ = g.peer.NATS.PublishRequest(g.peer.Namespace.Survey(), inbox, nil) // workers also announce unasked
 		} else {
 			g.settle()
@@ -117,6 +119,12 @@ func (g *aggregator) run(inbox string) {
 			return
 		}
 	}
+}
+
+func (g *aggregator) surveying(elapsed time.Duration) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return elapsed < settleTime || elapsed < silenceTime && !g.settled && len(g.members) == 0
 }
 
 func (g *aggregator) close() {
@@ -237,7 +245,7 @@ func (g *aggregator) complete(ctx context.Context) error {
 			return mesh.Errorf(mesh.Unavailable, "discovery has stopped, or its connection has closed")
 		}
 		g.mu.Lock()
-		if g.settled && (len(g.fetching) == 0 || !patient) {
+		if g.settled && (len(g.fetching) == 0 || !patient && g.documents.Len() > 0) {
 			return nil
 		}
 		changed := g.changed

@@ -4,15 +4,20 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/proxy"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
 )
 
@@ -81,6 +86,33 @@ func TestADeadWorkerExpires(t *testing.T) {
 		if check.OK(t, err); len(catalog.Workers) == 0 {
 			break
 		}
+	}
+}
+
+func TestAWorkerThatAnswersLateIsInTheFirstCatalogue(t *testing.T) {
+	t.Parallel()
+	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{})
+	slow, err := proxy.Start(strings.TrimPrefix(m.URL(), "nats://"), 0)
+	check.OK(t, err)
+	defer slow.Close()
+	conn, err := transport.Connect(ctx, slow.Addr(), m.Transport())
+	check.OK(t, err)
+	defer conn.Close()
+	_, err = worker.Start(ctx, conn, mesh.NewRegistry(hold("a")), worker.Config{Slots: 1})
+	check.OK(t, err)
+
+	slow.Freeze()
+	watcher, surveys := m.Connect(), 0
+	_, err = peer.Of(watcher).NATS.Subscribe(peer.Of(watcher).Namespace.Survey(), func(*nats.Msg) {
+		if surveys++; surveys == 8 {
+			slow.Mend()
+		}
+	})
+	check.OK(t, err)
+	for catalog, err := range discovery.Watch(ctx, watcher) {
+		check.OK(t, err)
+		check.Equal(t, summary(catalog), "a:1/1/0 ")
+		break
 	}
 }
 

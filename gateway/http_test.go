@@ -53,7 +53,7 @@ func TestTheCatalogueFollowsTheWorkers(t *testing.T) {
 	s := open(t, gateway.Config{}, search)
 	check.Equal(t, s.actionNames("/"), []string{"echo", "search", "sha256", "sleep", "tick", "upper", "wordcount"})
 	check.Equal(t, s.actionNames("?name=s.*p&exact=tick"), []string{"sleep", "tick"})
-	s.do("GET /actions?name=(", "").is(400, "the name pattern")
+	s.do("GET /actions?name=(", "").is(400, "the names of the filter: the pattern")
 	s.do("GET /actions/uper", "").is(404, `did you mean "upper"`)
 	check.True(t, !strings.Contains(s.do("GET /actions", "").body, "secret"), "an autofilled input is listed")
 	described := s.do("GET /actions/search", "").is(200, `"autofilled":true`)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"encoding/xml"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -165,6 +166,8 @@ func TestActionsAreDescribedWithTheirToolMetadata(t *testing.T) {
 		check.Equal(t, names(`{"names":["__.*__"],"include_reserved":true}`), []string{"__get_schema__", "__list_actions__"})
 		_, err := mesh.ListActions.Invoke(ctx, ex, mesh.ListRequest{Filter: mesh.Filter{Names: []string{"("}}})
 		check.Fails(t, err, mesh.InvalidArgument, "pattern")
+		_, err = mesh.ListActions.Invoke(ctx, ex, mesh.ListRequest{Filter: mesh.Filter{Names: slices.Repeat([]string{"a{999}"}, 20)}})
+		check.Fails(t, err, mesh.InvalidArgument, "over the limit")
 
 		out, err := mesh.GetSchema.Invoke(ctx, ex, mesh.SchemaRequest{Action: "search_web"})
 		check.OK(t, err)

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/pattern"
 )
 
 // A Filter selects actions from a [Document]. The zero Filter selects all but
@@ -58,22 +58,16 @@ func (f *Filter) UnmarshalJSON(data []byte) error {
 }
 
 // Select returns the actions that filter selects, sorted by name and with no
-// autofill values. A bad pattern is INVALID_ARGUMENT.
+// autofill values. A bad pattern, or over 16 KiB of them, is INVALID_ARGUMENT.
 func (d *Document) Select(filter Filter) (*Document, error) {
-	var patterns []*regexp.Regexp
-	for _, text := range filter.Names {
-		pattern, err := regexp.Compile(text)
-		if err != nil {
-			return nil, errorf(InvalidArgument, "the name pattern %.140q: %w", text, err)
-		}
-		pattern.Longest()
-		patterns = append(patterns, pattern)
+	patterns, err := pattern.Compile(filter.Names)
+	if err != nil {
+		return nil, errorf(InvalidArgument, "the names of the filter: %w", err)
 	}
 	selected := &Document{}
 	for _, action := range d.Actions {
 		name := action.Schema.Name
-		matches := len(patterns)+len(filter.Exact) == 0 ||
-			slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.FindString(name) == name })
+		matches := len(patterns)+len(filter.Exact) == 0 || patterns.Matches(name)
 		listed := slices.Contains(filter.Exact, name) || matches && (filter.IncludeReserved || !backstage.Reserved(name))
 		if listed && (action.Runnable || !filter.RunnableOnly) {
 			selected.Actions = append(selected.Actions, Description{action.Schema.published(filter.AllPorts), action.Runnable})

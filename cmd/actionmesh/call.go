@@ -75,7 +75,7 @@ func (f *inputFlags) options() (options []mesh.CallOption, _ error) {
 // bound gives ctx the deadline of --timeout.
 func (f *inputFlags) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	if f.timeout > 0 {
-		return context.WithTimeout(ctx, f.timeout)
+		return context.WithTimeoutCause(ctx, f.timeout, mesh.Errorf(mesh.DeadlineExceeded, "the --timeout of %v has passed", f.timeout))
 	}
 	return context.WithCancel(ctx)
 }

@@ -26,6 +26,8 @@ const (
 	Children = 64
 	// Depth is the deepest nesting of arrays and maps in MessagePack.
 	Depth = 200
+	// Patterns bounds the regular expressions that select actions or tools.
+	Patterns = 16 << 10
 	// Replay is how much of a streaming input is kept for another attempt.
 	Replay = 8 << 20
 	// Attempts is how many workers may be lost under one idempotent call.
@@ -65,8 +67,6 @@ const (
 	GatewayConnections = 4
 	// GatewayIdle is the default for how long a gateway's client may be idle.
 	GatewayIdle = 5 * time.Minute
-	// AllowedTools is the longest list of patterns for the tools that a model may use.
-	AllowedTools = 16 << 10
 	// ListedCalls is the most durable calls in one answer of a gateway.
 	ListedCalls = 1000
 	// ToolLog is how much of a call's log an MCP result repeats.

@@ -23,10 +23,10 @@ func TestTheManualListsTheLimits(t *testing.T) {
 	kib := func(size int) string { return fmt.Sprint(size>>10, " KiB") }
 	check.Equal(t, strings.Join(listed, " ")+"\n", fmt.Sprintln(
 		mib(limit.Value), limit.Ports, limit.Name, limit.MediaType, kib(limit.Headers), limit.Pairs, mib(limit.ErrorMessage),
-		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, mib(limit.Replay), limit.Attempts, limit.Waiting,
+		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, kib(limit.Patterns), mib(limit.Replay), limit.Attempts, limit.Waiting,
 		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, limit.Series, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
 		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult), limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
-		limit.ListedCalls, kib(limit.AllowedTools), kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout,
+		limit.ListedCalls, kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout,
 		limit.A11Calls, limit.A11Contexts, mib(limit.A11Input), limit.A11Stall, limit.A11EarlyNodes, limit.A2AListed, limit.A2APage))
 }

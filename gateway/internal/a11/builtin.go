@@ -37,7 +37,7 @@ func (b *builtins) target(name string, caller *door.Caller) (_ target, ok bool) 
 	return target{schema, schema.Inputs, func(ctx context.Context, a *mesh.Action) error {
 		switch name {
 		case mesh.ListActions.Name():
-			return a.Run(ctx, describing(b, caller, door.Select))
+			return a.Run(ctx, describing(b, caller, (*mesh.Document).Select))
 		case mesh.GetSchema.Name():
 			return a.Run(ctx, describing(b, caller, (*mesh.Document).Only))
 		}

@@ -91,9 +91,10 @@ func goLiteral(value gjson.Result) string {
 
 func (a argument) goValue(goType string) string {
 	value := goLiteral(gjson.Parse(a.value))
-	if a.kind == portjson.Bytes {
+	switch a.kind {
+	case portjson.Bytes:
 		value = `[]byte("hello")`
-	} else if a.kind == portjson.Any {
+	case portjson.Any:
 		value = fmt.Sprintf("mesh.Text(%q)", a.typed())
 	}
 	if a.Unary {

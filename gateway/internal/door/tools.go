@@ -4,11 +4,11 @@ import (
 	"context"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/pattern"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -82,9 +82,7 @@ func (f ToolFilter) Select(tools []*Entry) ([]*Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		tools = slices.DeleteFunc(tools, func(e *Entry) bool {
-			return !slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.FindString(e.Schema.Name) == e.Schema.Name })
-		})
+		tools = slices.DeleteFunc(tools, func(e *Entry) bool { return !patterns.Matches(e.Schema.Name) })
 	}
 	return tools, nil
 }
@@ -99,21 +97,13 @@ func (f ToolFilter) passes(e *Entry) bool {
 		(len(f.Include) == 0 || slices.ContainsFunc(f.Include, named)) && !slices.ContainsFunc(f.Exclude, named)
 }
 
-func allowedPatterns(header string) (patterns []*regexp.Regexp, _ error) {
-	if len(header) > limit.AllowedTools {
-		return nil, Refuse(mesh.InvalidArgument, "header %s is over the limit of %d bytes", AllowedToolsHeader, limit.AllowedTools)
+func allowedPatterns(header string) (pattern.Set, error) {
+	if len(header) > limit.Patterns {
+		return nil, Refuse(mesh.InvalidArgument, "header %s is over the limit of %d bytes", AllowedToolsHeader, limit.Patterns)
 	}
-	texts := CommaList(header)
-	if err := boundPatterns("the patterns in the header "+AllowedToolsHeader, texts); err != nil {
-		return nil, err
-	}
-	for _, text := range texts {
-		pattern, err := regexp.Compile(text)
-		if err != nil {
-			return nil, Refuse(mesh.InvalidArgument, "header %s: %.300v", AllowedToolsHeader, err)
-		}
-		pattern.Longest()
-		patterns = append(patterns, pattern)
+	patterns, err := pattern.Compile(CommaList(header))
+	if err != nil {
+		return nil, Refuse(mesh.InvalidArgument, "header %s: %v", AllowedToolsHeader, err)
 	}
 	return patterns, nil
 }

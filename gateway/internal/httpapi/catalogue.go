@@ -33,7 +33,7 @@ func describeAction(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 }
 
 func writeDocument(w http.ResponseWriter, document *mesh.Document, filter mesh.Filter) error {
-	selected, err := door.Select(document, filter)
+	selected, err := document.Select(filter)
 	if err == nil {
 		door.WriteJSON(w, http.StatusOK, selected)
 	}
