@@ -168,6 +168,7 @@ func delay(stream streamFunc, besideBulk bool) func() float64 {
 		for i := range tallies {
 			time.Sleep(time.Duration(i)*time.Second/2/tokenStreams - time.Since(began))
 			tallies[i].order = order{Size: 32, Every: 20 * time.Millisecond, Count: 1 + int(2**span/(20*time.Millisecond))}
+			tallies[i].delays = make([]float64, 0, tallies[i].Count)
 			all.Go(func() { stream(&tallies[i]) })
 		}
 		all.Wait()

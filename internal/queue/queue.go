@@ -4,7 +4,6 @@
 package queue
 
 import (
-	"context"
 	"errors"
 	"sync"
 
@@ -71,7 +70,8 @@ type Queue struct {
 	err           error // why the stream was aborted
 	stopped       error // why writes fail, although the stream has not ended
 
-	readable, writable chan struct{} // made by a waiter, closed to wake it
+	readable, writable signal
+	spareWake          chan struct{}
 
 	drainer Waker // woken once, when there is something to take
 	feed    *feed
@@ -116,7 +116,7 @@ func (q *Queue) State() State {
 func (q *Queue) Activity() (values, bytes int64, ended, readerWaits, full bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.written, q.bytes, q.end != Open, q.readable != nil, q.held.Reaches(Buffer) || q.writable != nil
+	return q.written, q.bytes, q.end != Open, q.readable.awaited(), q.held.Reaches(Buffer) || q.writable.awaited()
 }
 
 func (q *Queue) seen() bool { return !q.discarding && (q.read > 0 || q.endSeen) }
@@ -131,7 +131,7 @@ func (q *Queue) Finish(end End, err error) bool {
 	}
 	q.end, q.err = end, err
 	q.wakeReaders()
-	wake(&q.writable)
+	q.writable.wake()
 	return true
 }
 
@@ -142,7 +142,7 @@ func (q *Queue) Stop(err error) {
 	if q.stopped == nil {
 		q.stopped = err
 	}
-	wake(&q.writable)
+	q.writable.wake()
 }
 
 // Discard drops every value, now and later. Writers never block again.
@@ -174,7 +174,7 @@ func (q *Queue) cut(err error) {
 	q.clear()
 	q.end, q.err = Aborted, err
 	q.wakeReaders()
-	wake(&q.writable)
+	q.writable.wake()
 }
 
 func (q *Queue) clear() {
@@ -183,32 +183,8 @@ func (q *Queue) clear() {
 	q.release(q.held)
 }
 
-// wait unlocks q until the signal is given or ctx ends. On an error, which is
-// that of ctx, q stays unlocked.
-func (q *Queue) wait(ctx context.Context, signal *chan struct{}) error {
-	if *signal == nil {
-		*signal = make(chan struct{})
-	}
-	woken := *signal
-	q.mu.Unlock()
-	select {
-	case <-woken:
-		q.mu.Lock()
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func wake(signal *chan struct{}) {
-	if *signal != nil {
-		close(*signal)
-		*signal = nil
-	}
-}
-
 func (q *Queue) wakeReaders() {
-	wake(&q.readable)
+	q.readable.wake()
 	if q.drainer != nil {
 		q.drainer.Wake()
 		q.drainer = nil

@@ -93,8 +93,8 @@ func (q *Queue) release(cost Amount) {
 	q.held = q.held.Minus(cost)
 	q.read += int64(cost.Chunks)
 	// Waking writers only at half the buffer lets them work in bursts.
-	if q.writable != nil && !q.held.Times(2, 1).Reaches(Buffer) {
-		wake(&q.writable)
+	if q.writable.awaited() && !q.held.Times(2, 1).Reaches(Buffer) {
+		q.writable.wake()
 	}
 	if q.feed != nil {
 		q.feed.free(cost)

@@ -1,0 +1,46 @@
+package queue
+
+import "context"
+
+// A signal wakes the goroutines that wait for it. Several are woken by closing
+// their channel. A lone one is sent a value and hands the channel back, so that
+// a reader who waits for every token makes no garbage.
+type signal struct {
+	woken  chan struct{}
+	shared bool
+}
+
+func (s *signal) awaited() bool { return s.woken != nil }
+
+func (s *signal) wake() {
+	if s.shared {
+		close(s.woken)
+	} else if s.awaited() {
+		s.woken <- struct{}{}
+	}
+	*s = signal{}
+}
+
+// wait unlocks q until s is given or ctx ends. On an error, which is that of
+// ctx, q stays unlocked.
+func (q *Queue) wait(ctx context.Context, s *signal) error {
+	switch {
+	case s.awaited():
+		s.shared = true
+	case q.spareWake != nil:
+		s.woken, q.spareWake = q.spareWake, nil
+	default:
+		s.woken = make(chan struct{}, 1)
+	}
+	woken := s.woken
+	q.mu.Unlock()
+	select {
+	case _, open := <-woken:
+		if q.mu.Lock(); open {
+			q.spareWake = woken
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
