@@ -68,13 +68,14 @@ func (c *Call) Append(ctx context.Context, body []byte, next Summary) error {
 
 // Check returns ErrReplaced if somebody else has written to the log.
 func (c *Call) Check(ctx context.Context) error {
-	_, err := c.store.get(ctx, getRequest{Next: c.subject, From: c.at.After + 1})
-	if err == nil {
+	switch _, err := c.store.get(ctx, getRequest{Next: c.subject, From: c.at.After + 1}); err {
+	case nil:
 		return ErrReplaced
-	} else if err == errAbsent {
+	case errAbsent:
 		return nil
+	default:
+		return err
 	}
-	return err
 }
 
 // Finish stores frames, and then the call's status.

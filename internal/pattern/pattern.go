@@ -29,7 +29,7 @@ func Compile(texts []string) (set Set, _ error) {
 		}
 		compiled, err := regexp.Compile(text)
 		if err != nil {
-			return nil, fmt.Errorf("the pattern %.140q: %.300v", text, err)
+			return nil, fmt.Errorf("the pattern %.140q: %.300s", text, err.Error()) // err quotes it whole
 		}
 		compiled.Longest()
 		set = append(set, compiled)

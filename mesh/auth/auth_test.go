@@ -136,7 +136,7 @@ func TestOnlyTheShortestEnvelopeIsRead(t *testing.T) {
 func TestATokenDoesNotPrint(t *testing.T) {
 	var log strings.Builder
 	slog.New(slog.NewJSONHandler(&log, nil)).Info("", "token", delegable)
-	asJSON, _ := json.Marshal(delegable)
+	asJSON, _ := json.Marshal(delegable) //nolint:staticcheck // that it has nothing to marshal is the point
 	text := fmt.Sprintf("%v %+v %#v %s %s", delegable, struct{ t Token }{delegable}, delegable, asJSON, &log)
 	check.True(t, !strings.Contains(text, "eyJ") && strings.Contains(text, delegable.Fingerprint()), "it printed as %s", text)
 }

@@ -53,7 +53,7 @@ func (cfg *RetryConfig) run(ctx context.Context, a *mesh.Action, next mesh.Handl
 		neverStarted = neverStarted && mesh.NotStarted(err)
 		status := withStart(err, neverStarted)
 		if attempts > 1 {
-			withDetail(status, "attempts", strconv.Itoa(attempts))
+			status = withDetail(status, "attempts", strconv.Itoa(attempts))
 		}
 		if ctx.Err() != nil || !cfg.On(err) || !neverStarted && !a.Schema().Idempotent {
 			return status

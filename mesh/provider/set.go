@@ -62,7 +62,7 @@ func Start(ctx context.Context, members ...Member) (*Set, error) {
 
 func startOne(ctx context.Context, m Member) error {
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // the set has failed already
+		return nil // the set has failed already
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
