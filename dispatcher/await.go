@@ -44,6 +44,17 @@ func (s *stored) Execute(ctx context.Context, a *mesh.Action) error {
 	return nil
 }
 
+// checkOutputs keeps an output that the worker lacks from passing for an empty one.
+func checkOutputs(call *backstage.Call, served *mesh.Schema) error {
+	_, outputs := call.InUse(nil, nil)
+	for _, name := range backstage.Names(nil, outputs) {
+		if served != nil && !slices.ContainsFunc(served.Outputs, func(port mesh.Port) bool { return port.Name == name }) {
+			return mesh.Errorf(mesh.FailedPrecondition, "the worker that took the call has no output %q; submit it with a writer for that port", name)
+		}
+	}
+	return nil
+}
+
 func deliver(ctx context.Context, a *mesh.Action, call *backstage.Call, event *Event) error {
 	at := slices.IndexFunc(call.Outputs, func(port *queue.Queue) bool { return port.Port().Name == event.Port })
 	switch {
@@ -51,6 +62,7 @@ func deliver(ctx context.Context, a *mesh.Action, call *backstage.Call, event *E
 		if a.Accept(); slices.ContainsFunc(call.Outputs, func(port *queue.Queue) bool { return !port.Unwrite() }) {
 			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
 		}
+		return checkOutputs(call, event.Schema)
 	case event.Kind == EventLog && call.Log != nil:
 		chunk := event.Chunk
 		call.Log.Add(queue.Segment{Type: chunk.Type, Data: chunk.Data, Meta: &queue.Meta{Time: chunk.Time, Attributes: chunk.Attributes}})

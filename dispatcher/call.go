@@ -87,7 +87,7 @@ func (c *call) bind(now time.Duration, to *peer.Remote, ref int64, idempotent bo
 	if c.attempts++; c.attempts == 1 {
 		c.boundAt = now
 	}
-	c.movable = idempotent && c.action.Schema().Idempotent
+	c.movable, c.hidden.Once = idempotent && c.action.Schema().Idempotent, c.hidden.Once || !idempotent
 	c.session = to.Open(ref, c, c.outputs, c.hidden.Log)
 	c.d.bound[c] = struct{}{}
 	if c.cancelled != nil {

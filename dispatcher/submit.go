@@ -15,8 +15,8 @@ import (
 // SubmitOptions are what a durable call has beyond a live one.
 type SubmitOptions struct {
 	// Key makes submitting idempotent: for as long as the call is stored, the same
-	// key gives the same id and no new call. With another action, other inputs or
-	// other headers it is ALREADY_EXISTS.
+	// key gives the same id and no new call. With another action, other headers, or
+	// inputs that differ in any byte or media type, it is ALREADY_EXISTS.
 	Key string
 	// Deadline ends the call, whether it waits or runs. Zero is none.
 	Deadline time.Time
@@ -35,8 +35,8 @@ const ownerLimit = 256
 // errStored ends a typed call before it looks for outputs.
 var errStored = mesh.Errorf(mesh.FailedPrecondition, "the call is durable; attach to it for its outputs")
 
-// Submit stores a typed call as [Dispatcher.Submit] does. The writers of in are
-// not used: give them to [Await].
+// Submit stores a typed call as [Dispatcher.Submit] does. The writers of in get
+// nothing, and only say which outputs the worker must have: give them to [Await].
 func Submit[In, Out any](ctx context.Context, d *Dispatcher, contract mesh.Contract[In, Out], in In, opts SubmitOptions, more ...mesh.CallOption) (string, error) {
 	s := &submitter{Dispatcher: d, options: opts}
 	_, err := contract.Invoke(ctx, s, in, more...)
@@ -74,7 +74,8 @@ func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
 		ID: a.ID(), Key: o.Key, Owner: o.Owner, Group: o.Group, Late: call.Late, Deadline: o.Deadline, MaxAttempts: o.Attempts,
 		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, call.Headers),
 	}
-	if submission.Inputs, _ = call.InUse(nil, nil); portfile.IsUntyped(submission.Schema) {
+	inputs, outputs := call.InUse(nil, nil)
+	if submission.Inputs, submission.Outputs = inputs, backstage.Names(nil, outputs); portfile.IsUntyped(submission.Schema) {
 		submission.Schema = nil
 	}
 	if s.id, err = s.jobs.Submit(ctx, submission); err != nil {

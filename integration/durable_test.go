@@ -16,6 +16,7 @@ import (
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/process"
 	"github.com/actionmesh/actionmesh/internal/samples"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -283,4 +284,62 @@ func TestTheCommandLineSubmitsUntypedAndAttaches(t *testing.T) {
 	check.Equal(t, run(0, "attach", run(0, "resubmit", dropped), "-o", "result=-"), "A")
 	check.Contains(t, run(0, "status", dropped, "--json"), `"code": "CANCELLED"`, `"not_started": true`)
 	check.Contains(t, run(1, "attach", "nothing"), "NOT_FOUND")
+}
+
+func TestASubmitterThatGivesUpLeavesNoCallStranded(t *testing.T) {
+	t.Parallel()
+	m := meshtest.New(t, wait.Bind(identity))
+	submit(t, m, wait, none{})
+	for i := range 200 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*10*time.Microsecond)
+		_, _ = dispatcher.Submit(ctx, m.Dispatcher(), wait, none{}, dispatcher.SubmitOptions{})
+		cancel()
+	}
+	check.Eventually(t, "no call waits", func() bool {
+		waiting, err := m.Dispatcher().List(check.Context(t), dispatcher.ListFilter{State: dispatcher.Waiting})
+		return err == nil && len(waiting) == 0
+	})
+}
+
+func TestAReaderQueuesACallThatHasNoTicket(t *testing.T) {
+	t.Parallel()
+	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{Lease: time.Second})
+	id := submit(t, m, wait, none{})
+	js, err := peer.Of(m.Connect()).JetStream("")
+	check.OK(t, err)
+	queues, err := js.Stream(ctx, "am_queue_main")
+	check.OK(t, err)
+	check.OK(t, queues.Purge(ctx))
+	m.AddWorker(worker.Config{}, wait.Bind(identity))
+	_, err = dispatcher.Await(ctx, m.Dispatcher(), wait, id, none{})
+	check.OK(t, err)
+}
+
+func TestADeadlineEndsADurableCallWhoseWorkerIsLost(t *testing.T) {
+	t.Parallel()
+	g, m := newGate(), meshtest.Start(t, meshtest.Config{Lease: time.Second})
+	w := m.AddWorker(worker.Config{}, wait.Bind(g.handle))
+	id, err := dispatcher.Submit(check.Context(t), m.Dispatcher(), wait, none{}, dispatcher.SubmitOptions{Deadline: time.Now().Add(4 * time.Second)})
+	check.OK(t, err)
+	check.Receive(t, g.started)
+	w.Kill()
+	check.Eventually(t, "the call ends", func() bool { return statusOf(t, m, id).State.Final() })
+	check.Fails(t, statusOf(t, m, id).Err, mesh.DeadlineExceeded, "was lost")
+}
+
+func TestADurableHandlerThatIgnoresItsContextKeepsItsSlot(t *testing.T) {
+	t.Parallel()
+	ctx, g, m := check.Context(t), newGate(), meshtest.Start(t, meshtest.Config{})
+	m.AddWorker(worker.Config{Slots: 1}, wait.Bind(func(ctx context.Context, _ none) (none, error) { return g.handle(context.WithoutCancel(ctx), none{}) }))
+	id := submit(t, m, wait, none{})
+	check.Receive(t, g.started)
+	_, err := m.Dispatcher().Cancel(ctx, id)
+	check.OK(t, err)
+	impatient, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err = wait.Invoke(impatient, m, none{})
+	check.Refused(t, err, mesh.DeadlineExceeded)
+	close(g.open)
+	_, err = wait.Invoke(ctx, m, none{})
+	check.OK(t, err)
 }

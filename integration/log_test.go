@@ -78,3 +78,16 @@ func (w lineWriter) Write(line []byte) (int, error) {
 	w <- string(line)
 	return len(line), nil
 }
+
+func TestALogCarriesAValueOfAnyType(t *testing.T) {
+	onBoth(t, func(t *testing.T, serve serve) {
+		ctx, a := check.Context(t), mesh.NewAction(wait.Schema())
+		logs := a.Logs()
+		check.OK(t, a.Call(ctx, serve(mesh.Bind(wait.Schema(), func(_ context.Context, a *mesh.Action) error {
+			return a.LogChunk(slog.LevelWarn, mesh.Chunk{Type: "image/png", Data: []byte{0x89, 0}})
+		}))))
+		records, err := drain(logs.All(ctx))
+		check.OK(t, err)
+		check.Equal(t, []string{records[0].Type, string(records[0].Data), records[0].Attributes["level"]}, []string{"image/png", "\x89\x00", "warning"})
+	})
+}

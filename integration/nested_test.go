@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -116,16 +117,20 @@ func TestAWriterLentToAChildStaysOpen(t *testing.T) {
 	})
 }
 
-func TestConcurrentChildrenAreLimited(t *testing.T) {
+func TestConcurrentChildrenAreLimited(t *testing.T) { limitsChildren(t, 64) }
+
+func TestTheLimitOnChildrenIsASetting(t *testing.T) { limitsChildren(t, 3, mesh.WithMaxChildren(3)) }
+
+func limitsChildren(t *testing.T, most int64, opts ...mesh.Option) {
 	apart(t, func(t *testing.T, serve serve) {
 		var running, arrived atomic.Int64
 		full := make(chan none)
 		ex := serve(wait.Bind(func(context.Context, none) (none, error) {
 			defer running.Add(-1)
-			if running.Add(1) > 64 {
-				t.Error("more than 64 children run at once")
+			if running.Add(1) > most {
+				t.Errorf("more than %d children run at once", most)
 			}
-			if arrived.Add(1) == 64 {
+			if arrived.Add(1) == most {
 				close(full)
 			}
 			return <-full, nil
@@ -136,7 +141,7 @@ func TestConcurrentChildrenAreLimited(t *testing.T) {
 			}
 			children.Wait()
 			return none{}, nil
-		}))
+		}, opts...))
 		_, err := parent.Invoke(check.Context(t), ex, none{})
 		check.OK(t, err)
 		check.Equal(t, arrived.Load(), 200)
@@ -167,6 +172,36 @@ func TestAFullPoolThatCallsItselfDoesNotDeadlock(t *testing.T) {
 		check.OK(t, err)
 		check.Equal(t, got, 21)
 	}
+}
+
+func TestAPipelineOfChildrenRunsInAFullPool(t *testing.T) {
+	t.Parallel()
+	type stage struct {
+		In  mesh.Reader[[]byte] `json:"in"`
+		Out mesh.Writer[[]byte] `json:"out"`
+	}
+	m, relay := meshtest.Start(t, meshtest.Config{}), mesh.Define[stage, int]("relay")
+	m.AddWorker(worker.Config{Slots: 1}, relay.Bind(func(ctx context.Context, s stage) (count int, _ error) {
+		for value, err := range s.In.All(ctx) {
+			if count++; err != nil {
+				return 0, err
+			} else if err := s.Out.Put(ctx, value); err != nil {
+				return 0, err
+			}
+		}
+		return count, nil
+	}), mesh.Func("pipeline", func(ctx context.Context, _ none) (int, error) {
+		values := mesh.Values(slices.Repeat([][]byte{make([]byte, 256<<10)}, 100)...)
+		for range 2 {
+			next, into := mesh.Pipe[[]byte]()
+			relay.Start(ctx, m, stage{values, into})
+			values = next
+		}
+		return relay.Invoke(ctx, m, stage{In: values})
+	}))
+	count, err := mesh.Define[none, int]("pipeline").Invoke(check.Context(t), m, none{})
+	check.OK(t, err)
+	check.Equal(t, count, 100)
 }
 
 func TestEndlessNestingIsRefused(t *testing.T) {

@@ -9,9 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/policy"
+	"github.com/actionmesh/actionmesh/mesh/provider"
+	"github.com/actionmesh/actionmesh/worker"
 )
 
 // A guard function serves bindings behind interceptors.
@@ -271,4 +274,58 @@ func TestALimitHoldsCallsBackByTenant(t *testing.T) {
 			check.OK(t, err)
 		}
 	})
+}
+
+func TestRetryTakesTheWorkersWordThatAnActionIsNotIdempotent(t *testing.T) {
+	onBoth(t, func(t *testing.T, serve serve) {
+		var runs atomic.Int64
+		ex := serve(mesh.Func(lookup.Name(), func(context.Context, string) (string, error) {
+			runs.Add(1)
+			return "", errFlaky
+		}))
+		_, err := lookup.Invoke(check.Context(t), mesh.Intercept(ex, quickRetry), "k")
+		check.Fails(t, err, mesh.Unavailable)
+		check.Equal(t, runs.Load(), 1)
+	})
+}
+
+func TestAFallbackServesScopesAndAutofills(t *testing.T) {
+	type secret struct {
+		Key string `json:"key"`
+	}
+	onBoth(t, func(t *testing.T, serve serve) {
+		ctx, contract := check.Context(t), mesh.Define[secret, string]("keyed", mesh.WithScopes("profile"), mesh.WithAutofill("key", "sesame"))
+		fails := func(context.Context, secret) (string, error) { return "", errFlaky }
+		fallback := policy.Fallback(contract.Bind(func(_ context.Context, in secret) (string, error) { return in.Key, nil }),
+			policy.FallbackConfig{On: func(error) bool { return true }})
+		serving := serve(contract.Bind(fails, mesh.WithInterceptors(fallback), verified))
+		for _, ex := range []mesh.Executor{serving, mesh.Intercept(serve(contract.Bind(fails, verified)), fallback)} {
+			got, err := contract.Invoke(ctx, ex, secret{}, asAnn(t, nil, "profile"))
+			check.OK(t, err)
+			check.Equal(t, got, "sesame")
+		}
+		_, err := contract.Invoke(ctx, serving, secret{})
+		check.Refused(t, err, mesh.Unauthenticated)
+	})
+}
+
+func TestAWorkerIsReadyWhileItsProvidersAreHealthy(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	ctx, greeting := check.Context(t), provider.New(provider.Config[string]{
+		Name: "greeting", Start: func(context.Context) (string, error) { return "hello", nil },
+		Health: func(context.Context, string) error { return map[bool]error{true: errFlaky}[down.Load()] },
+	})
+	set, err := provider.Start(ctx, greeting)
+	check.OK(t, err)
+	m := meshtest.Start(t, meshtest.Config{})
+	w := m.AddWorker(worker.Config{Health: set.Health}, lookup.Bind(func(context.Context, string) (string, error) { return greeting.Get() }))
+	got, err := lookup.Invoke(ctx, m, "")
+	check.OK(t, errors.Join(err, w.Ready(ctx)))
+	check.Equal(t, got, "hello")
+	down.Store(true)
+	check.Fails(t, w.Ready(ctx), mesh.Unavailable, "greeting")
+	check.OK(t, set.Stop(ctx))
+	_, err = lookup.Invoke(ctx, m, "")
+	check.Fails(t, err, mesh.Unavailable, "greeting")
 }

@@ -212,3 +212,17 @@ func TestANodeCanBeReadFromAnOffsetOrCleared(t *testing.T) {
 		check.Fails(t, err, mesh.FailedPrecondition, "cleared")
 	})
 }
+
+func TestInputsCanBeClearedAfterARun(t *testing.T) {
+	ctx, ignore := check.Context(t), mesh.Define[mesh.Reader[string], none]("ignore")
+	registry := mesh.NewRegistry(ignore.Bind(func(context.Context, mesh.Reader[string]) (none, error) { return none{}, nil }))
+	for want, opts := range [][]mesh.CallOption{{mesh.ClearInputs()}, nil} {
+		a := mesh.NewAction(ignore.Schema(), opts...)
+		check.OK(t, a.Input("input").Put(ctx, mesh.Text("unread")))
+		check.OK(t, a.Input("input").Finalize(ctx))
+		check.OK(t, a.Call(ctx, registry))
+		check.OK(t, a.Wait(ctx))
+		left, _ := drain(a.Input("input").All(ctx))
+		check.Equal(t, len(left), want)
+	}
+}

@@ -33,6 +33,7 @@ func (e *entry) serve(ctx context.Context, caller *Action, registry *Registry) e
 		ctx, a.cancel = context.WithCancel(ctx)
 	}
 	a.ctx = ctx
+	caller.call.Once = caller.call.Once || !e.schema.Idempotent
 	caller.Accept()
 	if inline {
 		return a.handle(nil)
@@ -57,7 +58,7 @@ func (e *entry) serve(ctx context.Context, caller *Action, registry *Registry) e
 	case <-grace.C:
 	}
 	// Ending the ports keeps the abandoned handler out of any later attempt.
-	err = contextError(ctx)
+	err, caller.call.Abandoned = contextError(ctx), result
 	for _, port := range slices.Concat(caller.call.Inputs, caller.call.Outputs) {
 		port.Finish(queue.Aborted, err)
 		port.Stop(err)
@@ -100,7 +101,7 @@ func (e *entry) servingSide(caller *Action, registry *Registry) (*Action, error)
 	}
 	a.call = backstage.Call{
 		Ancestors: caller.call.Ancestors, Headers: caller.headers(), Log: caller.call.Log,
-		Inputs: caller.call.Inputs, Outputs: caller.call.Outputs,
+		Inputs: caller.call.Inputs, Outputs: caller.call.Outputs, Serving: true,
 	}
 	if !samePorts(caller.schema.Inputs, e.schema.Inputs) || !samePorts(caller.schema.Outputs, e.schema.Outputs) {
 		if err := a.matchPorts(&caller.call); err != nil {

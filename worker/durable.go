@@ -14,7 +14,7 @@ import (
 )
 
 // unfitDeliveries is how many workers, over at least a lease, get the chance to
-// have a durable call's ports before it fails.
+// have a durable call's ports before all are asked whether any has.
 const unfitDeliveries = 8
 
 // A durable is the worker's side of one delivery of a durable call's ticket.
@@ -103,13 +103,16 @@ func (d *durable) attend(ctx context.Context) (delay time.Duration, err error) {
 	}
 	schema, err := d.w.registry.Schema(ctx, c.Action)
 	if err == nil {
-		err = d.w.catalog.Accepts(c.Action, request.Inputs, nil)
+		err = d.w.catalog.Accepts(c.Action, request.Inputs, request.Outputs)
 	}
 	if err == nil {
 		return 0, d.attempt(ctx, request, schema)
 	}
 	if meta, _ := d.ticket.Metadata(); mesh.CodeOf(err) == mesh.NotFound || meta.NumDelivered < unfitDeliveries || time.Since(meta.Timestamp) < lease {
 		return retryDelay, nil
+	}
+	if d.w.anotherFits(ctx, c.Action, request.Shape()) {
+		return canvassTime, nil
 	}
 	return 0, c.Refuse(ctx, err)
 }

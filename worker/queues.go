@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/claim"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/peer"
@@ -162,8 +163,14 @@ func (w *Worker) startDurable(ticket jetstream.Msg, token int64, ackWait time.Du
 		now := w.peer.Lock()
 		defer w.peer.Unlock()
 		delete(w.durables, d)
-		w.slots.Free(now, seat)
 		w.checkIdle()
+		if d.action != nil && backstage.CallOf(d.action).Abandoned != nil {
+			// A handler that ignores its context keeps its seat, as in a live call.
+			w.peer.Unlock()
+			<-backstage.CallOf(d.action).Abandoned
+			now = w.peer.Lock()
+		}
+		w.slots.Free(now, seat)
 	}()
 	return true
 }

@@ -45,6 +45,10 @@ type run struct {
 	// The seat is free once the handler has returned and the session has ended.
 	stopping, returned, ended bool
 
+	// moved counts the values that had passed its ports at movedAt.
+	moved   int64
+	movedAt time.Duration
+
 	inputRoom, outputRoom [2]*queue.Queue
 }
 

@@ -231,6 +231,11 @@ type machine Worker
 
 func (m *machine) Tick(now time.Duration) {
 	m.slots.Tick(now)
+	if m.slots.Wanted() {
+		for r := range m.runs {
+			r.yieldIfStuck(now)
+		}
+	}
 	(*Worker)(m).checkIdle()
 }
 

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +34,14 @@ func (a *app) attachCommand() *cobra.Command {
 		if asEvents {
 			return a.printEvents(n.dispatcher.Attach(ctx, id, cursor))
 		}
-		return a.printOutputs(n.dispatcher.Attach(ctx, id, cursor), out)
+		resumes := cursor != dispatcher.Cursor{}
+		for _, target := range out.targets {
+			port, path, _ := strings.Cut(target, "=")
+			if info, err := os.Stat(path); resumes && path != "-" && err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+				return usagef("--from would replace %s with only the rest of the output; to add to it, use -o %s=- and >>", path, port)
+			}
+		}
+		return a.printOutputs(n.dispatcher.Attach(ctx, id, cursor), out, resumes)
 	})
 	out.declare(command.Flags())
 	command.Flags().BoolVar(&asEvents, "events", false, "print each event as a line of JSON, with its cursor")
@@ -40,7 +49,7 @@ func (a *app) attachCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printOutputs(events iter.Seq2[dispatcher.Event, error], flags outputFlags) (err error) {
+func (a *app) printOutputs(events iter.Seq2[dispatcher.Event, error], flags outputFlags, resumes bool) (err error) {
 	var outputs *portio.Outputs
 	for event, failure := range events {
 		if err = failure; err != nil {
@@ -51,7 +60,7 @@ func (a *app) printOutputs(events iter.Seq2[dispatcher.Event, error], flags outp
 				return usageError{err}
 			}
 		}
-		if err = a.deliverEvent(event, outputs); err != nil {
+		if err = a.deliverEvent(event, outputs, resumes); err != nil {
 			break
 		}
 	}
@@ -61,10 +70,10 @@ func (a *app) printOutputs(events iter.Seq2[dispatcher.Event, error], flags outp
 	return outputs.Finish(err)
 }
 
-func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs) error {
+func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs, resumes bool) error {
 	switch event.Kind {
 	case dispatcher.EventAttempt:
-		if !outputs.Restart() {
+		if resumes || !outputs.Restart() {
 			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
 		}
 		if event.Attempt > 1 {

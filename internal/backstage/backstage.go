@@ -32,6 +32,13 @@ type Call struct {
 	Late string
 	// Verified says that a verifier has checked the scopes of the action.
 	Verified bool
+	// Serving marks the handler's view of a call.
+	Serving bool
+	// Once says that a serving side has had the call, and that its action is not
+	// idempotent there.
+	Once bool
+	// Abandoned is set if a handler has outlasted its grace, and gives its result.
+	Abandoned <-chan error
 }
 
 // A Catalog is the hidden part of a mesh.Registry.

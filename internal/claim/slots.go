@@ -72,6 +72,9 @@ func (s *Slots[K]) Used() int { return s.used }
 // Held returns how many claims await their caller's answer.
 func (s *Slots[K]) Held() int { return len(s.holds) }
 
+// Wanted reports whether any want stands.
+func (s *Slots[K]) Wanted() bool { return len(s.wants) > 0 }
+
 // Drain stops giving out slots. Running calls still lend theirs.
 func (s *Slots[K]) Drain() { s.draining = true }
 
@@ -113,6 +116,16 @@ func (s *Slots[K]) lender(r Request) *Seat {
 		}
 	}
 	return nil
+}
+
+// Borrowed reports whether seat is the last in a line of lenders.
+func (seat *Seat) Borrowed() bool { return seat.lender != nil && seat.borrower == nil }
+
+// Yield returns a borrowed seat to its lender, for a call that cannot go on
+// without another descendant. The call runs on without one.
+func (s *Slots[K]) Yield(now time.Duration, seat *Seat) {
+	seat.lender.borrower, seat.lender = nil, nil
+	s.grant(now)
 }
 
 // Run notes that the call with id now runs on seat.

@@ -33,7 +33,7 @@ type Call struct {
 func (s *Store) Load(ctx context.Context, id string) (*Call, error) {
 	c, err := s.load(ctx, id)
 	if err == nil && c.State == "" {
-		return nil, mesh.Errorf(mesh.NotFound, "there is no durable call %s: the id is unknown, or the call has expired", id)
+		return nil, mesh.Errorf(mesh.NotFound, "there is no durable call %s in the store %s: the id is unknown, or the call has expired", id, s.tapes)
 	}
 	return c, err
 }
@@ -103,11 +103,11 @@ func (c *Call) Requeue(ctx context.Context, cause error) error {
 
 // Lose ends an attempt whose worker is gone. The call waits again if it may.
 func (c *Call) Lose(ctx context.Context) error {
-	switch {
+	switch c.Lost++; {
 	case !c.Idempotent:
 		return c.Finish(ctx, nil, mesh.Errorf(mesh.Unavailable, "worker %s was lost while it had the call, which may have run; it is not idempotent, so it is not tried again", c.Worker))
-	case c.Attempt >= c.MaxAttempts:
-		return c.end(ctx, nil, Exhausted, wire.Ended, mesh.Errorf(mesh.Unavailable, "the call is out of attempts: %d workers were lost while they ran it", c.Attempt))
+	case c.Lost >= c.MaxAttempts:
+		return c.end(ctx, nil, Exhausted, wire.Ended, mesh.Errorf(mesh.Unavailable, "the call is out of attempts: %d workers were lost while they ran it", c.Lost))
 	}
 	return c.Requeue(ctx, mesh.Errorf(mesh.Unavailable, "worker %s was lost", c.Worker))
 }
@@ -150,12 +150,16 @@ func (c *Call) Err() error {
 	return &mesh.Error{Code: c.Code, Message: "the call's status has the message"}
 }
 
-// Expire ends a call that has waited past its deadline, and reports whether it has.
+// Expire ends a call that is past its deadline with no worker to end it, and
+// reports whether it has.
 func (c *Call) Expire(ctx context.Context) (bool, error) {
-	if c.State != Waiting || !c.overdue() {
-		return false, nil
+	switch {
+	case c.State == Waiting && c.overdue(0):
+		return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed while the call waited for a worker of %q", c.Action))
+	case c.State == Running && c.overdue(limit.Grace+lostLeases*c.store.peer.Lease):
+		return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed, and worker %s, which had the call, was lost", c.Worker))
 	}
-	return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed while the call waited for a worker of %q", c.Action))
+	return false, nil
 }
 
 // Alive reports whether the worker that runs the call answers.
@@ -168,7 +172,7 @@ func (c *Call) control(ctx context.Context, request string) bool {
 	return err == nil
 }
 
-// Status is Load, after ending the call if it has waited past its deadline.
+// Status is Load, after ending the call if it has expired.
 func (s *Store) Status(ctx context.Context, id string) (*Call, error) {
 	for {
 		c, err := s.Load(ctx, id)

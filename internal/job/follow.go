@@ -17,7 +17,8 @@ import (
 const firstPoll = 50 * time.Millisecond
 
 // A Follower reads a log as it grows. It also does for the call what no worker
-// is there to do: it ends one that is past its deadline or has lost its worker.
+// is there to do: it ends one that is past its deadline or has lost its worker,
+// and queues one whose submitter did not get to that.
 type Follower struct {
 	// Schema is that of the attempt being read, or of the request. It may be nil.
 	Schema *mesh.Schema
@@ -32,11 +33,12 @@ type Follower struct {
 	bounded bool
 	// silentSince is when the worker first failed to answer, by the peer's clock.
 	silentSince time.Duration
+	queuedAt    time.Time
 }
 
 // Follow reads the log of a call from at, which lies in the attempt that starts
-// at begin. For the zero begin and at, it starts with the latest attempt. Close
-// the result.
+// at begin. For the zero begin and at, it starts with the latest attempt, or
+// at its end if it has been interrupted. Close the result.
 func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *Follower, err error) {
 	c, err := s.Load(ctx, id)
 	if err != nil {
@@ -44,7 +46,9 @@ func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *F
 	}
 	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: NewSignal(), stored: c.at.Number}
 	if f.log.wait = f.wait; at == (Position{}) {
-		f.log.at = c.Begin
+		if f.log.at = c.Begin; c.State == Waiting && c.Attempt > 0 {
+			f.log.at = c.at
+		}
 	} else if f.log.at.Number > c.last.Number {
 		return nil, f.log.lost("the cursor lies past its end")
 	} else if begin != at {
@@ -140,6 +144,10 @@ func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
 	case c.State.Final():
 		c.dequeue(ctx)
 		return nil
+	case c.State == Waiting && time.Since(f.queuedAt) > p.Lease:
+		queueing, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		f.queuedAt, _ = time.Now(), c.enqueue(queueing) // the next one repairs a failure
 	}
 	return c.store.checkRoom(ctx)
 }

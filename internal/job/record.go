@@ -59,11 +59,15 @@ type Summary struct {
 	Worker     string   `json:"worker,omitempty"`
 	Idempotent bool     `json:"idempotent,omitempty"`
 	Begin      Position `json:"begin,omitzero"`
+	// Lost counts the attempts whose worker did not hand the call back.
+	Lost int `json:"lost,omitempty"`
 
 	Code mesh.Code `json:"code,omitempty"`
 }
 
-func (s *Summary) overdue() bool { return s.Deadline != 0 && time.Now().UnixMilli() >= s.Deadline }
+func (s *Summary) overdue(by time.Duration) bool {
+	return s.Deadline != 0 && time.Now().Add(-by).UnixMilli() >= s.Deadline
+}
 
 // A label is all of a record but its body.
 type label struct {

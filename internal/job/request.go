@@ -16,8 +16,8 @@ import (
 
 // A Request is what was submitted.
 type Request struct {
-	Inputs  []string
-	Headers map[string]string
+	Inputs, Outputs []string
+	Headers         map[string]string
 	// Idempotent says that the submitter's schema allows another attempt.
 	Idempotent bool
 
@@ -41,9 +41,12 @@ func (c *Call) Request(ctx context.Context) (*Request, error) {
 		shape.Read(r.frame.Shape) != nil || backstage.CheckName("upload", r.frame.Call.ID) != nil {
 		return nil, log.lost("the request is malformed")
 	}
-	r.Inputs, r.Headers, r.Idempotent = shape.Inputs, r.frame.Call.Headers, r.frame.Idempotent
+	r.Inputs, r.Outputs, r.Headers, r.Idempotent = shape.Inputs, shape.Outputs, r.frame.Call.Headers, r.frame.Idempotent
 	return r, nil
 }
+
+// Shape returns the action and the ports, encoded as for a live call.
+func (r *Request) Shape() []byte { return r.frame.Shape }
 
 func (r *Request) schema() *mesh.Schema { return schemaOf(&r.frame) }
 

@@ -38,6 +38,7 @@ type Submission struct {
 	Schema      *mesh.Schema
 	Headers     map[string]string
 	Inputs      []*queue.Queue
+	Outputs     []string // that its worker must have
 	Deadline    time.Time
 	MaxAttempts int
 }
@@ -66,6 +67,9 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error
 		return "", err
 	}
 	request, summary := sub.request(u), sub.summary(u)
+	// A submitter that gives up now would leave a call that no worker hears of.
+	ctx, release := outlast(ctx, requestTimeout)
+	defer release()
 	for c.State == "" {
 		c.creates, orphaned = true, false
 		if err = c.Append(ctx, request, summary); err == ErrReplaced {
@@ -84,9 +88,19 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error
 		err = c.enqueue(ctx)
 	}
 	if err != nil {
-		return "", fmt.Errorf("call %s is stored, and may not be queued; submit it again with its key: %w", c.ID, err)
+		return "", fmt.Errorf("call %s is stored, and may not be queued; attach to it, which queues it: %w", c.ID, err)
 	}
 	return c.ID, nil
+}
+
+// outlast returns a context that ends some time after ctx, with its cause.
+func outlast(ctx context.Context, by time.Duration) (_ context.Context, release func()) {
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		peer.Pause(longer, by)
+		cancel(backstage.ContextError(ctx))
+	})
+	return longer, func() { stop(); cancel(nil) }
 }
 
 func (s *Store) inputOf(upload, port string) string {
@@ -94,7 +108,7 @@ func (s *Store) inputOf(upload, port string) string {
 }
 
 func (sub *Submission) request(u *upload) []byte {
-	shape := wire.Shape{Action: sub.Action, Inputs: backstage.Names(nil, sub.Inputs)}
+	shape := wire.Shape{Action: sub.Action, Inputs: backstage.Names(nil, sub.Inputs), Outputs: sub.Outputs}
 	f := wire.Frame{
 		Kind: wire.Submitted, Shape: shape.Append(nil), Idempotent: sub.Schema == nil || sub.Schema.Idempotent,
 		Call: wire.Call{ID: u.id, Headers: sub.Headers, Inputs: u.inline},
@@ -220,7 +234,7 @@ func (s *Store) Resubmit(ctx context.Context, id string) (string, error) {
 	}
 	sub := Submission{
 		Key: "\x00resubmit " + id, Owner: c.Owner, Action: c.Action, Schema: request.schema(), Headers: request.Headers, MaxAttempts: c.MaxAttempts,
-		Group: c.Group, Late: c.Late,
+		Group: c.Group, Late: c.Late, Outputs: request.Outputs,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -16,9 +16,12 @@ type FallbackConfig struct {
 // Fallback answers a failed call from stub, which has the action's name and
 // runs in this process, provided that no output has reached its reader and the
 // inputs can be replayed. Other actions pass. A [Cache] never keeps the stub's
-// answer. Fallback panics on a stub that [mesh.NewRegistry] would refuse.
+// answer. On a worker, the stub of an action with scopes answers only callers
+// that have been verified. Fallback panics on a stub that [mesh.NewRegistry] would refuse.
 func Fallback(stub mesh.Binding, cfg FallbackConfig) mesh.Interceptor {
-	stubs, on := mesh.NewRegistry(stub), orTransient(cfg.On)
+	calling, on := mesh.NewRegistry(stub), orTransient(cfg.On)
+	calling.Use(waiveScopes)
+	serving := calling.Copy(false) // there the call has its autofills already
 	return func(next mesh.Handler) mesh.Handler {
 		return func(ctx context.Context, a *mesh.Action) error {
 			if a.Name() != stub.Schema().Name {
@@ -27,7 +30,11 @@ func Fallback(stub mesh.Binding, cfg FallbackConfig) mesh.Interceptor {
 			call := backstage.CallOf(a)
 			call.Retain()
 			err := attempt(ctx, a, next)
-			if err == nil || ctx.Err() != nil || !on(err) || !call.Restart() {
+			stubs, barred := calling, false
+			if call.Serving {
+				stubs, barred = serving, len(a.Schema().Scopes)+len(stub.Schema().Scopes) > 0 && !call.Verified
+			}
+			if err == nil || barred || ctx.Err() != nil || !on(err) || !call.Restart() {
 				return err
 			}
 			record(ctx, a, "fallback", "degraded")
@@ -37,5 +44,12 @@ func Fallback(stub mesh.Binding, cfg FallbackConfig) mesh.Interceptor {
 			}
 			return nil
 		}
+	}
+}
+
+func waiveScopes(next mesh.Handler) mesh.Handler {
+	return func(ctx context.Context, a *mesh.Action) error {
+		backstage.CallOf(a).Verified = true
+		return next(ctx, a)
 	}
 }

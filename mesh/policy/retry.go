@@ -55,7 +55,7 @@ func (cfg *RetryConfig) run(ctx context.Context, a *mesh.Action, next mesh.Handl
 		if attempts > 1 {
 			status = withDetail(status, "attempts", strconv.Itoa(attempts))
 		}
-		if ctx.Err() != nil || !cfg.On(err) || !neverStarted && !a.Schema().Idempotent {
+		if ctx.Err() != nil || !cfg.On(err) || !neverStarted && (!a.Schema().Idempotent || backstage.CallOf(a).Once) {
 			return status
 		}
 		delay := cfg.delay(ceiling, status)
