@@ -119,12 +119,42 @@ func TestBadManifests(t *testing.T) {
 		"command: [echo]\ninputs: {x: {}}":                      "in no argument",
 		"command: [echo, '{{x}}']\ninputs: {x: {type: list}}":   `the type "list"`,
 		"command: [sh, -ec, 'echo {{x}}']\ninputs: {x: {}}":     "would run as code",
+		"command: [cat]\nstdin: {type: txt}":                    `the type "txt"`,
+		"command: [cat]\nstdout: {type: image/}":                `the type "image/"`,
+		"command: []":                                           "needs a command",
 		"command: [echo]\nexit_codes: {1: FINE}":                `"FINE" is not a status`,
 		"command: [echo, '{{x}}']\ninputs: {x: {}}\nstdin: 'x'": `"x"`,
 	} {
 		_, err := tools.Load(t.Context(), tools.Config{Dirs: []string{files{"bad.yml": manifest}.writeTo(t, t.TempDir())}})
 		check.Contains(t, fmt.Sprint(err), "bad.yml: ", want)
 	}
+}
+
+func TestManifestsThatWouldMisplaceAnInput(t *testing.T) {
+	const asCode, asValue, fine = "would run as code", `-o would take the next argument for its value; write them as one argument, such as "--option={{x}}"`, "<nil>"
+	for command, want := range map[string]string{
+		`env, sh, -c, "echo {{x}}"`:                                       asCode,
+		`env, timeout, "5", /bin/sh, -c, "echo {{x}}"`:                    asCode,
+		`env, bash, -c, -e, "echo {{x}}"`:                                 asCode,
+		`sh, -c, --, "echo {{x}}"`:                                        asCode,
+		`env, bash, --norc, -Eeuo, pipefail, -c, +o, posix, "echo {{x}}"`: asCode,
+		`env, fish, "--command=echo {{x}}"`:                               asCode,
+		`sh, -c, 'exec "$@"', sh, sh, -c, "echo {{x}}"`:                   asCode,
+		`sh, -c, 'echo "$@"', sh, "-c{{x}}"`:                              fine,
+		`sh, script.sh, -c, "--n={{x}}"`:                                  fine,
+		`echo, -o, "{{x}}", in.txt`:                                       asValue,
+		`echo, -o, "{{x}}.txt", in.txt`:                                   asValue,
+		`echo, -v, "--out={{x}}", "-o{{x}}", "{{x}}", -l, --, "{{x}}"`:    fine,
+	} {
+		manifest := "command: [" + command + "]\ninputs: {x: {optional: true}}"
+		set, err := tools.Load(t.Context(), tools.Config{Dirs: []string{files{"m.yml": manifest}.writeTo(t, t.TempDir())}})
+		check.True(t, strings.Contains(fmt.Sprint(err), want), "%s: got %v, want %s", command, err, want)
+		if err == nil {
+			check.OK(t, set.Close())
+		}
+	}
+	registry := serve(t, files{"m.yml": `{command: [printf, "%s ", -o, "{{x}}", in], inputs: {x: {optional: true, default: out}}}`})
+	check.Equal(t, result(t, registry, "m"), "-o out in ")
 }
 
 func TestAProgressMeterReachesTheLogWhileTheCommandRuns(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"mime"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -60,8 +61,6 @@ func (s *stream) UnmarshalYAML(decode func(any) error) error {
 
 var (
 	placeholder  = regexp.MustCompile(`\{\{\s*([\w-]+)\s*\}\}`)
-	shell        = regexp.MustCompile(`^((ba|da|z|k|fi|a)?sh)(\.exe)?$`)
-	scriptOption = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 	unknownField = regexp.MustCompile(`field (\S+) not found in type \S+`)
 	mediaTypes   = map[string]string{"": mesh.TypeBytes, "bytes": mesh.TypeBytes, "text": mesh.TypeText, "json": mesh.TypeJSON}
 )
@@ -84,7 +83,8 @@ func Load(path string, source []byte) (mesh.Binding, error) {
 	if err := decoder.Decode(m); err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %s", path, explain(err))
 	}
-	if err := cmp.Or(m.findProgram(), m.checkTemplates(), m.checkInputs(), m.checkExitCodes()); err != nil {
+	err := cmp.Or(m.findProgram(), m.checkTemplates(), m.checkScripts(), m.checkOptions(), m.checkInputs(), m.checkStreams(), m.checkExitCodes())
+	if err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return mesh.Bind(m.schema(), m.serve), nil
@@ -126,10 +126,6 @@ func (m *manifest) checkTemplates() error {
 	if len(unused) > 0 {
 		return fmt.Errorf("the input %q is in no argument or variable; write {{%[1]s}} where it goes", unused[0])
 	}
-	script := slices.IndexFunc(m.Command, scriptOption.MatchString) + 1
-	if script > 0 && script < len(m.Command) && shell.MatchString(filepath.Base(m.program)) && placeholder.MatchString(m.Command[script]) {
-		return errors.New("an input inside a shell script would run as code; pass it through env, and quote the variable")
-	}
 	return nil
 }
 
@@ -137,6 +133,18 @@ func (m *manifest) checkInputs() error {
 	for name, in := range m.Inputs {
 		if !slices.Contains([]string{"", "string", "integer", "number", "boolean"}, in.Type) {
 			return fmt.Errorf("the input %q has the type %q, not string, integer, number or boolean", name, in.Type)
+		}
+	}
+	return nil
+}
+
+func (m *manifest) checkStreams() error {
+	for _, s := range []*stream{m.Stdin, m.Stdout} {
+		if s == nil || mediaTypes[s.Type] != "" {
+			continue
+		}
+		if base, _, err := mime.ParseMediaType(s.Type); err != nil || !strings.Contains(base, "/") {
+			return fmt.Errorf("a stream has the type %q, not bytes, text, json or a media type such as image/png", s.Type)
 		}
 	}
 	return nil
