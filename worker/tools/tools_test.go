@@ -191,3 +191,36 @@ func TestFlowsAreServedBesideTheirTools(t *testing.T) {
 	_, err := tools.Load(t.Context(), tools.Config{Dirs: []string{files{"bad.flow": "flow bad {\n ? }"}.writeTo(t, t.TempDir())}})
 	check.Contains(t, fmt.Sprint(err), "bad.flow:2:")
 }
+
+func TestToolsReadAMovedValueByItsOwnType(t *testing.T) {
+	check.Program(t, "python3")
+	found := files{
+		"py.py":    constant("py", "[data]"),
+		"arg.yml":  `{command: [printf, "[%s]", "{{data}}"], inputs: {data: {}}, stdout: {port: result, type: text}}`,
+		"text.yml": `{command: [cat], stdin: {port: data, type: text}, stdout: {port: result, type: text}}`,
+		"json.yml": `{command: [cat], stdin: {port: data, type: json}, stdout: {port: result, type: text}}`,
+	}
+	cases := []struct{ tool, from, stage, value, want string }{
+		{"py", "string", "", `hi`, `["hi"]`},
+		{"py", "string", "", `12`, `["12"]`},
+		{"py", "any", "| packb", `{"n":12}`, `[{"n":12}]`},
+		{"arg", "any", "", `"hi"`, `[hi]`},
+		{"arg", "any", "| packb", `"hi"`, `[hi]`},
+		{"arg", "any", "", `12`, `[12]`},
+		{"text", "any", "", `"hi"`, `hi`},
+		{"text", "any", "", "[1,\n2]", `[1, 2]`},
+		{"json", "string", "", `12`, `"12"`},
+		{"py", "bytes", "", `12`, `INVALID_ARGUMENT: the input "data" takes JSON or text, not application/octet-stream`},
+	}
+	for i, c := range cases {
+		found[fmt.Sprint(i, ".flow")] = fmt.Sprintf("flow f%d {\nin x: %s\nout r: any\ns = run %s(data: x %s)\ns.result -> r\n}", i, c.from, c.tool, c.stage)
+	}
+	registry := serve(t, found)
+	for i, c := range cases {
+		got, err := call(t, registry, fmt.Sprint("f", i), "x="+c.value)
+		if err != nil {
+			got = err.Error()
+		}
+		check.Equal(t, got, c.want)
+	}
+}

@@ -60,14 +60,6 @@ func (s *Stderr) Tail() string {
 	return ":\n" + tail
 }
 
-// OneLine returns JSON with no line break, which it can have only as spacing.
-func OneLine(json []byte) []byte {
-	if !bytes.ContainsAny(json, "\r\n") {
-		return json
-	}
-	return bytes.ReplaceAll(bytes.ReplaceAll(json, []byte("\r"), nil), []byte("\n"), []byte(" "))
-}
-
 // CodeNamed returns the code with a canonical name, or else UNKNOWN and false.
 func CodeNamed(name string) (mesh.Code, bool) {
 	for code := mesh.OK; code <= mesh.Unauthenticated; code++ {

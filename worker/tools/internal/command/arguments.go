@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
 )
 
 // argumentBytes bounds an input, below what Linux allows for one argument.
@@ -18,7 +19,11 @@ type values map[string]string
 func (m *manifest) readValues(ctx context.Context, a *mesh.Action) (values, error) {
 	given := values{}
 	for name, in := range m.Inputs {
-		switch chunk, err := a.Input(name).Consume(ctx); {
+		chunk, err := a.Input(name).Consume(ctx)
+		if err == nil {
+			chunk.Data, err = child.Text(name, chunk)
+		}
+		switch {
 		case errors.Is(err, mesh.ErrNoValue):
 			if in.Default != nil {
 				given[name] = *in.Default
@@ -29,8 +34,6 @@ func (m *manifest) readValues(ctx context.Context, a *mesh.Action) (values, erro
 			return nil, mesh.Errorf(mesh.InvalidArgument, "the input %q is over the limit of %d KiB for an argument", name, argumentBytes>>10)
 		case slices.Contains(chunk.Data, 0):
 			return nil, mesh.Errorf(mesh.InvalidArgument, "the input %q has a zero byte, which no argument can hold", name)
-		case chunk.Type == mesh.TypeJSON:
-			given[name] = strings.TrimSpace(string(chunk.Data))
 		default:
 			given[name] = string(chunk.Data)
 		}

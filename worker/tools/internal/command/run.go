@@ -126,16 +126,19 @@ func (s *stream) feed(ctx context.Context, a *mesh.Action, stdin io.Writer) erro
 	if s == nil {
 		return nil
 	}
-	port, byLine, isJSON := a.Input(s.Port), s.byLine(), s.isJSON()
+	port, byLine, kind := a.Input(s.Port), s.byLine(), portjson.KindOf(s.Type)
 	for chunk, err := range port.All(ctx) {
+		data := chunk.Data
+		if err == nil && kind == portjson.JSON {
+			data, err = child.JSON(s.Port, chunk)
+			data = child.OneLine(data)
+		} else if err == nil && kind == portjson.Text {
+			data, err = child.Text(s.Port, chunk)
+		}
 		if err != nil {
 			return err
 		}
-		data := chunk.Data
-		if isJSON {
-			data = child.OneLine(data)
-		}
-		if byLine || isJSON {
+		if byLine || kind == portjson.JSON {
 			data = append(data[:len(data):len(data)], '\n')
 		}
 		if _, closed := stdin.Write(data); closed != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
 )
 
 // A Function is a tool in a Python file.
@@ -71,6 +72,9 @@ func (p *Pool) Bind(f *Function) mesh.Binding {
 
 func (f *Function) serveRecord(ctx context.Context, a *mesh.Action, p *Pool) error {
 	data, err := a.Input("data").Consume(ctx)
+	if err == nil {
+		data.Data, err = child.JSON("data", data)
+	}
 	if err != nil {
 		return err
 	}
@@ -91,6 +95,9 @@ func (f *Function) serveFile(ctx context.Context, a *mesh.Action, p *Pool) error
 		outputs := a.Output("outputs")
 		_, err := in.exchange(ctx, a.Logger(), func() error {
 			for item, err := range a.Input("items").All(ctx) {
+				if err == nil {
+					item.Data, err = child.JSON("items", item)
+				}
 				if err != nil {
 					return err
 				}
