@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,7 +49,7 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 	}
 	var (
 		c        catalog
-		scripts  []string
+		scripts  = map[string][]byte{}
 		problems []error
 	)
 	for _, path := range files {
@@ -57,7 +58,7 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 		case err != nil:
 		case extension == ".py":
 			if mayDeclareTools.Match(source) {
-				scripts = append(scripts, path)
+				scripts[path] = source
 			}
 		case extension == ".flow":
 			err = c.addFlows(path, source)
@@ -89,7 +90,7 @@ func (c *catalog) addCommand(path string, source []byte) error {
 	return err
 }
 
-func (c *catalog) addPython(ctx context.Context, cfg Config, scripts []string) error {
+func (c *catalog) addPython(ctx context.Context, cfg Config, scripts map[string][]byte) error {
 	if len(scripts) == 0 {
 		return nil
 	}
@@ -98,7 +99,7 @@ func (c *catalog) addPython(ctx context.Context, cfg Config, scripts []string) e
 		program, err = exec.LookPath("python")
 	}
 	if err != nil {
-		return fmt.Errorf("%s needs Python: %w", scripts[0], err)
+		return fmt.Errorf("%s needs Python: %w", slices.Sorted(maps.Keys(scripts))[0], err)
 	}
 	c.pool = python.NewPool(program, cfg.Timeout, cfg.Log)
 	functions, err := c.pool.Scan(ctx, scripts)

@@ -140,3 +140,15 @@ func TestFileToolsInPython(t *testing.T) {
 		}
 	}
 }
+
+func TestNewInterpretersRunTheSourceThatWasLoaded(t *testing.T) {
+	check.Program(t, "python3")
+	t.Parallel()
+	latin1 := "# coding: latin-1\n" + constant("b", "['\xe9']")
+	dir := files{"e.py": evaluator, "b.py": latin1}.writeTo(t, t.TempDir())
+	_, registry := load(t, tools.Config{Dirs: []string{dir}})
+	files{"e.py": "def broken(:", "b.py": constant("b", "2")}.writeTo(t, dir)
+	_, err := call(t, registry, "run", code("1/0"))
+	check.Fails(t, err, mesh.Unknown, "ZeroDivisionError", "def run(data): return eval(data)")
+	check.Equal(t, result(t, registry, "b", "data={}"), `["é"]`)
+}

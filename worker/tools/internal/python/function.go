@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/actionmesh/actionmesh/mesh"
@@ -18,12 +20,14 @@ type Function struct {
 	// File says that it takes a whole file of records.
 	File bool
 
+	// source is that of the file when it was scanned, for every interpreter.
+	source  []byte
 	overdue error
 }
 
-// Scan returns the tools in those of the files that use a tool decorator. It
-// runs no other file.
-func (p *Pool) Scan(ctx context.Context, paths []string) (functions []*Function, _ error) {
+// Scan returns the tools in those of the sources, which are by path, that use a
+// tool decorator. It runs no other.
+func (p *Pool) Scan(ctx context.Context, sources map[string][]byte) (functions []*Function, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, mesh.Errorf(mesh.DeadlineExceeded, "importing the tools took over %v", p.timeout))
 	defer cancel()
 	in, err := launch(ctx, p.program, p.log)
@@ -32,7 +36,10 @@ func (p *Pool) Scan(ctx context.Context, paths []string) (functions []*Function,
 	}
 	defer in.close()
 	answer, err := in.exchange(ctx, p.log, func() error {
-		in.sendStrings(askScan, paths...)
+		for path, source := range sources {
+			in.give(path, source)
+		}
+		in.sendStrings(askScan, slices.Sorted(maps.Keys(sources))...)
 		return nil
 	}, nil)
 	if err != nil {
@@ -48,7 +55,8 @@ func (p *Pool) Scan(ctx context.Context, paths []string) (functions []*Function,
 			problems = append(problems, fmt.Errorf("%s: UDFLoadError: %s", file.Path, file.Error))
 		}
 		for _, f := range file.Functions {
-			f.Path, f.overdue = file.Path, mesh.Errorf(mesh.DeadlineExceeded, "the tool %s ran for over %v", f.Name, p.timeout)
+			f.Path, f.source = file.Path, sources[file.Path]
+			f.overdue = mesh.Errorf(mesh.DeadlineExceeded, "the tool %s ran for over %v", f.Name, p.timeout)
 			functions = append(functions, f)
 		}
 	}

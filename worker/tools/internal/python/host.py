@@ -2,6 +2,7 @@
 
 A message is a line: one letter, then JSON. The worker sends
 
+    C [path, base64] the source of a file, which is never read here; not answered
     S [path, ...]    scan files for tools; answered by V
     T [path, name]   select a tool; not answered
     P                import the selected tool; answered by D
@@ -15,12 +16,14 @@ come at any time.
 from __future__ import annotations
 
 import ast
+import binascii
 import enum
 import faulthandler
 import importlib.util
 import inspect
 import io
 import json
+import linecache
 import os
 import re
 import signal
@@ -79,6 +82,8 @@ class Item(dict):  # type: ignore[type-arg]
         return dict, (dict(self),)
 
 
+# The source of each file, as it was when the worker loaded it.
+sources: dict[str, bytes] = {}
 # The tools that the file being imported has declared so far.
 declared: list[tuple[Tool, Granularity]] = []
 
@@ -121,8 +126,7 @@ def provide_agent_actions() -> None:
 
 def declares_tools(path: str) -> bool:
     """Says whether a file uses a tool decorator, without running it."""
-    with open(path, "rb") as file:
-        source = file.read()
+    source = sources[path]
     try:
         nodes = list(ast.walk(ast.parse(source, path)))
     except (SyntaxError, ValueError):
@@ -138,15 +142,16 @@ def declares_tools(path: str) -> bool:
 
 
 def import_tools(path: str) -> list[tuple[Tool, Granularity]]:
-    """Runs a file from its source, since cached bytecode can miss a quick edit."""
+    """Runs the source of a file, whatever is on the disk by now."""
     name = f"actionmesh_tools_{len(sys.modules)}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None:
         raise ImportError(f"{path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     declared.clear()
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
+    code = compile(sources[path], path, "exec", dont_inherit=True)
+    lines = io.StringIO(importlib.util.decode_source(sources[path])).readlines()
+    linecache.cache[path] = (len(sources[path]), None, lines, path)  # for tracebacks
     exec(code, vars(module))
     return list(declared)
 
@@ -258,6 +263,9 @@ class Host:
             kind, body = line[:1], line[1:]
             if kind == b"T":
                 self.selected = json.loads(body)
+            elif kind == b"C":
+                path, source = json.loads(body)
+                sources[path] = binascii.a2b_base64(source)
             elif kind == b"I":
                 self.items.append(body)
             else:

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	_ "embed"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ const dumpTime = 250 * time.Millisecond
 
 // The kinds of messages, which host.py describes.
 const (
+	askSource                         = 'C'
 	askScan, askSelect, askImport     = 'S', 'T', 'P'
 	askRecord, askItem, askFile       = 'R', 'I', 'F'
 	gotValue, gotRow, gotLog, gotFail = 'V', 'O', 'L', 'X'
@@ -46,6 +48,8 @@ type interpreter struct {
 	stderr   *child.Stderr
 	exited   chan struct{}
 	selected *Function
+	// given holds the paths whose source it has.
+	given map[string]bool
 	// spent says that the interpreter cannot take another call.
 	spent bool
 }
@@ -55,6 +59,7 @@ func launch(ctx context.Context, program string, log *slog.Logger) (*interpreter
 		cmd:    exec.Command(program, "-c", fmt.Sprintf(bootstrap, len(host))),
 		stderr: &child.Stderr{Line: func(line string) { log.Debug(line, "channel", "python") }},
 		exited: make(chan struct{}),
+		given:  map[string]bool{},
 	}
 	if err := in.start(); err != nil {
 		return nil, mesh.Errorf(mesh.FailedPrecondition, "cannot start Python: %w", err)
@@ -139,8 +144,16 @@ func (in *interpreter) sendStrings(kind byte, values ...string) {
 	in.send(kind, body)
 }
 
+func (in *interpreter) give(path string, source []byte) {
+	if !in.given[path] {
+		in.given[path] = true
+		in.sendStrings(askSource, path, base64.StdEncoding.EncodeToString(source))
+	}
+}
+
 func (in *interpreter) choose(f *Function) {
 	if in.selected != f {
+		in.give(f.Path, f.source)
 		in.selected = f
 		in.sendStrings(askSelect, f.Path, f.Name)
 	}
