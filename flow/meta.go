@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/actionmesh/actionmesh/flow/internal/engine"
@@ -30,7 +28,8 @@ type MetaConfig struct {
 //
 // The calls of a sent flow carry its caller's "x-a11-" headers, which it can
 // neither read nor set, and pass the same interceptors as the caller's own. It
-// cannot use internal or reserved actions, nor these three.
+// cannot use internal or reserved actions, nor these three, nor any that a
+// gateway or the header "x-a11-allowed-llm-actions" keeps from its caller.
 func MetaActions(cfg MetaConfig) []mesh.Binding {
 	return []mesh.Binding{
 		mesh.Func("flow_actions", cfg.list, mesh.ReadOnly(), mesh.Idempotent(),
@@ -77,16 +76,11 @@ type (
 // sentName is the file name in the diagnostics of a sent flow.
 const sentName = "source"
 
-func (cfg MetaConfig) guard(ctx context.Context, action *mesh.Schema) error {
-	name := action.Name
-	if action.Internal || strings.HasPrefix(name, "__") || slices.Contains([]string{"flow_actions", "flow_check", "flow_run"}, name) ||
-		cfg.Allow != nil && !cfg.Allow(ctx, action) {
-		return mesh.Errorf(mesh.PermissionDenied, "a flow sent as text may not use the action %q", name)
-	}
-	return nil
-}
-
 func (cfg MetaConfig) list(ctx context.Context, _ struct{}) (listResult, error) {
+	guard, err := cfg.guardFor(mesh.FromContext(ctx))
+	if err != nil {
+		return listResult{}, err
+	}
 	usable, seen := new(mesh.Document), map[string]bool{}
 	for i, ex := range []mesh.Executor{mesh.FromContext(ctx).Executor(), cfg.Mesh} {
 		if ex == nil {
@@ -97,7 +91,7 @@ func (cfg MetaConfig) list(ctx context.Context, _ struct{}) (listResult, error) 
 			return listResult{}, err
 		}
 		for _, action := range listed.Document.Actions {
-			if !seen[action.Schema.Name] && cfg.guard(ctx, action.Schema) == nil {
+			if !seen[action.Schema.Name] && guard(ctx, action.Schema) == nil {
 				action.Runnable = action.Runnable && i == 0
 				usable.Actions = append(usable.Actions, action)
 			}
@@ -130,10 +124,14 @@ func (cfg MetaConfig) run(ctx context.Context, in runRequest) (out runResult, er
 	if err != nil {
 		return out, err
 	}
+	guard, err := cfg.guardFor(mesh.FromContext(ctx))
+	if err != nil {
+		return out, err
+	}
 	// The sender names the flow, so it runs under a name that claims nothing.
 	schema := flow.Schema().Clone()
 	schema.Name = "flow_run"
 	action := mesh.FromContext(ctx).Nested(schema, mesh.ForwardPrefix(""))
-	out.Outputs, err = exchange(ctx, action, in.Inputs, func() error { return action.Run(ctx, engine.Handler(flow.plan, cfg.guard)) })
+	out.Outputs, err = exchange(ctx, action, in.Inputs, func() error { return action.Run(ctx, engine.Handler(flow.plan, guard)) })
 	return out, err
 }

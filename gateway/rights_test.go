@@ -88,6 +88,10 @@ func TestCallersSeeAndReachOnlyTheirActions(t *testing.T) {
 	bob.request("am.invoke.whoami", "").is(403)
 }
 
+func TestScopesNeedASigningKey(t *testing.T) {
+	open(t, gateway.Config{APIKeys: keys}, whoAmI).as("ann-key").invoke("whoami", "{}").is(401, "--signing-key")
+}
+
 func TestCallersSeeAndReachOnlyTheirDurableCalls(t *testing.T) {
 	s := open(t, gateway.Config{APIKeys: keys}).with("Idempotency-Key", "same")
 	ann, bob := s.as("ann-key"), s.as("bob-key")
@@ -106,17 +110,17 @@ func TestCallersSeeAndReachOnlyTheirDurableCalls(t *testing.T) {
 }
 
 func TestIdentityHeadersCannotBeForged(t *testing.T) {
-	forged := map[string]string{"x-tenant": "forged", auth.Header: meshToken(t, "root"), "cookie": "secret", "x-undeclared": "x"}
+	forged := map[string]string{"x-tenant": "forged", auth.Header: meshToken(t, "root"), "x-a11-auth-actions": `["*"]`, "cookie": "secret", "x-undeclared": "x"}
 	greedy := mesh.Func("headers", func(ctx context.Context, _ none) (map[string]string, error) {
 		headers := mesh.FromContext(ctx).Headers()
 		delete(headers, "x-a11-deadline")
 		return headers, nil
-	}, mesh.WithJSONField("output", "$"), declared("x-tenant"), declared(auth.Header), declared("authorization"), declared("cookie"))
+	}, mesh.WithJSONField("output", "$"), declared("x-tenant"), declared(auth.Header), declared("x-a11-auth-actions"), declared("authorization"), declared("cookie"))
 	s := open(t, gateway.Config{APIKeys: keys}, greedy)
 	for name, value := range forged {
 		s = s.with(name, value)
 	}
-	for key, want := range map[string]string{"ann-key": `{"x-tenant":"acme"}`, "bob-key": `{}`} {
+	for key, want := range map[string]string{"ann-key": `{"x-tenant":"acme"}`, "bob-key": `{"x-a11-auth-actions":"[\"upper\",\"head*\",\"whoami\"]"}`} {
 		caller := s.as(key)
 		check.Equal(t, caller.invoke("headers", "{}").result(), want)
 		check.Equal(t, caller.do("GET /calls/"+caller.submit("headers", "{}")+"/result", "").result(), want)

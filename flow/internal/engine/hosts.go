@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -68,8 +69,9 @@ func (r *run) schemaFor(ctx context.Context, call *plan.Call) (*mesh.Schema, err
 		return known.(*mesh.Schema), nil
 	}
 	schema, err := r.lookUp(ctx, call)
-	if err == nil && r.guard != nil {
-		err = r.guard(ctx, schema)
+	if r.guard != nil {
+		// A name that is barred gets the same answer whether or not it exists.
+		err = cmp.Or(r.guard(ctx, cmp.Or(schema, &mesh.Schema{Name: call.Action.Text})), err)
 	}
 	if err != nil {
 		return nil, err

@@ -39,8 +39,8 @@ func TestKeysOriginsAndHeaders(t *testing.T) {
 			check.Equal(t, status, want)
 		}
 	}
-	forged := action("a", "headers", "X-Tenant", "eve", "x-a11-auth", "forged", "x-free", "kept")
-	for key, want := range map[string]string{"ada-key": "map[x-free:kept x-tenant:ada]", "bob-key": "map[x-free:kept]"} {
+	forged := action("a", "headers", "X-Tenant", "eve", "x-a11-auth", "forged", "x-a11-auth-actions", `["*"]`, "x-free", "kept")
+	for key, want := range map[string]string{"ada-key": `map[x-a11-auth-actions:["headers"] x-free:kept x-tenant:ada]`, "bob-key": "map[x-free:kept]"} {
 		c := dial(t, url, "Authorization", "Bearer "+key)
 		check.OK(t, c.run(forged))
 		check.Equal(t, c.node("a#output").texts(), []string{want})

@@ -58,5 +58,5 @@ func TestCallersHaveOnlyTheirOwn(t *testing.T) {
 
 	forged := []string{"x-tenant", "eve", "x-a11-auth", "forged", "x-a2a-context-id", "forged"}
 	ada.with(forged...).send("headers", "", `"contextId":"talk"`).has(firstParts+".0.text", `"map[x-a2a-context-id:talk x-tenant:ada]"`)
-	bob.with(forged...).send("headers", "").has(firstParts+".0.text", `"map[x-tenant:]"`)
+	bob.with(forged...).send("headers", "").has(firstParts+".0.text", `"map[x-a11-auth-actions:[\"headers\",\"fetch\"] x-tenant:]"`)
 }

@@ -2,7 +2,9 @@ package door
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,7 +17,10 @@ import (
 )
 
 const (
-	ownerLimit = 256
+	// actionsHeader holds the patterns of a caller that may not call everything,
+	// as a JSON array. Package flow keeps the flows that it sends within them.
+	actionsHeader = auth.Header + "-actions"
+	ownerLimit    = 256
 	// A token that the gateway signs is used for tokenUse, and then lasts as long
 	// as a durable call is kept by default.
 	tokenUse  = time.Hour
@@ -106,7 +111,14 @@ func (c *Caller) Vouch(a *mesh.Action) error {
 	for name, value := range c.headers {
 		a.SetHeader(name, value)
 	}
+	if !slices.Contains(c.Identity.Actions, "*") {
+		patterns, _ := json.Marshal(c.Identity.Actions) // strings always encode
+		a.SetHeader(actionsHeader, string(patterns))
+	}
 	if !c.ownToken && (c.core.SigningKey == nil || c.Identity.Subject == "") {
+		if _, given := a.Header(auth.Header); !given && len(a.Schema().Scopes) > 0 {
+			return Refuse(mesh.Unauthenticated, "action %q needs scopes, which the gateway can vouch for only with a --signing-key that workers --trust", a.Name())
+		}
 		return nil
 	}
 	token, err := c.meshToken()
