@@ -3,6 +3,7 @@ package builtin
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 
 	"github.com/actionmesh/actionmesh/flow/internal/value"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -80,14 +81,17 @@ func (s *Struct) nests() bool {
 }
 
 // HoldsBytes reports whether s has bytes in it, at any depth.
-func (s *Struct) HoldsBytes() bool {
-	seen := map[*Struct]bool{s: true}
-	for todo := []*Struct{s}; len(todo) > 0; todo = todo[1:] {
-		for _, field := range todo[0].Fields {
-			if inner := field.Type.innermost(); inner.Kind == Bytes {
-				return true
-			} else if inner.Struct != nil && !seen[inner.Struct] {
-				seen[inner.Struct], todo = true, append(todo, inner.Struct)
+func (s *Struct) HoldsBytes() bool { return (&Type{Kind: Structure, Struct: s}).holds(Bytes) }
+
+func (t *Type) holds(kinds ...Kind) bool {
+	seen := map[*Struct]bool{}
+	for todo := []*Type{t}; len(todo) > 0; todo = todo[1:] {
+		if inner := todo[0].innermost(); slices.Contains(kinds, inner.Kind) {
+			return true
+		} else if inner.Struct != nil && !seen[inner.Struct] {
+			seen[inner.Struct] = true
+			for _, field := range inner.Struct.Fields {
+				todo = append(todo, field.Type)
 			}
 		}
 	}

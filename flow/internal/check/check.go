@@ -87,7 +87,7 @@ func (c *checker) validate(at syntax.Pos, schema mesh.Schema) {
 
 func (c *checker) declareFlow(declared *syntax.Flow) *plan.Flow {
 	name := declared.Text
-	flow := &plan.Flow{Name: name, Schema: &mesh.Schema{Name: cmp.Or(name, "flow"), Description: declared.Description}}
+	flow := &plan.Flow{Name: name, Schema: &mesh.Schema{Name: cmp.Or(name, "flow"), Description: declared.Description}, Readings: map[string]value.Reading{}}
 	if c.flows[name] != nil {
 		c.Addf(declared.Pos, "the flow %q is declared twice", flow.Schema.Name)
 	} else if c.flows[name] = flow; strings.HasPrefix(name, "__") {
@@ -129,6 +129,9 @@ func (c *checker) declarePort(flow *plan.Flow, declared *syntax.Port) {
 	if c.spend(declared.Pos, 0) {
 		port.JSONSchema = t.JSONSchema()
 		c.spend(declared.Pos, len(port.JSONSchema)/64)
+		if t.HoldsTimes() {
+			flow.Readings[port.Name] = reading(t, port.Name, flow.Schema.Name)
+		}
 	}
 	alone := mesh.Schema{Name: "flow"}
 	if declared.Output {
@@ -138,6 +141,16 @@ func (c *checker) declarePort(flow *plan.Flow, declared *syntax.Port) {
 	}
 	if c.validate(declared.Pos, alone); alone.Validate() != nil {
 		flow.Schema.Inputs, flow.Schema.Outputs = withoutPort(flow.Schema.Inputs, port.Name), withoutPort(flow.Schema.Outputs, port.Name)
+	}
+}
+
+func reading(t *builtin.Type, port, flow string) value.Reading {
+	return func(v value.Value) (value.Value, error) {
+		v, err := t.ReadTimes(v)
+		if err != nil {
+			return nil, value.Invalidf("port %q of flow %q: %w", port, flow, err)
+		}
+		return v, nil
 	}
 }
 

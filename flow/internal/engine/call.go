@@ -86,7 +86,7 @@ func (f *frame) callAction(ctx context.Context, state *stepState, op *plan.Call,
 			node.Discard()
 		} else {
 			c.receiving = true
-			f.background(func() { f.receive(c, nodeStream(node)) })
+			f.background(func() { f.receive(c, asDeclared(op.Flow, port.Name, nodeStream(node))) })
 		}
 	}
 	if err = action.Call(ctx, executor); err == nil {

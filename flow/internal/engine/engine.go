@@ -93,7 +93,7 @@ func (in *invocation) invoke(ctx context.Context, far ports) error {
 	defer f.free()
 	f.giveHeaders()
 	for _, port := range in.flow.Inputs {
-		if from := far.input(port.Name); len(port.Reads) == 0 && !port.Watched {
+		if from := asDeclared(in.flow, port.Name, far.input(port.Name)); len(port.Reads) == 0 && !port.Watched {
 			from.Close()
 		} else {
 			f.background(func() { f.channel(port).end(f.channel(port).fill(f.ctx, from)) })

@@ -44,6 +44,22 @@ func nodeStream(node *mesh.Node) stage.Stream {
 	}}
 }
 
+// asDeclared has the values of from read as the type of a port of flow, if
+// something looks into them. flow is nil for an action outside the file.
+func asDeclared(flow *plan.Flow, port string, from stage.Stream) stage.Stream {
+	if flow == nil || flow.Readings[port] == nil {
+		return from
+	}
+	read := flow.Readings[port]
+	return stage.Stream{Close: from.Close, Next: func(ctx context.Context) (value.Value, error) {
+		v, err := from.Next(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return value.Declare(v, read), nil
+	}}
+}
+
 // send passes the values of from to put, and ends node as from ends. It returns
 // only a failure to write.
 func send(ctx context.Context, from stage.Stream, port mesh.Port, node *mesh.Node, put func(mesh.Chunk) error) (failure error) {
@@ -121,7 +137,7 @@ func (p callPorts) input(name string) stage.Stream {
 
 func (p callPorts) output(name string, from stage.Stream) error {
 	if c := p.frame.portOf(p.call, name, plan.CallOutput); c != nil {
-		p.frame.receive(c, from)
+		p.frame.receive(c, asDeclared(p.call.Flow, name, from))
 	}
 	from.Close()
 	return nil

@@ -24,6 +24,8 @@ type Flow struct {
 	Body            *Body
 	Inputs, Outputs []*Channel
 	Headers         []Header
+	// Readings are those of the ports that hold times or durations, by name.
+	Readings map[string]value.Reading
 	// Calls are all the calls in the flow, at any depth.
 	Calls []*Call
 }

@@ -40,7 +40,7 @@ func formOf(mediaType string) form {
 
 // MediaType returns the type that v came with, or JSON if it was computed.
 func MediaType(v Value) string {
-	switch v := v.(type) {
+	switch v := undeclared(v).(type) {
 	case *Encoded:
 		return v.Type
 	case *Chunk:
@@ -49,9 +49,16 @@ func MediaType(v Value) string {
 	return mesh.TypeJSON
 }
 
-// Decode opens an [*Encoded] value by its media type, and returns others as
-// they are. A type of no known structure gives bytes.
+// Decode opens an [*Encoded] value by its media type, and then reads it as was
+// declared. A type of no known structure gives bytes.
 func Decode(v Value) (Value, error) {
+	if d, ok := v.(*declared); ok {
+		v, err := Decode(d.moved)
+		if err != nil {
+			return nil, err
+		}
+		return d.read(v)
+	}
 	chunk, ok := v.(*Encoded)
 	if !ok {
 		return v, nil
@@ -75,6 +82,8 @@ func Decode(v Value) (Value, error) {
 // moved keeps its bytes. A value that the type cannot hold goes as JSON or bytes.
 func Encode(v Value, mediaType string) (mesh.Chunk, error) {
 	switch v := v.(type) {
+	case *declared:
+		return Encode(v.moved, mediaType)
 	case *Encoded:
 		return mesh.Chunk(*v), nil
 	case *Chunk:

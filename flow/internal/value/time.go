@@ -102,16 +102,24 @@ func Time(v Value) time.Time {
 	case time.Time:
 		return x
 	case string, Bytes:
-		text := strings.Replace(strings.ToUpper(strings.Trim(Text(v), Blanks)), " ", "T", 1)
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
-			if t, err := time.Parse(layout, text); err == nil {
-				return t.UTC()
-			}
+		if t, ok := ParseTime(Text(v)); ok {
+			return t
 		}
 	}
 	const farthest = 1 << 55 // seconds that a time.Time holds without wrapping
 	seconds, fraction := math.Modf(min(max(Float(v), -farthest), farthest))
 	return time.Unix(Integer(seconds), Integer(math.Round(fraction*1e6))*1e3).UTC()
+}
+
+// ParseTime reads RFC 3339, with or without the zone and the time of day.
+func ParseTime(text string) (time.Time, bool) {
+	text = strings.Replace(strings.ToUpper(strings.Trim(text, Blanks)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t.UTC(), true
+		}
+	}
+	return time.Time{}, false
 }
 
 func timeText(t time.Time) string {

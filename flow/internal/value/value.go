@@ -12,8 +12,8 @@ import (
 )
 
 // A Value is nil, bool, int64, float64, string, [Bytes], [*List], [*Record],
-// time.Duration, time.Time or [*Chunk]. In a stream it can also be [*Encoded].
-// Values never change.
+// time.Duration, time.Time or [*Chunk]. In a stream it can also be [*Encoded],
+// or what [Declare] returns. Values never change.
 type Value any
 
 // Bytes is a byte string.
@@ -25,6 +25,25 @@ type Chunk mesh.Chunk
 // An Encoded value is one that came from a port, and that nothing has looked
 // into. [Decode] opens it.
 type Encoded mesh.Chunk
+
+// A Reading gives a decoded value the type that a port declares.
+type Reading func(Value) (Value, error)
+
+type declared struct {
+	moved Value
+	read  Reading
+}
+
+// Declare returns v such that [Decode] applies read, in place of any earlier
+// one. If it is only moved, it stays v.
+func Declare(v Value, read Reading) Value { return &declared{undeclared(v), read} }
+
+func undeclared(v Value) Value {
+	if d, ok := v.(*declared); ok {
+		return d.moved
+	}
+	return v
+}
 
 // slot is the memory that any value takes besides its content.
 const slot = 16
@@ -137,6 +156,8 @@ func Size(v Value) int {
 		return 5*slot + len(v.Data)
 	case *Encoded:
 		return 5*slot + len(v.Data)
+	case *declared:
+		return 2*slot + Size(v.moved)
 	}
 	return slot
 }
