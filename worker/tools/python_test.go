@@ -152,3 +152,16 @@ func TestNewInterpretersRunTheSourceThatWasLoaded(t *testing.T) {
 	check.Fails(t, err, mesh.Unknown, "ZeroDivisionError", "def run(data): return eval(data)")
 	check.Equal(t, result(t, registry, "b", "data={}"), `["é"]`)
 }
+
+func TestOnlyAListOfObjectsIsAFile(t *testing.T) {
+	check.Program(t, "python3")
+	registry := serve(t, files{"size.py": constant("size", "len(data)"), "same.py": constant("same", "data"), "e.py": evaluator})
+	for data, want := range map[string]string{`[1,2,3]`: "3", `[]`: "0", `[{},["a","b"]]`: "2"} {
+		check.Equal(t, result(t, registry, "size", "data="+data), want)
+	}
+	check.Equal(t, result(t, registry, "same", `data=[{"n":1}]`), `[{"source_index":0,"data":{"n":1}}]`)
+	_, err := call(t, registry, "size", "data=[{}]")
+	check.Fails(t, err, mesh.Unknown, "is taken as a file", "put it in an object")
+	_, err = call(t, registry, "run_file", "items={}", "items=[1]")
+	check.Fails(t, err, mesh.InvalidArgument, "items[1] is [1]; a file tool takes objects")
+}

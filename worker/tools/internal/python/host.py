@@ -38,7 +38,12 @@ Tool = Callable[..., Any]
 
 DECORATORS = {"udf_tool", "expectation_check"}
 LONGEST_LOG_LINE = 8192
+LIST_IS_A_FILE = " (a list of objects as data is taken as a file; to pass it as one value, put it in an object)"
 encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode
+
+
+class BadInput(Exception):
+    """The mistake of a caller, not of the tool."""
 
 
 class Granularity(str, enum.Enum):
@@ -169,6 +174,8 @@ def describe_failure(error: BaseException) -> str:
 
 def code_of(error: BaseException) -> str:
     """Marks rate-limit and network errors, which are worth another attempt."""
+    if isinstance(error, BadInput):
+        return "INVALID_ARGUMENT"
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     status = getattr(getattr(error, "response", error), "status_code", None) or getattr(error, "status", None)
     if "RateLimit" in names or status == 429:
@@ -189,8 +196,10 @@ def call(tool: Tool, data: object) -> object:
     return json.loads(result) if isinstance(result, str) else result
 
 
-def call_with_file(tool: Tool, values: list[Any]) -> list[dict[str, Any]]:
+def call_with_file(tool: Tool, values: list[Any], hint: str = "") -> list[dict[str, Any]]:
     for position, value in enumerate(values):
+        if not isinstance(value, dict):
+            raise BadInput(f"items[{position}] is {encode(value):.80}; a file tool takes objects")
         item = values[position] = Item(value)
         item.position = position
     result = call(tool, values)
@@ -198,12 +207,14 @@ def call_with_file(tool: Tool, values: list[Any]) -> list[dict[str, Any]]:
         result.check()
         return [{"source_index": row["source_index"], "data": row["data"]} for row in result.outputs]
     if not isinstance(result, list):
-        raise TypeError(f"a file tool returns a list of its items or a FileUDFResult, not {type(result).__name__}")
+        raise TypeError(
+            f"a file tool returns a list of its items or a FileUDFResult, not {type(result).__name__}{hint}"
+        )
     for number, row in enumerate(result):
         if not isinstance(row, Item):
             raise TypeError(
                 f"result[{number}] is a {type(row).__name__} that the tool did not receive; "
-                "return the item itself, or a FileUDFResult with a source_index"
+                f"return the item itself, or a FileUDFResult with a source_index{hint}"
             )
     return [{"source_index": row.position, "data": row} for row in result]
 
@@ -289,7 +300,10 @@ class Host:
         tool = self.tool()
         if kind == b"R":
             data = json.loads(body)
-            return b"V", call_with_file(tool, data) if isinstance(data, list) else call(tool, data)
+            # A workflow sends a file this way to a function that does not declare its granularity.
+            if isinstance(data, list) and data and all(isinstance(item, dict) for item in data):
+                return b"V", call_with_file(tool, data, LIST_IS_A_FILE)
+            return b"V", call(tool, data)
         if kind == b"F":
             self.items[:] = map(json.loads, self.items)
             for row in call_with_file(tool, self.items):
