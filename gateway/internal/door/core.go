@@ -73,6 +73,7 @@ type Core struct {
 	life      context.Context
 	end       context.CancelCauseFunc
 	mux       *http.ServeMux
+	routes    []string
 	keys      *keyring
 	catalogue *catalogue
 	load      *load

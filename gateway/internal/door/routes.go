@@ -38,6 +38,7 @@ func CallerOf(ctx context.Context) *Caller {
 
 // Handle declares a route, with a pattern of [http.ServeMux], for authenticated callers.
 func (c *Core) Handle(pattern string, handler Handler) {
+	c.routes = append(c.routes, pattern)
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		caller, err := c.Authenticate(r.Context(), Credential(r.Header.Get))
 		if err == nil {
@@ -53,7 +54,13 @@ func (c *Core) Handle(pattern string, handler Handler) {
 
 // HandlePublic declares a route that needs no credential. The checks of origin,
 // host and limits still apply.
-func (c *Core) HandlePublic(pattern string, handler http.Handler) { c.mux.Handle(pattern, handler) }
+func (c *Core) HandlePublic(pattern string, handler http.Handler) {
+	c.routes = append(c.routes, pattern+" (public)")
+	c.mux.Handle(pattern, handler)
+}
+
+// Routes returns the patterns that the doors have declared, sorted.
+func (c *Core) Routes() []string { return slices.Sorted(slices.Values(c.routes)) }
 
 // Credential returns the credential in the headers that get reads, or "".
 func Credential(get func(name string) string) string {

@@ -1,0 +1,3 @@
+package gateway
+
+func (g *Gateway) Routes() []string { return g.core.Routes() }
