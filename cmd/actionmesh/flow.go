@@ -51,9 +51,10 @@ func withExcerpts(err error) error {
 func (a *app) flowCheckCommand() *cobra.Command {
 	var client clientFlags
 	command := &cobra.Command{
-		Use: "check FILE...", Short: "Report every mistake in flow files",
-		Long: "Report every mistake in flow files.\n\n" +
-			"With --server, NATS_URL or --embedded, the names of actions and their ports are checked against the mesh too.",
+		Use: "check FILE...", Short: "Report the mistakes in flow files",
+		Long: "Report the mistakes in flow files.\n\n" +
+			"With --server, NATS_URL or --embedded, a file that compiles then has the names of its actions and ports checked\n" +
+			"against the mesh.",
 		Example: "  actionmesh flow check tally.flow\n  actionmesh flow check --embedded --tools tools tools/*.flow",
 		Args:    needsName("a file"),
 		RunE: func(command *cobra.Command, paths []string) error {
