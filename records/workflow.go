@@ -54,6 +54,9 @@ type Config struct {
 	Input string
 	// Sheet names the sheet to read, of workbooks that have data on several.
 	Sheet string
+	// HeaderLine is the line of the header in each CSV, TSV and XLSX file. By
+	// default it is looked for below any titles.
+	HeaderLine int
 	// Out is the run folder. It is made if it is absent.
 	Out string
 	// Fresh forgets the results of earlier runs in Out.
@@ -193,7 +196,7 @@ func (r *run) stage(ctx context.Context, w *store.Writer) error {
 	files, err := input.Files(r.Input, r.Out)
 	for i := 0; err == nil && i < len(files); i++ {
 		file, ordinal := files[i], 0
-		file.Sheet = r.Sheet
+		file.Sheet, file.HeaderLine = r.Sheet, r.HeaderLine
 		err = file.Read(func(record string, line int) error {
 			ordinal++
 			return cmp.Or(ctx.Err(), w.Put(sourceRow(file.Name, ordinal, line, record)))

@@ -66,6 +66,7 @@ func (a *app) recordsRunCommand() *cobra.Command {
 	flags.declare(command)
 	command.Flags().StringVar(&flags.config.Input, "input", "", "a JSON, JSON Lines, CSV, TSV or XLSX `FILE`, or a folder of them; by default the workflow's agent_io/staging")
 	command.Flags().StringVar(&flags.config.Sheet, "sheet", "", "the `NAME` of the sheet to read in workbooks")
+	command.Flags().IntVar(&flags.config.HeaderLine, "header-line", 0, "the `LINE` of the header in CSV, TSV and XLSX files; by default it is looked for")
 	command.Flags().BoolVar(&flags.config.Fresh, "fresh", false, "forget the results of earlier runs in the folder")
 	return command
 }
@@ -141,6 +142,9 @@ type runFunc = func(context.Context, mesh.Executor, records.Config) (*records.Su
 func (a *app) runRecords(ctx context.Context, workflow *records.Workflow, flags runFlags, run runFunc) error {
 	if flags.config.Parallel < 1 || flags.config.Parallel > records.MaxParallel {
 		return usagef("--parallel is from 1 to %d", records.MaxParallel)
+	}
+	if flags.config.HeaderLine < 0 {
+		return usagef("--header-line is 1 or more")
 	}
 	flags.client.worker.slots = flags.config.Parallel * 2 // a call's slot is freed just after it ends
 	var summary *records.Summary

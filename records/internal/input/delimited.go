@@ -11,38 +11,44 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/transform"
 )
 
 // sampleBytes is how much of a file is looked at to find its separator.
 const sampleBytes = 256 << 10
 
+// noSeparator leaves each line whole.
+const noSeparator = '\x1f'
+
 // separatorLine is how Excel is told the separator.
-var separatorLine = regexp.MustCompile(`^"?sep=([,;|\t])"?\r?\n`)
+var separatorLine = regexp.MustCompile(`^"?sep=([,;|\t])"?\n`)
 
 func (f File) readDelimited(text io.Reader, visit Visit) error {
-	buffered := bufio.NewReaderSize(text, sampleBytes)
+	buffered := bufio.NewReaderSize(transform.NewReader(text, lineEnds{}), sampleBytes)
 	sample, _ := buffered.Peek(sampleBytes) // an error comes again with the rows
-	if bytes.Contains(sample, []byte("\r")) && !bytes.Contains(sample, []byte("\n")) {
-		return f.readDelimited(returnsAsFeeds{buffered}, visit)
-	}
 	if zero := bytes.IndexByte(sample, 0); zero >= 0 {
 		return f.at(1+bytes.Count(sample[:zero], []byte("\n")), errors.New("this has a zero byte, which text does not; save the file as CSV in UTF-8"))
 	}
-	candidates := ",;\t|"
+	// Of equals the first wins. A comma is the likeliest to be part of a value.
+	candidates, separator, skip := "\t;|,", ',', max(f.HeaderLine-1, 0)
 	if strings.EqualFold(filepath.Ext(f.Path), ".tsv") {
-		candidates = "\t,;|"
+		separator = '\t'
 	}
-	declared := separatorLine.FindSubmatch(sample)
-	if declared != nil {
-		candidates = string(declared[1])
+	if declared := separatorLine.FindSubmatch(sample); declared != nil {
+		candidates, separator, skip = string(declared[1]), rune(declared[1][0]), max(skip, 1)
 	}
-	meter := newMeter(buffered)
-	separator := findSeparator(sample, candidates)
+	skipped := skipLines(buffered, skip)
+	sample, _ = buffered.Peek(sampleBytes)
+	if f.HeaderLine > 0 {
+		if candidates = separatorsOfHeader(sample, candidates); candidates == "" {
+			separator = noSeparator
+		}
+	}
+	separator = findSeparator(sample, candidates, separator)
+	meter := newMeter(io.MultiReader(strings.NewReader(strings.Repeat("\n", skipped)), buffered))
 	reader := newReader(meter, separator)
 	reader.TrimLeadingSpace = separator != '\t' && isSpaced(sampleOf(sample, separator, false))
-	if declared != nil {
-		_, _ = reader.Read() // it matched above
-	}
 	return (&table{File: f, visit: visit}).read(func(yield func(row, error) bool) {
 		for {
 			next := meter.advance(reader.InputOffset())
@@ -54,20 +60,46 @@ func (f File) readDelimited(text io.Reader, visit Visit) error {
 				return
 			}
 			line, _ := reader.FieldPos(0)
-			if !yield(row{cells, line, line > next}, nil) {
+			if !yield(row{cells: cells, line: line, afterGap: line > next}, nil) {
 				return
 			}
 		}
 	})
 }
 
-// returnsAsFeeds reads a file whose lines end with a carriage return alone.
-type returnsAsFeeds struct{ io.Reader }
+// lineEnds turns CR, CR LF and CR CR LF into LF.
+type lineEnds struct{ transform.NopResetter }
 
-func (r returnsAsFeeds) Read(buffer []byte) (int, error) {
-	size, err := r.Reader.Read(buffer)
-	copy(buffer, bytes.ReplaceAll(buffer[:size], []byte("\r"), []byte("\n")))
-	return size, err
+func (lineEnds) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
+	for ; read < len(src); read++ {
+		next, rest := src[read], src[read+1:]
+		switch {
+		case written == len(dst):
+			return written, read, transform.ErrShortDst
+		case next != '\r':
+		case len(rest) < 2 && !atEOF:
+			return written, read, transform.ErrShortSrc
+		case bytes.HasPrefix(rest, []byte("\n")) || bytes.HasPrefix(rest, []byte("\r\n")):
+			continue
+		default:
+			next = '\n'
+		}
+		dst[written] = next
+		written++
+	}
+	return written, read, nil
+}
+
+// skipLines passes over up to limit lines, and returns how many there were.
+func skipLines(text *bufio.Reader, limit int) (lines int) {
+	for lines < limit {
+		if _, err := text.ReadSlice('\n'); err == nil {
+			lines++
+		} else if err != bufio.ErrBufferFull {
+			break // the error comes again with the rows
+		}
+	}
+	return lines
 }
 
 func newReader(text io.Reader, separator rune) *csv.Reader {
@@ -106,10 +138,20 @@ func isSpaced(rows []row) bool {
 	return len(rows[0].cells) > 1 && !slices.ContainsFunc(header.cells[1:], func(cell string) bool { return !strings.HasPrefix(cell, " ") })
 }
 
-// findSeparator returns the candidate that cuts the most rows to one width.
-// Of equals, the one with more columns wins.
-func findSeparator(sample []byte, candidates string) rune {
-	best, bestRows, bestWidth := rune(candidates[0]), 0, 0
+// separatorsOfHeader returns the candidates that cut the first row.
+func separatorsOfHeader(sample []byte, candidates string) string {
+	return strings.Map(func(candidate rune) rune {
+		if rows := sampleOf(sample, candidate, candidate != '\t'); len(rows) > 0 && len(rows[0].cells) > 1 {
+			return candidate
+		}
+		return -1
+	}, candidates)
+}
+
+// findSeparator returns the candidate that cuts the most rows to one width, or
+// else fallback. Of equals, the one with more columns wins.
+func findSeparator(sample []byte, candidates string, fallback rune) rune {
+	best, bestRows, bestWidth := fallback, 0, 0
 	for _, candidate := range candidates {
 		rows := sampleOf(sample, candidate, candidate != '\t')
 		if count, width := evenRows(rows); count > bestRows || count == bestRows && width > bestWidth {

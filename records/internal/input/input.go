@@ -36,6 +36,8 @@ type File struct {
 	Name string
 	// Sheet chooses among the sheets of a workbook.
 	Sheet string
+	// HeaderLine is the line of a table's header, or 0 to look for it.
+	HeaderLine int
 }
 
 // Files returns the file at path, or those below it, less hidden ones and the

@@ -79,7 +79,7 @@ func TestBadFilesNameTheCauseAndTheLine(t *testing.T) {
 		{"a.csv", "a,b\n1,Zo\xeb\n", ":2: the text is not UTF-8"},
 		{"a.csv", "a,b\n1,\"Zo\xeb \"\"\"\n", ":2: the text is not UTF-8"},
 		{"a.csv", "Title\n\nname\nx\n", ":1: this could be a title"},
-		{"a.csv", "text\nyes, please\nno, thanks\n", ":2: this could be a header below a title"},
+		{"a.csv", "text\nyes, please\nno, thanks\n", ":1: this could be a title"},
 		{"a.csv", "a,b\n1," + huge, ":2: a record is over the limit"},
 		{"a.json", `{"a":1}`, ":1: a .json input is an array"},
 		{"a.json", "[{},\n{\"a\":\n}]", ":3: not JSON"},

@@ -20,18 +20,13 @@ type row struct {
 	line  int
 	// afterGap says that an empty row comes before it.
 	afterGap bool
+	// ragged says that it may leave out its last, empty cells.
+	ragged bool
 }
 
 func isFilled(cell string) bool { return strings.TrimSpace(cell) != "" }
 
-func (r row) filled() (count int) {
-	for _, cell := range r.cells {
-		if isFilled(cell) {
-			count++
-		}
-	}
-	return count
-}
+func (r row) filled() int { return count(r.cells, isFilled) }
 
 // extent is the number of cells up to the last one that is filled.
 func (r row) extent() int {
@@ -45,9 +40,7 @@ func (r row) extent() int {
 // A table turns rows into records under the names of its header.
 type table struct {
 	File
-	visit Visit
-	// ragged says that a row may leave out its last, empty cells.
-	ragged bool
+	visit  Visit
 	header row
 }
 
@@ -71,24 +64,24 @@ func (t *table) read(rows iter.Seq2[row, error]) error {
 			return err
 		}
 	}
-	if t.header.cells == nil && len(sample) > 0 {
+	if t.header.cells == nil && (len(sample) > 0 || t.HeaderLine > 0) {
 		return t.begin(sample)
 	}
 	return nil
 }
 
 func (t *table) begin(sample []row) error {
-	titles := countTitles(sample)
+	if t.HeaderLine > 0 && (len(sample) == 0 || sample[0].line != t.HeaderLine) {
+		return t.at(t.HeaderLine, errors.New("--header-line names this line, which is empty"))
+	}
+	titles, err := t.findHeader(sample)
+	if err != nil {
+		return err
+	}
 	t.header, sample = sample[titles], sample[titles+1:]
-	if t.header.extent() == 1 && len(sample) > 1 && sample[0].afterGap && !sample[1].afterGap {
-		return t.at(t.header.line, errors.New("this could be a title or the header of the only column; remove the title or the empty row below it"))
-	}
-	if titles > 0 && !t.header.afterGap && slices.ContainsFunc(t.header.cells[1:], func(cell string) bool { return strings.HasPrefix(cell, " ") }) {
-		return t.at(t.header.line, errors.New("this could be a header below a title, or a value of the only column; put an empty row below a title, or the values in quotes"))
-	}
 	seen := map[string]bool{}
 	for i, name := range t.header.cells {
-		name = strings.TrimSpace(name)
+		name = strings.TrimSpace(strings.TrimPrefix(name, "\ufeff"))
 		if name != "" && seen[name] {
 			return t.at(t.header.line, fmt.Errorf("the header has the column %q twice; rename one", name))
 		}
@@ -102,34 +95,9 @@ func (t *table) begin(sample []row) error {
 	return nil
 }
 
-// countTitles returns how many rows lie above the header. In a table of several
-// columns they are those with one cell, and narrow ones that a gap sets apart.
-func countTitles(sample []row) int {
-	first := slices.IndexFunc(sample, func(r row) bool { return r.filled() > 1 })
-	if first < 0 {
-		return 0
-	}
-	below := sample[first:]
-	wide := len(slices.DeleteFunc(slices.Clone(below), func(r row) bool { return r.extent() < 2 && len(r.cells) < 2 }))
-	if first > 0 && (len(below) == 1 && !below[0].afterGap || 2*wide <= len(below)) {
-		return 0 // one column, and a stray separator
-	}
-	if first > 0 && !below[0].afterGap && sample[first-1].extent() >= below[0].extent() {
-		return first - 1 // a header that names only its last column
-	}
-	widest := 0
-	for i := first; i < len(sample)-1; i++ {
-		widest = max(widest, sample[i].extent())
-		if next := sample[i+1]; next.afterGap && next.filled() > widest {
-			return i + 1
-		}
-	}
-	return first
-}
-
 func (t *table) record(r row) error {
 	names := t.header.cells
-	if len(r.cells) < t.header.extent() && !t.ragged {
+	if len(r.cells) < t.header.extent() && !r.ragged {
 		return t.at(r.line, fmt.Errorf("the row has %d of the %d cells that the header on line %d names", len(r.cells), t.header.extent(), t.header.line))
 	}
 	if slices.ContainsFunc(r.cells, func(cell string) bool { return !utf8.ValidString(cell) }) {
@@ -141,7 +109,8 @@ func (t *table) record(r row) error {
 		if name != "" {
 			fields = append(fields, object.Field{Name: name, Value: object.Quote(cell)})
 		} else if isFilled(cell) {
-			return t.at(r.line, fmt.Errorf("cell %d, %.40q, has no name in the header on line %d; name its column, or quote a cell that holds a separator",
+			return t.at(r.line, fmt.Errorf("cell %d, %.40q, has no name in the header on line %d; "+
+				"name its column, quote a cell that holds a separator, or give the header's line with --header-line",
 				i+1, cell, t.header.line))
 		}
 	}

@@ -1,11 +1,10 @@
 package input
 
 import (
+	"archive/zip"
 	"cmp"
 	"fmt"
 	"iter"
-	"regexp"
-	"strconv"
 
 	"github.com/xuri/excelize/v2"
 )
@@ -13,40 +12,46 @@ import (
 // workbookBytes is the limit on a workbook once it is unpacked.
 const workbookBytes = 4 << 30
 
-var (
-	// amount matches a number as a format shows it: rounded, grouped or with a unit.
-	amount     = regexp.MustCompile(`^[-(\p{Sc}\s]*\d[\d,]*(\.\d+)?(E[-+]\d+)?[%)\p{Sc}\s]*$`)
-	zeroPadded = regexp.MustCompile(`^0\d+$`)
-	digits     = regexp.MustCompile(`^-?\d+$`)
-	// isoDates fixes the one date format that follows the reader's country.
-	isoDates = excelize.Options{UnzipSizeLimit: workbookBytes, ShortDatePattern: "yyyy-mm-dd"}
-)
+// A workbook is read twice in step: by excelize for the text of its cells, and
+// as XML for their formats and formulas, which excelize does not stream.
+type workbook struct {
+	File
+	book    *excelize.File
+	parts   *zip.Reader
+	formats []numberFormat
+}
 
 func (f File) readWorkbook(visit Visit) error {
-	book, err := excelize.OpenFile(f.Path, isoDates)
+	parts, err := zip.OpenReader(f.Path)
+	if err != nil {
+		return fmt.Errorf("%s cannot be read as an XLSX workbook: %w", f.Path, err)
+	}
+	defer parts.Close()
+	book, err := excelize.OpenFile(f.Path, excelize.Options{UnzipSizeLimit: workbookBytes})
 	if err != nil {
 		return fmt.Errorf("%s cannot be read as an XLSX workbook: %w", f.Path, err)
 	}
 	defer book.Close()
+	w := workbook{f, book, &parts.Reader, numberFormats(book)}
 	sheets := []string{f.Sheet}
 	if f.Sheet == "" {
-		sheets = sheetsWithData(book)
+		sheets = w.sheetsWithData()
 	}
 	switch len(sheets) {
 	case 0:
 		return nil
 	case 1:
-		return (&table{File: f, visit: visit, ragged: true}).read(f.sheetRows(book, sheets[0]))
+		return (&table{File: f, visit: visit}).read(w.rows(sheets[0], f.HeaderLine))
 	}
 	return fmt.Errorf("%s has data on the sheets %q; choose one with --sheet", f.Path, sheets)
 }
 
-func sheetsWithData(book *excelize.File) (names []string) {
-	for _, name := range book.GetSheetList() {
-		if visible, _ := book.GetSheetVisible(name); !visible {
+func (w workbook) sheetsWithData() (names []string) {
+	for _, name := range w.book.GetSheetList() {
+		if visible, _ := w.book.GetSheetVisible(name); !visible {
 			continue
 		}
-		for r, err := range (File{}).sheetRows(book, name) {
+		for r, err := range w.rows(name, 0) {
 			if err != nil || r.filled() > 0 {
 				names = append(names, name)
 				break
@@ -56,49 +61,63 @@ func sheetsWithData(book *excelize.File) (names []string) {
 	return names
 }
 
-// sheetRows reads the sheet twice in step, as it is shown and as it is stored.
-func (f File) sheetRows(book *excelize.File, sheet string) iter.Seq2[row, error] {
+// rows yields those of a sheet, from a line on.
+func (w workbook) rows(sheet string, from int) iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
-		var cursors [2]*excelize.Rows
-		for i := range cursors {
-			var err error
-			if cursors[i], err = book.Rows(sheet); err != nil {
-				yield(row{}, fmt.Errorf("%s: %w; it has %q", f.Path, err, book.GetSheetList()))
-				return
-			}
-			defer cursors[i].Close()
+		texts, err := w.book.Rows(sheet)
+		if err != nil {
+			yield(row{}, fmt.Errorf("%s: %w; it has %q", w.Path, err, w.book.GetSheetList()))
+			return
 		}
-		for line := 1; cursors[0].Next() && cursors[1].Next(); line++ {
-			shown, errShown := cursors[0].Columns()
-			stored, errStored := cursors[1].Columns(excelize.Options{RawCellValue: true})
-			if err := cmp.Or(errShown, errStored); err != nil {
-				yield(row{}, f.at(line, err))
+		defer texts.Close()
+		line := 0
+		for stored, err := range w.storedRows(sheet) {
+			if err != nil {
+				yield(row{}, w.at(line+1, fmt.Errorf("the sheet %q is damaged: %w", sheet, err)))
 				return
 			}
-			for i := range stored {
-				stored[i] = cellText(cellAt(shown, i), stored[i])
+			r := row{line: cmp.Or(stored.Line, line+1), afterGap: stored.Line > line+1, ragged: true}
+			for ; err == nil && line < r.line && texts.Next(); line++ {
+				r.cells, err = texts.Columns(excelize.Options{RawCellValue: true})
 			}
-			if !yield(row{cells: stored, line: line}, nil) {
+			if err = cmp.Or(err, texts.Error()); err == nil && r.line >= from {
+				err = w.interpret(r.cells, stored.Cells)
+			}
+			if err != nil {
+				yield(row{}, w.at(r.line, err))
 				return
 			}
-		}
-		if err := cursors[0].Error(); err != nil {
-			yield(row{}, fmt.Errorf("%s: %w", f.Path, err))
+			if r.line >= from && !yield(r, nil) {
+				return
+			}
 		}
 	}
 }
 
-// cellText keeps the digits that a format rounds away, and the dates and the
-// leading zeros that only a format has.
-func cellText(shown, stored string) string {
-	number, err := strconv.ParseFloat(stored, 64)
-	switch {
-	case err != nil || shown == stored || shown == "":
-		return stored
-	case zeroPadded.MatchString(shown) || !amount.MatchString(shown):
-		return shown
-	case digits.MatchString(stored):
-		return stored
+// interpret replaces the raw texts of numbers and truth values.
+func (w workbook) interpret(texts []string, cells []storedCell) error {
+	column := 0
+	for _, cell := range cells {
+		column++
+		if named, _, err := excelize.CellNameToCoordinates(cell.Name); err == nil {
+			column = named
+		}
+		switch text := cellAt(texts, column-1); {
+		case text == "" && cell.Formula != nil && (cell.Value == nil || cell.Type != "str"):
+			name, _ := excelize.ColumnNumberToName(column)
+			return fmt.Errorf("the formula in column %s has no saved value; open the workbook in a spreadsheet program and save it", name)
+		case text == "":
+		case cell.Type == "b" && text == "0":
+			texts[column-1] = "FALSE"
+		case cell.Type == "b" && text == "1":
+			texts[column-1] = "TRUE"
+		case cell.Type == "" || cell.Type == "n":
+			var format numberFormat
+			if cell.Style < uint(len(w.formats)) {
+				format = w.formats[cell.Style]
+			}
+			texts[column-1] = format.text(text)
+		}
 	}
-	return strconv.FormatFloat(number, 'f', -1, 64)
+	return nil
 }

@@ -1,0 +1,75 @@
+package input
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/actionmesh/actionmesh/internal/check"
+)
+
+func TestTitlesAreSkipped(t *testing.T) {
+	for _, title := range []string{
+		"Exported,2024-03-01\n\n", "Reviews, March 2024\n", "Report:,March\n", "Sales report,,2024-03-01\n,,\n", "Sales report,,2024-03-01\n",
+		"Report\nFrom:,May\nTo:,June\n\n", "Report, 2024\nby Ann\n\n", "# a\n# b\n# c\n# d\n# e\n", ",,Report\n", "\ufeff\ufeff",
+	} {
+		got, _, err := read(t, "a.csv", title+"id,text\n1,a\n2,b\n")
+		check.True(t, err == nil && got == `{"id":"1","text":"a"}{"id":"2","text":"b"}`, "%q: %s, %v", title, got, err)
+	}
+}
+
+func TestHeadersAreNotTakenForTitles(t *testing.T) {
+	for text, want := range map[string]string{
+		"a,b\n\nx,y\nz,1\n":           `{"a":"x","b":"y"}{"a":"z","b":"1"}`,
+		"a,2024\n\nx,1\nz,2\n":        `{"a":"x","2024":"1"}{"a":"z","2024":"2"}`,
+		"a,b\nx,n/a\nz,1\n":           `{"a":"x","b":"n/a"}{"a":"z","b":"1"}`,
+		"Rivers,\na,b\nx,y\n":         `{"a":"x","b":"y"}`,
+		"First name\nann\nbob\n":      `{"First name":"ann"}{"First name":"bob"}`,
+		"Name;Preis, EUR\nA;1,50\n":   `{"Name":"A","Preis, EUR":"1,50"}`,
+		"a,b\r\r\n1,x\r\r\n2,y\r\r\n": `{"a":"1","b":"x"}{"a":"2","b":"y"}`,
+		"a,b\r1,\"x\ny\"\r2,z\r":      `{"a":"1","b":"x\ny"}{"a":"2","b":"z"}`,
+	} {
+		got, _, err := read(t, "a.csv", text)
+		check.True(t, err == nil && got == want, "%q: %s, %v", text, got, err)
+	}
+}
+
+func TestRowsThatCouldBeDataAreNeverSkipped(t *testing.T) {
+	const doubt = ":1: this could be a title above a header on line "
+	for text, want := range map[string]string{
+		"id,text,\n1,a,\n2,b,\n,,\n3,c,check this\n4,d,\n5,e,\n": `:5: cell 3, "check this", has no name`,
+		"a,b,\nx,y,\n,,\nz,w,note\nu,v,\n":                       `:4: cell 3, "note", has no name`,
+		"words,\na,\nb,note\nc,\nd,\n":                           `:3: cell 2, "note", has no name`,
+		"words\na\nb\nprice,quality\nc\nd\n":                     `:4: cell 2, "quality", has no name`,
+		"a,b\n1,2\n\nid,x,y\n3,4,5\n":                            doubt + "4",
+		"a,b,\n\nx,y,note\nz,w,note\n":                           doubt + "3",
+		"Exported,2024-03-01\n\na,b\nx,y\n":                      doubt + "3",
+		"tags\nred;blue\ngreen;red\n":                            doubt + "2",
+		"colours\nred\nred;blue\ngreen;red\n":                    doubt + "3",
+		"Preis\n1,50\n2,75\n":                                    doubt + "2",
+		"Customer reviews\ntext\ngood\n":                         doubt + "2",
+	} {
+		_, _, err := read(t, "a.csv", text)
+		check.True(t, strings.Contains(fmt.Sprint(err), want), "%q: %v", text, err)
+	}
+}
+
+func TestHeaderLineSettlesIt(t *testing.T) {
+	for _, c := range []struct {
+		text string
+		line int
+		want string
+	}{
+		{"price\n1,50\n2,75\n", 1, `{"price":"1,50"}{"price":"2,75"}[2 3] <nil>`},
+		{"Konto;\"DE\"1\r\nZeit;Jan\r\n\r\na;b;c\r\nx;1,5;z\r\n", 4, `{"a":"x","b":"1,5","c":"z"}[5] <nil>`},
+		{"sep=|\nTitle\na|b,c\nx|y,z\n", 3, `{"a":"x","b,c":"y,z"}[4] <nil>`},
+		{"Title\n\na\nx\n", 2, ":2: --header-line names this line, which is empty"},
+		{"a\nx\n", 9, ":9: --header-line names this line, which is empty"},
+	} {
+		f := File{Path: filepath.Join(t.TempDir(), "a.csv"), HeaderLine: c.line}
+		check.OK(t, os.WriteFile(f.Path, []byte(c.text), 0o666))
+		check.Contains(t, fmt.Sprint(readFile(f)), c.want)
+	}
+}
