@@ -1,6 +1,7 @@
 package records
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -96,10 +97,21 @@ func newID(parts ...string) string {
 	return uuid.NewSHA1(idSpace, []byte(strings.Join(parts, "\x00"))).String()
 }
 
-func sourceRow(file string, ordinal, line int, record string) *Envelope {
-	guid := newID("source", file, strconv.Itoa(ordinal), record)
+// A sourceFile makes the envelopes of one input file. A row's identity is its
+// content and its number among equal rows, so it outlasts edits to the others.
+type sourceFile struct {
+	name string
+	// seen counts rows by a digest. A collision only skips a number.
+	seen map[[8]byte]uint32
+}
+
+func (f sourceFile) row(line int, record string) *Envelope {
+	sum := sha256.Sum256([]byte(record))
+	digest := [8]byte(sum[:])
+	f.seen[digest]++
+	guid := newID("source", f.name, strconv.Itoa(int(f.seen[digest])), record)
 	id := newID("target", guid)
-	return &Envelope{SourceGUID: guid, TargetID: id, RootTargetID: id, File: file, Line: line, Content: json.RawMessage(`{"source":` + record + `}`)}
+	return &Envelope{SourceGUID: guid, TargetID: id, RootTargetID: id, File: f.name, Line: line, Content: json.RawMessage(`{"source":` + record + `}`)}
 }
 
 func (e *Envelope) namespaces() object.Object { return object.Parse(string(e.Content)) }

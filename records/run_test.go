@@ -317,6 +317,18 @@ func TestFormat1IsStillRead(t *testing.T) {
 	check.Equal(t, []int{b.summary.Actions[0].Reused, b.summary.Actions[1].Reused}, []int{1, 2})
 }
 
+func TestInsertedRowsLeaveTheOthersTheirIDs(t *testing.T) {
+	b := newBench(t, 0, "- {name: a, impl: same}")
+	const rows = "{\"n\":1}\n{\"n\":2}\n{\"n\":1}\n"
+	b.write("in/a.jsonl", rows)
+	before := strings.Fields(b.run().column("a", "source_guid"))
+	check.True(t, before[0] != before[2], "equal rows share %s", before[0])
+	b.write("in/a.jsonl", "{\"n\":0}\n"+rows)
+	check.Equal(t, strings.Fields(b.run().column("a", "source_guid"))[1:], before)
+	check.Equal(t, b.column("a", "line"), "1 2 3 4")
+	check.Equal(t, b.summary.Actions[0].Reused, 3)
+}
+
 func TestLineageFollowsSplitsAndFolds(t *testing.T) {
 	b := newBench(t, 3, `
 - {name: a, impl: halves}

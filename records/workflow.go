@@ -195,13 +195,12 @@ func (r *run) prepare(ctx context.Context) (err error) {
 func (r *run) stage(ctx context.Context, w *store.Writer) error {
 	files, err := input.Files(r.Input, r.Out)
 	for i := 0; err == nil && i < len(files); i++ {
-		file, ordinal := files[i], 0
+		file, source := files[i], sourceFile{files[i].Name, map[[8]byte]uint32{}}
 		file.Sheet, file.HeaderLine = r.Sheet, r.HeaderLine
 		err = file.Read(func(record string, line int) error {
-			ordinal++
-			return cmp.Or(ctx.Err(), w.Put(sourceRow(file.Name, ordinal, line, record)))
+			r.manifest.Records++
+			return cmp.Or(ctx.Err(), w.Put(source.row(line, record)))
 		})
-		r.manifest.Records += ordinal
 	}
 	if err == nil && r.Fresh {
 		err = os.RemoveAll(r.folder.work(""))
