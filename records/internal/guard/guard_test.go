@@ -12,7 +12,7 @@ import (
 	"github.com/actionmesh/actionmesh/records/internal/object"
 )
 
-var record = object.Parse(`{"source":{"n":85,"cell":"9","id":9007199254740993,"name":"Zoë O'Neil","tags":["a",2],"none":null,"ok":"TRUE","p":{"q":-1.5}},"my-step":{"n":1},"gone":null}`)
+var record = object.Parse(`{"source":{"n":85,"cell":"9","id":9007199254740993,"name":"Zoë O'Neil","tags":["a",2],"none":null,"ok":"TRUE","First Name":"Zoë","p":{"q":-1.5}},"my-step":{"n":1},"gone":null}`)
 
 func TestConditions(t *testing.T) {
 	for want, conditions := range map[string][]string{
@@ -20,6 +20,7 @@ func TestConditions(t *testing.T) {
 			`source.n >= 85 AND source.n < 85.5`, `source.n == 1 or source.n == 85 and not source.none`, `n == 1`, `my-step.n != 2`,
 			`source.cell < 10`, `source.cell == 9`, `source.ok == true`, `source.id > 9007199254740992`, `source.P.q BETWEEN -2 AND -1`,
 			`source.name LIKE "zo_ %"`, `source.name CONTAINS 'O\'N'`, `source.tags CONTAINS 2`, `"a" IN source.tags`, `source.n NOT IN [1, "b"]`,
+			`source["First Name"] == "Zoë"`, `"Zoë" == source['first name']`, `source["p"].q == source.p["q"]`,
 			`source.none IS NULL`, `source.absent IS NULL`, `gone.x is null`, `source.n IS NOT NULL`, `not (source.absent > 1)`,
 			`len(source.name) == 10`, `int(source.p.q) == -1`, `abs(float("-2")) == 2`, `str(source.n) == "85"`, `max(1, source.n) == min([90, 85])`,
 		},
@@ -45,6 +46,7 @@ func TestConditions(t *testing.T) {
 func TestSyntaxErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		``: "ends where a value", `a.x = 1`: "such as ==", `a.x == "b`: "no closing quote", `a.x IN [b]`: "b needs quotes",
+		`a.First Name == 1`: `a["First Name"]`, `a[x]`: "name in quotes", `a["x"`: "where ] should be",
 		`(a.x`: "where ) should be", `size(a.x)`: "not one of the functions", `len()`: "cannot take 0", strings.Repeat("(", 20000): "over the limit",
 	} {
 		_, err := Parse(text)

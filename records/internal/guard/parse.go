@@ -19,6 +19,7 @@ const maxTokens = 10000
 
 var (
 	token    = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[\pL_][\pL\pN_.-]*|[=!<>]=|\S`)
+	quoted   = regexp.MustCompile(`(?s)^["'].`)
 	number   = regexp.MustCompile(`^-?\d`)
 	name     = regexp.MustCompile(`^[\pL_]`)
 	unescape = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\'`, `'`, `\n`, "\n", `\t`, "\t")
@@ -150,7 +151,8 @@ func (p *parser) comparison() expression {
 // rightOperand refuses a bare word, which is nearly always an unquoted string.
 func (p *parser) rightOperand() expression {
 	word := p.peek()
-	if name.MatchString(word) && !strings.Contains(word, ".") && literals[word] == "" && functions[word] == nil && !slices.Contains(keywords, word) {
+	indexed := len(p.tokens) > 1 && p.tokens[1] == "["
+	if name.MatchString(word) && !indexed && !strings.Contains(word, ".") && literals[word] == "" && functions[word] == nil && !slices.Contains(keywords, word) {
 		p.fail(fmt.Errorf(`%s needs quotes if it is a string ("%[1]s"), or its namespace if it is a field`, p.tokens[0]))
 	}
 	return p.operand()
@@ -165,9 +167,8 @@ func (p *parser) operand() expression {
 		return call(list, p.operands("]", p.rightOperand))
 	case word == `"` || word == "'":
 		p.fail(errors.New("the condition has a string with no closing quote"))
-	case strings.HasPrefix(word, `"`) || strings.HasPrefix(word, "'"):
-		text := p.next()
-		return constant(object.Quote(unescape.Replace(text[1 : len(text)-1])))
+	case quoted.MatchString(word):
+		return constant(object.Quote(p.text()))
 	case number.MatchString(word):
 		return constant(p.next())
 	case literals[word] != "":
@@ -183,10 +184,7 @@ func (p *parser) operand() expression {
 func (p *parser) fieldOrCall() expression {
 	word := p.next()
 	if !p.take("(") {
-		if namespace, _, qualified := strings.Cut(word, "."); qualified {
-			p.namespaces = append(p.namespaces, namespace)
-		}
-		return field(word)
+		return p.field(word)
 	}
 	lower, arguments := strings.ToLower(word), p.operands(")", p.operand)
 	if functions[lower] == nil {
@@ -195,6 +193,37 @@ func (p *parser) fieldOrCall() expression {
 		p.fail(fmt.Errorf("%s cannot take %d values", word, len(arguments)))
 	}
 	return call(functions[lower], arguments)
+}
+
+// field reads the rest of a path, such as ["First Name"].initial.
+func (p *parser) field(path string) expression {
+	for {
+		if p.take("[") {
+			if !quoted.MatchString(p.peek()) {
+				p.unexpected("a field's name in quotes")
+				return nil
+			}
+			path += "." + p.text()
+			p.expect("]")
+		} else if p.peek() == "." && len(p.tokens) > 1 && name.MatchString(p.tokens[1]) {
+			path += p.next() + p.next()
+		} else {
+			break
+		}
+	}
+	if namespace, rest, qualified := strings.Cut(path, "."); qualified {
+		p.namespaces = append(p.namespaces, namespace)
+		if word := p.peek(); name.MatchString(word) && !slices.Contains(keywords, word) {
+			p.fail(fmt.Errorf("%s cannot follow %s; a name with a space is written %s[%q]", p.tokens[0], path, namespace, rest+" "+p.tokens[0]))
+		}
+	}
+	return field(path)
+}
+
+// text takes a quoted string.
+func (p *parser) text() string {
+	text := p.next()
+	return unescape.Replace(text[1 : len(text)-1])
 }
 
 func (p *parser) operands(closing string, operand func() expression) (all []expression) {
