@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -20,6 +21,8 @@ import (
 const RecordBytes = 16 << 20
 
 const formats = "JSON, JSON Lines (.jsonl), CSV, TSV or XLSX"
+
+var readme = regexp.MustCompile(`(?i)^readme(\.(md|txt|rst))?$`)
 
 var (
 	errTooLarge = fmt.Errorf("a record is over the limit of %d MiB", RecordBytes>>20)
@@ -40,8 +43,8 @@ type File struct {
 	HeaderLine int
 }
 
-// Files returns the file at path, or those below it, less hidden ones and the
-// folder skip.
+// Files returns the file at path, or those below it, less hidden ones, READMEs
+// and the folder skip.
 func Files(path, skip string) (files []File, _ error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -59,7 +62,7 @@ func Files(path, skip string) (files []File, _ error) {
 		if info, _ := entry.Info(); entry.IsDir() && (hidden || os.SameFile(info, skipped)) {
 			return fs.SkipDir
 		}
-		if !hidden && !entry.IsDir() {
+		if !hidden && !entry.IsDir() && !readme.MatchString(entry.Name()) {
 			files = append(files, File{Path: filepath.Join(path, name), Name: name})
 		}
 		return nil
@@ -80,7 +83,8 @@ func (f File) Read(visit Visit) error {
 		".json": f.readArray, ".jsonl": f.readLines, ".ndjson": f.readLines, ".csv": f.readDelimited, ".tsv": f.readDelimited,
 	}[extension]
 	if read == nil {
-		return fmt.Errorf("%s: the input is %s, by its extension, and this is none of them", f.Path, formats)
+		return fmt.Errorf("%s: the input is %s, by its extension, and this is none of them; "+
+			"convert it, move it out of the input, or begin its name with a dot", f.Path, formats)
 	}
 	file, err := os.Open(f.Path)
 	if err != nil {

@@ -60,6 +60,16 @@ func TestOneColumnIsNotCutAtSignsInItsValues(t *testing.T) {
 	check.Equal(t, got, `{"text":"a;b"}{"text":"c"}{"text":"d|e"}`)
 }
 
+func TestAFolderIsReadWithoutItsREADME(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"README.md", "Readme.txt", ".notes.txt", "readme.csv", "story.txt"} {
+		check.OK(t, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
+	}
+	files, err := Files(dir, "")
+	check.OK(t, err)
+	check.True(t, len(files) == 2 && files[0].Name == "readme.csv" && files[1].Name == "story.txt", "%v", files)
+}
+
 func TestRecordsKnowTheirLines(t *testing.T) {
 	for name, text := range map[string]string{"a.csv": "a,b\n\"1\n\",2\n\n3,4", "a.json": "[\n{\n},\n\n{}]", "a.jsonl": "\n{}\n\n\n{}"} {
 		_, lines, err := read(t, name, text)
@@ -89,7 +99,7 @@ func TestBadFilesNameTheCauseAndTheLine(t *testing.T) {
 		{"a.jsonl", "{}\n[1]", ":2: a record is an object"},
 		{"a.jsonl", "{}\n" + huge, ":2: a record is over the limit"},
 		{"a.xlsx", "a,b", "cannot be read as an XLSX"},
-		{"a.pdf", "", "none of them"},
+		{"a.pdf", "", "none of them; convert it, move it out"},
 	} {
 		if testing.Short() && len(c[1]) > RecordBytes {
 			continue
