@@ -32,18 +32,6 @@ func (f *runFlags) declare(command *cobra.Command) {
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
 }
 
-// retryCommand returns the command that runs this run's failures again.
-func (f *runFlags) retryCommand() string {
-	line := "actionmesh records retry --out " + f.config.Out
-	if f.client.embedded {
-		line += " --embedded"
-	}
-	for _, dir := range f.client.worker.tools.dirs {
-		line += " --tools " + dir
-	}
-	return line
-}
-
 func declareRunFolder(command *cobra.Command, out *string) {
 	command.Flags().StringVar(out, "out", "", "the run's `DIR`")
 	cobra.CheckErr(command.MarkFlagRequired("out"))
@@ -60,7 +48,7 @@ func (a *app) recordsRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.runRecords(command.Context(), workflow, flags, workflow.Run)
+			return a.runRecords(command, workflow, flags, workflow.Run)
 		},
 	}
 	flags.declare(command)
@@ -99,7 +87,7 @@ func (a *app) recordsRetryCommand() *cobra.Command {
 					fmt.Fprintln(a.Out, oneLine(note.Action+" "+note.SourceGUID+" "+describeNote(&note)))
 				})
 			}
-			return a.runRecords(command.Context(), workflow, flags, func(ctx context.Context, ex mesh.Executor, cfg records.Config) (*records.Summary, error) {
+			return a.runRecords(command, workflow, flags, func(ctx context.Context, ex mesh.Executor, cfg records.Config) (*records.Summary, error) {
 				return workflow.Retry(ctx, ex, cfg, only)
 			})
 		},
@@ -139,7 +127,8 @@ func (a *app) withToolsOf(ctx context.Context, workflow *records.Workflow, clien
 
 type runFunc = func(context.Context, mesh.Executor, records.Config) (*records.Summary, error)
 
-func (a *app) runRecords(ctx context.Context, workflow *records.Workflow, flags runFlags, run runFunc) error {
+func (a *app) runRecords(command *cobra.Command, workflow *records.Workflow, flags runFlags, run runFunc) error {
+	ctx := command.Context()
 	if flags.config.Parallel < 1 || flags.config.Parallel > records.MaxParallel {
 		return usagef("--parallel is from 1 to %d", records.MaxParallel)
 	}
@@ -164,7 +153,7 @@ func (a *app) runRecords(ctx context.Context, workflow *records.Workflow, flags 
 		err = a.printSummary(summary, flags.config.Out)
 	}
 	if code := summary.ExitCode(); err == nil && code != 0 {
-		return exitError{errors.New(describeFailures(summary, flags.config.Out, flags.retryCommand())), code}
+		return exitError{errors.New(describeFailures(summary, flags.config.Out, retryAdvice(command.Flags()))), code}
 	}
 	return err
 }

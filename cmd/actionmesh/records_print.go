@@ -92,7 +92,7 @@ func describeFailures(summary *records.Summary, out, retry string) string {
 		}
 		if first := action.FirstFailure; first != nil {
 			lines = append(lines, fmt.Sprintf("%s: %s failed, first %s", action.Name, countOf(action.Failures(), "record"), describeNote(first)))
-			advice = fmt.Sprintf("\nThe failures are in %s; `%s` runs them again.", filepath.Join(out, "*.status.jsonl"), retry)
+			advice = fmt.Sprintf("\nThe failures are in %s; %s.", filepath.Join(out, "*.status.jsonl"), retry)
 		}
 	}
 	return strings.Join(lines, "\n") + advice
