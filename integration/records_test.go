@@ -124,7 +124,8 @@ func TestRecordsResumeAfterAKillAndRetry(t *testing.T) {
 	check.Eventually(t, "all records but the first are done", func() bool { return count("out/.journal/a.jsonl", "\n") == 3 && count("tools/calls", "0") == 1 })
 	killed.Kill()
 	check.OK(t, os.Remove(filepath.Join(dir, "tools", "wait0")))
-	check.Contains(t, recordsIn(t, dir, 3, run...), "completed_with_failures", "3 results came from an earlier run", "in.csv:4: UNKNOWN: AssertionError: told to fail")
+	check.Contains(t, recordsIn(t, dir, 3, run...), "completed_with_failures", "3 results came from an earlier run", "in.csv:4: UNKNOWN: AssertionError: told to fail",
+		"`actionmesh records retry --out out --server "+url+"` runs")
 	check.Contains(t, recordColumn(t, filepath.Join(dir, "out", "a.status.jsonl"), "error"), "Traceback")
 
 	check.OK(t, os.Remove(filepath.Join(dir, "tools", "fail2")))
@@ -132,6 +133,21 @@ func TestRecordsResumeAfterAKillAndRetry(t *testing.T) {
 	recordsIn(t, dir, 0, "retry", "-s", url, "--out", "out")
 	check.Equal(t, recordColumn(t, filepath.Join(dir, "out", "b.jsonl"), "content.b.n"), `"3" "2" "1" "0"`)
 	check.Equal(t, []int{count("tools/calls", "0"), count("tools/calls", "1"), count("tools/calls", "2"), count("tools/calls", "3")}, []int{2, 1, 2, 1})
+}
+
+func TestRecordsFindAWorkflowFromASubfolder(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(folderOf(t, map[string]string{
+		"agent_actions.yml":                           "{}",
+		"agent_workflow/w/agent_config/w.yml":         "actions:\n- {name: a, kind: tool, impl: upper, context_scope: {observe: [source.text]}}",
+		"agent_workflow/w/agent_io/staging/a.csv":     "Fruit list\ntext\npear\n",
+		"agent_workflow/w/agent_io/staging/README.md": "Put the input here.",
+	}), "agent_workflow")
+	check.Contains(t, recordsIn(t, dir, 0, "run", "w", "--embedded", "--out", "out", "--header-line", "2"), "1 record read")
+	check.Equal(t, recordColumn(t, filepath.Join(dir, "out", "a.jsonl"), "content.source.text"), `"pear"`)
+	check.Contains(t, recordsIn(t, dir, 0, "retry", "--all", "--embedded", "--out", "out"), "1 result came from an earlier run")
+	recordsIn(t, dir, 2, "retry", "--all", "--from", "a", "--embedded", "--out", "out")
+	check.Contains(t, recordsIn(t, dir, 1, "check", "v", "--embedded"), "v.yml in this folder or above it")
 }
 
 func TestRecordsExitCodes(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -59,25 +60,39 @@ func (a *app) recordsRunCommand() *cobra.Command {
 	return command
 }
 
-// loadWorkflow takes a file, or the name of a workflow of the project here.
+// loadWorkflow takes a file, or the name of a workflow of the project that this folder is in.
 func loadWorkflow(name string) (*records.Workflow, error) {
-	for _, path := range []string{name, filepath.Join("agent_workflow", name, "agent_config", name+".yml")} {
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			return records.Load(path)
+	if info, err := os.Stat(name); err == nil && !info.IsDir() || errors.Is(err, os.ErrPermission) {
+		return records.Load(name)
+	}
+	inProject := filepath.Join("agent_workflow", name, "agent_config", name+".yml")
+	for dir := "."; ; dir = filepath.Join(dir, "..") {
+		if _, err := os.Stat(filepath.Join(dir, inProject)); err == nil {
+			return records.Load(filepath.Join(dir, inProject))
+		}
+		here, err := os.Stat(dir)
+		if above, _ := os.Stat(filepath.Join(dir, "..")); err != nil || os.SameFile(here, above) {
+			break
 		}
 	}
-	return records.Load(name)
+	if strings.ContainsAny(name, `./\`) {
+		return records.Load(name)
+	}
+	return nil, fmt.Errorf("%s is not a file, and there is no %s in this folder or above it", name, inProject)
 }
 
 func (a *app) recordsRetryCommand() *cobra.Command {
 	var (
-		flags  runFlags
-		only   records.Selection
-		dryRun bool
+		flags       runFlags
+		only        records.Selection
+		all, dryRun bool
 	)
 	command := &cobra.Command{
 		Use: "retry --out DIR", Short: "Run the failed records of a run again", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if all && only != (records.Selection{}) {
+				return usagef("--all does not go with --from or --record")
+			}
 			workflow, err := records.LoadRun(flags.config.Out)
 			if err != nil {
 				return err
@@ -96,6 +111,7 @@ func (a *app) recordsRetryCommand() *cobra.Command {
 	command.Flags().StringVar(&only.From, "from", "", "only the failures of this `ACTION` and those after it")
 	command.Flags().StringVar(&only.Record, "record", "", "only the record with this source_guid, a `GUID`")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "list the failures, and run nothing")
+	command.Flags().BoolVar(&all, "all", false, "every failure, which is the default")
 	return command
 }
 
