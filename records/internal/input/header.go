@@ -19,6 +19,8 @@ var (
 	hasDigit = regexp.MustCompile(`\d`)
 	// caption matches the first cell of a line such as "Report:,March".
 	caption = regexp.MustCompile(`^#\s|:\s*$`)
+	// remark matches a line such as "# Source: shop", but not "# of items".
+	remark = regexp.MustCompile(`^#(.*:|\W+$)`)
 	// titlePart matches a later cell of a title: prose after a comma, or a date.
 	titlePart = regexp.MustCompile(`^ +\S|\d{4}|^\PL*\d\PL*$`)
 )
@@ -67,6 +69,10 @@ func (f File) findHeader(sample []row) (int, error) {
 	if f.HeaderLine > 0 {
 		return 0, nil
 	}
+	if len(sample) > 1 && !sample[0].isWide() && remark.MatchString(sample[0].cells[0]) {
+		header, err := f.findHeader(sample[1:])
+		return header + 1, err
+	}
 	header, rival := 0, 0
 	if first := slices.IndexFunc(sample, row.isWide); first < 0 {
 		rival = rivalInOneColumn(sample)
@@ -86,15 +92,16 @@ func (f File) findHeader(sample []row) (int, error) {
 	return header, nil
 }
 
-// rivalInOneColumn returns 1 if the second row could be the header.
+// rivalInOneColumn returns a later row that could be the header, or 0.
 func rivalInOneColumn(sample []row) int {
-	if len(sample) < 3 || sample[1].has(figure) {
-		return 0
-	}
-	setApart := sample[1].afterGap && !sample[2].afterGap
-	aboveFigures := count(sample[2:], func(r row) bool { return r.has(figure) }) == len(sample)-2 && !sample[1].has(hasDigit)
-	if named := sample[1].has(usualName); named && setApart || !sample[0].has(usualName) && (named || setApart || aboveFigures) {
-		return 1
+	plain := !sample[0].has(usualName)
+	for i := 1; i <= titleRows && i < len(sample)-1; i++ {
+		r, below := sample[i], sample[i+1:]
+		setApart := r.afterGap && !below[0].afterGap
+		aboveFigures := !r.has(hasDigit) && count(below, func(r row) bool { return r.has(figure) }) == len(below)
+		if r.has(usualName) && (plain || setApart) || i == 1 && plain && (setApart && !r.has(figure) || aboveFigures) {
+			return i
+		}
 	}
 	return 0
 }

@@ -22,14 +22,16 @@ func TestTitlesAreSkipped(t *testing.T) {
 
 func TestHeadersAreNotTakenForTitles(t *testing.T) {
 	for text, want := range map[string]string{
-		"a,b\n\nx,y\nz,1\n":           `{"a":"x","b":"y"}{"a":"z","b":"1"}`,
-		"a,2024\n\nx,1\nz,2\n":        `{"a":"x","2024":"1"}{"a":"z","2024":"2"}`,
-		"a,b\nx,n/a\nz,1\n":           `{"a":"x","b":"n/a"}{"a":"z","b":"1"}`,
-		"Rivers,\na,b\nx,y\n":         `{"a":"x","b":"y"}`,
-		"First name\nann\nbob\n":      `{"First name":"ann"}{"First name":"bob"}`,
-		"Name;Preis, EUR\nA;1,50\n":   `{"Name":"A","Preis, EUR":"1,50"}`,
-		"a,b\r\r\n1,x\r\r\n2,y\r\r\n": `{"a":"1","b":"x"}{"a":"2","b":"y"}`,
-		"a,b\r1,\"x\ny\"\r2,z\r":      `{"a":"1","b":"x\ny"}{"a":"2","b":"z"}`,
+		"a,b\n\nx,y\nz,1\n":               `{"a":"x","b":"y"}{"a":"z","b":"1"}`,
+		"a,2024\n\nx,1\nz,2\n":            `{"a":"x","2024":"1"}{"a":"z","2024":"2"}`,
+		"a,b\nx,n/a\nz,1\n":               `{"a":"x","b":"n/a"}{"a":"z","b":"1"}`,
+		"# From: May\n# To: June\na\nx\n": `{"a":"x"}`,
+		"# of items\n3\n":                 `{"# of items":"3"}`,
+		"Rivers,\na,b\nx,y\n":             `{"a":"x","b":"y"}`,
+		"First name\nann\nbob\n":          `{"First name":"ann"}{"First name":"bob"}`,
+		"Name;Preis, EUR\nA;1,50\n":       `{"Name":"A","Preis, EUR":"1,50"}`,
+		"a,b\r\r\n1,x\r\r\n2,y\r\r\n":     `{"a":"1","b":"x"}{"a":"2","b":"y"}`,
+		"a,b\r1,\"x\ny\"\r2,z\r":          `{"a":"1","b":"x\ny"}{"a":"2","b":"z"}`,
 	} {
 		got, _, err := read(t, "a.csv", text)
 		check.True(t, err == nil && got == want, "%q: %s, %v", text, got, err)
@@ -48,6 +50,7 @@ func TestRowsThatCouldBeDataAreNeverSkipped(t *testing.T) {
 		"Exported,2024-03-01\n\na,b\nx,y\n":                      doubt + "3",
 		"tags\nred;blue\ngreen;red\n":                            doubt + "2",
 		"colours\nred\nred;blue\ngreen;red\n":                    doubt + "3",
+		"Reviews\nMarch\n\ntext\ngood\n":                         doubt + "4",
 		"Preis\n1,50\n2,75\n":                                    doubt + "2",
 		"Customer reviews\ntext\ngood\n":                         doubt + "2",
 	} {
