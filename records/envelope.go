@@ -97,19 +97,30 @@ func newID(parts ...string) string {
 	return uuid.NewSHA1(idSpace, []byte(strings.Join(parts, "\x00"))).String()
 }
 
+// countedRows bounds the distinct rows of a file that are counted. Ids depend on it for good.
+const countedRows = 500_000
+
 // A sourceFile makes the envelopes of one input file. A row's identity is its
 // content and its number among equal rows, so it outlasts edits to the others.
 type sourceFile struct {
 	name string
 	// seen counts rows by a digest. A collision only skips a number.
 	seen map[[8]byte]uint32
+	// uncounted is how many rows seen had no room for. Their order numbers them.
+	uncounted int
 }
 
-func (f sourceFile) row(line int, record string) *Envelope {
+func (f *sourceFile) row(line int, record string) *Envelope {
 	sum := sha256.Sum256([]byte(record))
 	digest := [8]byte(sum[:])
-	f.seen[digest]++
-	guid := newID("source", f.name, strconv.Itoa(int(f.seen[digest])), record)
+	number := int(f.seen[digest]) + 1
+	if number > 1 || len(f.seen) < countedRows {
+		f.seen[digest]++
+	} else {
+		f.uncounted++
+		number = -f.uncounted
+	}
+	guid := newID("source", f.name, strconv.Itoa(number), record)
 	id := newID("target", guid)
 	return &Envelope{SourceGUID: guid, TargetID: id, RootTargetID: id, File: f.name, Line: line, Content: json.RawMessage(`{"source":` + record + `}`)}
 }

@@ -195,7 +195,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 func (r *run) stage(ctx context.Context, w *store.Writer) error {
 	files, err := input.Files(r.Input, r.Out)
 	for i := 0; err == nil && i < len(files); i++ {
-		file, source := files[i], sourceFile{files[i].Name, map[[8]byte]uint32{}}
+		file, source := files[i], sourceFile{name: files[i].Name, seen: map[[8]byte]uint32{}}
 		file.Sheet, file.HeaderLine = r.Sheet, r.HeaderLine
 		err = file.Read(func(record string, line int) error {
 			r.manifest.Records++

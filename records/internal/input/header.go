@@ -73,7 +73,7 @@ func (f File) findHeader(sample []row) (int, error) {
 		header, err := f.findHeader(sample[1:])
 		return header + 1, err
 	}
-	header, rival := 0, 0
+	var header, rival int
 	if first := slices.IndexFunc(sample, row.isWide); first < 0 {
 		rival = rivalInOneColumn(sample)
 	} else if header, rival = belowWideTitles(sample[first:]); header > 0 || rival > 0 {
