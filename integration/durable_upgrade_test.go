@@ -87,8 +87,8 @@ func TestReadersNeverJoinAttemptsThatWorkersHandOn(t *testing.T) {
 		}
 	}
 	check.OK(t, first.Close())
-	for event := range d.History(ctx, id, dispatcher.Cursor{}) {
-		t.Errorf("a new reader got an event of the void attempt: %+v", event)
+	for event, err := range d.History(ctx, id, dispatcher.Cursor{}) {
+		t.Errorf("a new reader got an event of the void attempt: %+v, %v", event, err)
 	}
 	second := m.AddWorker(worker.Config{}, writing("second", g))
 	check.Receive(t, g.started)

@@ -167,7 +167,7 @@ func (w *Worker) startDurable(ticket jetstream.Msg, token int64, ackWait time.Du
 		if d.action != nil && backstage.CallOf(d.action).Abandoned != nil {
 			// A handler that ignores its context keeps its seat, as in a live call.
 			w.peer.Unlock()
-			<-backstage.CallOf(d.action).Abandoned
+			<-backstage.CallOf(d.action).Abandoned //nolint:errcheck // the call has ended without it
 			now = w.peer.Lock()
 		}
 		w.slots.Free(now, seat)

@@ -116,7 +116,7 @@ func TestCallsPassAFrozenWorkerByAndNeverRunOnIt(t *testing.T) {
 	frozen, frozenID := process.Worker(t, url)
 	process.Worker(t, url)
 	ctx, d := check.Context(t), caller(t, url, transport.Config{Lease: time.Hour}) // no lease can be what helps
-	frozen.Signal(syscall.SIGSTOP)
+	frozen.Freeze()
 	for range 12 {
 		out, err := samples.Sleep.Invoke(ctx, d, samples.SleepIn{Duration: "0s"})
 		check.OK(t, err)
@@ -332,7 +332,7 @@ func BenchmarkReactions(b *testing.B) {
 	b.Run("frozen worker", func(b *testing.B) {
 		m := meshtest.New(b, samples.Bindings()...)
 		frozen, _ := process.Worker(b, m.URL())
-		frozen.Signal(syscall.SIGSTOP)
+		frozen.Freeze()
 		slowest(b, func() time.Duration {
 			began := time.Now()
 			check.OK(b, mixedCall(b.Context(), m, 5))
