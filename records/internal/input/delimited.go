@@ -35,6 +35,10 @@ func (f File) readDelimited(text io.Reader, visit Visit) error {
 	if strings.EqualFold(filepath.Ext(f.Path), ".tsv") {
 		separator = '\t'
 	}
+	// Below a lone name such as "text", other signs are part of the values.
+	if first, _, _ := bytes.Cut(sample, []byte("\n")); skip == 0 && identifier.Match(first) && usualName.Match(first) {
+		candidates = string(separator)
+	}
 	if declared := separatorLine.FindSubmatch(sample); declared != nil {
 		candidates, separator, skip = string(declared[1]), rune(declared[1][0]), max(skip, 1)
 	}
@@ -53,18 +57,30 @@ func (f File) readDelimited(text io.Reader, visit Visit) error {
 		for {
 			next := meter.advance(reader.InputOffset())
 			cells, err := reader.Read()
+			if separator == '\t' && errors.Is(err, csv.ErrBareQuote) {
+				cells, err = splitUnquoted(string(meter.unread[:reader.InputOffset()-meter.offset]), err)
+			}
 			if err != nil {
 				if err != io.EOF {
 					yield(row{}, f.explainCSV(next, err))
 				}
 				return
 			}
-			line, _ := reader.FieldPos(0)
+			line := next + len(meter.unread) - len(bytes.TrimLeft(meter.unread, "\n"))
 			if !yield(row{cells: cells, line: line, afterGap: line > next}, nil) {
 				return
 			}
 		}
 	})
+}
+
+// splitUnquoted cuts a line at its tabs, since most programs do not quote TSV.
+// If a cell begins with a quote, it returns otherwise.
+func splitUnquoted(line string, otherwise error) ([]string, error) {
+	if line = strings.Trim(line, "\n"); strings.Contains("\t"+line, "\t\"") {
+		return nil, otherwise
+	}
+	return strings.Split(line, "\t"), nil
 }
 
 // lineEnds turns CR, CR LF and CR CR LF into LF.
@@ -149,12 +165,12 @@ func separatorsOfHeader(sample []byte, candidates string) string {
 }
 
 // findSeparator returns the candidate that cuts the most rows to one width, or
-// else fallback. Of equals, the one with more columns wins.
+// else fallback. Of equals that fit every row the first wins, and of others the widest.
 func findSeparator(sample []byte, candidates string, fallback rune) rune {
 	best, bestRows, bestWidth := fallback, 0, 0
 	for _, candidate := range candidates {
 		rows := sampleOf(sample, candidate, candidate != '\t')
-		if count, width := evenRows(rows); count > bestRows || count == bestRows && width > bestWidth {
+		if count, width := evenRows(rows); count > bestRows || count == bestRows && width > bestWidth && (count == 1 || count < len(rows)) {
 			best, bestRows, bestWidth = candidate, count, width
 		}
 	}

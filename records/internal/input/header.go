@@ -17,6 +17,12 @@ var (
 	// figure matches a number, a date or a time.
 	figure   = regexp.MustCompile(`^\PL*\d\PL*$`)
 	hasDigit = regexp.MustCompile(`\d`)
+	// identifier matches a name as programs write them, and titles are not.
+	identifier = regexp.MustCompile(`^\p{Ll}[\p{Ll}\d_]*$`)
+	// noValue matches what stands for a missing number.
+	noValue = regexp.MustCompile(`(?i)^\s*(#?n[/.]?a\.?|nan|null|none|unknown|missing|tbd|[-–—.?]+)\s*$`)
+	// period matches a column's name such as 2024, FY2024 or Q1 2024, or its number.
+	period = regexp.MustCompile(`^(\pL+\d? ?\d{4}|\d{1,4})$`)
 	// caption matches the first cell of a line such as "Report:,March".
 	caption = regexp.MustCompile(`^#\s|:\s*$`)
 	// remark matches a line such as "# Source: shop", but not "# of items".
@@ -33,6 +39,11 @@ func (r row) isWide() bool { return r.filled() > 1 }
 
 func (r row) isCaptioned() bool {
 	return caption.MatchString(r.cells[0]) && !row{cells: r.cells[1:]}.has(caption)
+}
+
+// isWord reports whether a cell would stand out above a column of digits.
+func isWord(cell string) bool {
+	return isFilled(cell) && !hasDigit.MatchString(cell) && !noValue.MatchString(cell)
 }
 
 func count[T any](all []T, holds func(T) bool) (n int) {
@@ -56,7 +67,7 @@ func headerSigns(rows []row) (signs int) {
 		signs++
 	}
 	for i, name := range rows[0].cells {
-		if isFilled(name) && !hasDigit.MatchString(name) && most(rows[1:], func(r row) bool { return hasDigit.MatchString(cellAt(r.cells, i)) }) {
+		if isWord(name) && most(rows[1:], func(r row) bool { return hasDigit.MatchString(cellAt(r.cells, i)) }) {
 			return signs + 1
 		}
 	}
@@ -94,11 +105,11 @@ func (f File) findHeader(sample []row) (int, error) {
 
 // rivalInOneColumn returns a later row that could be the header, or 0.
 func rivalInOneColumn(sample []row) int {
-	plain := !sample[0].has(usualName)
+	plain := !sample[0].has(usualName) && !sample[0].has(identifier)
 	for i := 1; i <= titleRows && i < len(sample)-1; i++ {
 		r, below := sample[i], sample[i+1:]
 		setApart := r.afterGap && !below[0].afterGap
-		aboveFigures := !r.has(hasDigit) && count(below, func(r row) bool { return r.has(figure) }) == len(below)
+		aboveFigures := slices.ContainsFunc(r.cells, isWord) && count(below, func(r row) bool { return r.has(figure) }) == len(below)
 		if r.has(usualName) && (plain || setApart) || i == 1 && plain && (setApart && !r.has(figure) || aboveFigures) {
 			return i
 		}
@@ -133,7 +144,9 @@ func belowNarrowTitles(sample []row, first int) (header, rival int) {
 // cells: in the next row, and after each gap. A later rival means doubt.
 func belowWideTitles(rows []row) (header, rival int) {
 	top := rows[0]
-	titled := top.isCaptioned() || row{cells: top.cells[1:]}.has(titlePart)
+	periods := count(top.cells[1:], period.MatchString) > 1
+	titled := top.isCaptioned() || !periods && row{cells: top.cells[1:]}.has(titlePart)
+	named := count(top.cells, identifier.MatchString) == top.filled()
 	if top.has(usualName) && !top.isCaptioned() && !top.has(figure) {
 		return 0, 0
 	}
@@ -148,7 +161,8 @@ func belowWideTitles(rows []row) (header, rival int) {
 		alone := i == 1 || titled && signs > 0 && i <= titleRows &&
 			!slices.ContainsFunc(rows[1:i], func(r row) bool { return r.isWide() && !r.isCaptioned() })
 		switch {
-		case alone && (signs == 2 && (titled || wider) || r.afterGap && (wider && (titled || signs > 0) || titled && r.has(usualName))):
+		case named && !r.afterGap && !wider:
+		case alone && (signs == 2 && (titled && !top.has(integer) || wider) || r.afterGap && (wider && (titled || signs > 0) || titled && r.has(usualName))):
 			return i, 0
 		case signs == 2 || wider && (signs > 0 || r.afterGap) || i == 1 && titled && (signs > 0 || r.afterGap && !rows[2].afterGap):
 			return 0, i

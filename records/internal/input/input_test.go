@@ -71,7 +71,7 @@ func TestAFolderIsReadWithoutItsREADME(t *testing.T) {
 }
 
 func TestRecordsKnowTheirLines(t *testing.T) {
-	for name, text := range map[string]string{"a.csv": "a,b\n\"1\n\",2\n\n3,4", "a.json": "[\n{\n},\n\n{}]", "a.jsonl": "\n{}\n\n\n{}"} {
+	for name, text := range map[string]string{"a.csv": "a,b\n\"1\n\",2\n\n3,4", "a.tsv": "a\tb\n1\"\t2\n\n\n3\"\t4", "a.json": "[\n{\n},\n\n{}]", "a.jsonl": "\n{}\n\n\n{}"} {
 		_, lines, err := read(t, name, text)
 		check.OK(t, err)
 		check.Equal(t, lines, []int{2, 5})
@@ -83,7 +83,9 @@ func TestBadFilesNameTheCauseAndTheLine(t *testing.T) {
 	for _, c := range [][3]string{
 		{"a.csv", "a,b\n1,2\n3\n", ":3: the row has 1 of the 2 cells"},
 		{"a.csv", "a,b\n1,2\n3,4,5\n", `:3: cell 3, "5", has no name`},
-		{"a.csv", ",a\n0,x\n1,y\n", `:2: cell 1, "0", has no name`},
+		{"a.csv", ",index\n0,x\n1,y\n", `:2: cell 1, "0", has no name`},
+		{"a.csv", ",Fruit\nsort,colour\napple,red\n", `:2: cell 1, "sort", has no name`},
+		{"a.tsv", "a\tb\n5\" x\t\"y\nz\"\n", `:2: bare "`},
 		{"a.csv", "a,a\n1,2\n", `:1: the header has the column "a" twice`},
 		{"a.csv", "a,b\n1,\"2\n3,4\n", ":2: extraneous or missing \""},
 		{"a.csv", "a,b\n1,Zo\xeb\n", ":2: the text is not UTF-8"},

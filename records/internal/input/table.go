@@ -14,6 +14,9 @@ import (
 // sampleRows is how many rows are looked at to find the header.
 const sampleRows = 50
 
+// indexName is the name of a first column that has none, as pandas and R write it.
+const indexName = "index"
+
 // A row is the cells of a table that begin on one line.
 type row struct {
 	cells []string
@@ -87,12 +90,28 @@ func (t *table) begin(sample []row) error {
 		}
 		t.header.cells[i], seen[name] = name, true
 	}
+	if !seen[indexName] && len(sample) > 0 {
+		t.nameIndex(sample[0])
+	}
 	for _, r := range sample {
 		if err := t.record(r); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// nameIndex names a column before the first named one, unless the header
+// could be a title of one cell.
+func (t *table) nameIndex(below row) {
+	at := slices.IndexFunc(t.header.cells, isFilled) - 1
+	if at < 0 {
+		return
+	}
+	first := cellAt(below.cells, at)
+	if figure.MatchString(first) || isFilled(first) && (t.HeaderLine > 0 || t.header.isWide()) {
+		t.header.cells[at] = indexName
+	}
 }
 
 func (t *table) record(r row) error {
