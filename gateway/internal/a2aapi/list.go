@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/tidwall/gjson"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/limit"
@@ -30,6 +32,8 @@ func (x *exchange) list(ctx context.Context, request *a2a.ListTasksRequest) (*a2
 		return nil, refuse(a2a.ErrInvalidParams, "the pageSize is %d; want 1 to %d", size, limit.A2APage)
 	} else if _, err := fmt.Sscanf(request.PageToken, "%19d-%s", new(int64), new(string)); err != nil && request.PageToken != "" {
 		return nil, refuse(a2a.ErrInvalidParams, "the pageToken is not one that the gateway has given")
+	} else if sent := x.sentStatus(); request.Status == a2a.TaskStateUnspecified && sent != "" && sent != "TASK_STATE_UNSPECIFIED" {
+		return nil, refuse(a2a.ErrInvalidParams, "the status is %.40q; want a state such as %s", sent, a2a.TaskStateWorking)
 	}
 	statuses, err := x.selected(ctx, request)
 	if err != nil {
@@ -54,6 +58,14 @@ func (x *exchange) list(ctx context.Context, request *a2a.ListTasksRequest) (*a2
 		page.Tasks = append(page.Tasks, t.Task)
 	}
 	return page, nil
+}
+
+// sentStatus returns the status filter as it was sent. The SDK reads an unknown one as none.
+func (x *exchange) sentStatus() string {
+	if x.request.Method == http.MethodGet {
+		return x.request.URL.Query().Get("status")
+	}
+	return gjson.GetBytes(x.body, "params.status").String()
 }
 
 // selected returns the calls that the request selects, the last to change first.

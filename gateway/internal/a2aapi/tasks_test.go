@@ -196,4 +196,11 @@ func TestListTasks(t *testing.T) {
 	c.at("/agents/clerk").call("ListTasks", `{}`).has("result.totalSize", "0")
 	c.call("ListTasks", `{"pageSize":101}`).fails(-32602, "1 to 100")
 	c.call("ListTasks", `{"pageToken":"x"}`).fails(-32602, "pageToken")
+	c.call("ListTasks", `{"status":"FAILED"}`).fails(-32602, `"FAILED"`)
+	c.call("ListTasks", `{"status":null}`).has("result.totalSize", "4")
+	for status, want := range map[string]string{"": "4", "TASK_STATE_UNSPECIFIED": "4", "TASK_STATE_FAILED": "1", "failed": ""} {
+		listed, code := c.do(http.MethodGet, "/a2a/tasks?status="+status, "")
+		listed.has("totalSize", want)
+		check.Equal(t, code == http.StatusBadRequest, want == "")
+	}
 }
