@@ -77,6 +77,24 @@ func draw(ctx context.Context, in renderIn) (renderOut, error) {
 	return renderOut{append(second, make([]byte, 8000)...), []byte(in.Tenant)}, nil
 }
 
+type linesIn struct {
+	Lines mesh.Reader[string] `json:"lines"`
+	Other string              `json:"other,omitempty"`
+	Same  mesh.Writer[string] `json:"same"`
+}
+
+var copyLines = mesh.Func("lines", func(ctx context.Context, in linesIn) (none struct{}, _ error) {
+	for line, err := range in.Lines.All(ctx) {
+		if err == nil {
+			err = in.Same.Put(ctx, line)
+		}
+		if err != nil {
+			return none, err
+		}
+	}
+	return none, nil
+})
+
 type hangIn struct {
 	Words mesh.Writer[string] `json:"words"`
 }

@@ -44,7 +44,7 @@ func TestPlayground(t *testing.T) {
 	t.Parallel()
 	ended := make(chan bool, 8)
 	m := meshtest.Start(t, meshtest.Config{Lease: 3 * time.Second})
-	m.AddWorker(worker.Config{}, append(samples.Bindings(), generate.Bind(answer, mesh.WithDescription(markup), mesh.WithTags(markup)), render.Bind(draw))...)
+	m.AddWorker(worker.Config{}, append(samples.Bindings(), generate.Bind(answer, mesh.WithDescription(markup), mesh.WithTags(markup)), render.Bind(draw), copyLines)...)
 	doomed := m.AddWorker(worker.Config{}, hanging(ended))
 	server, url := serve(t, m, gateway.Config{})
 	shared := open(t, url)
@@ -88,9 +88,21 @@ func TestPlayground(t *testing.T) {
 		b.sees(state, "succeeded")
 		b.sees("[data-port=output]", "20 MB")
 	})
+	step("keeps indented lines apart", func(t *testing.T, b browser) {
+		const text = "if x {\n\ty()\n    z() \n}\n"
+		b.runs("lines", "lines.file", fileOf(t, text))
+		b.sees(state, "succeeded")
+		check.Equal(t, b.download("same")[1], text)
+	})
+	step("does not alter a file that is not text", func(t *testing.T, b browser) {
+		b.runs("lines", "lines.file", fileOf(t, "caf\xe9"), "other.file", fileOf(t, "x"))
+		b.sees(".result", "not UTF-8")
+	})
 	step("names what is wrong", func(_ *testing.T, b browser) {
 		b.runs("sleep", "duration", "soon")
 		b.sees(".result", "failed", "INVALID_ARGUMENT", `"soon"`)
+		b.visit("#/actions/50%")
+		b.sees("h1", "50%")
 		b.visit("#/actions/slep")
 		b.sees("main", "there is no action", "sleep")
 	})
@@ -120,6 +132,16 @@ func TestPlayground(t *testing.T) {
 		b.sees("[data-port=words]", "begun")
 		b.visit("#/")
 		check.Receive(t, ended)
+
+		b.runs("hang")
+		b.sees("[data-port=words]", "begun")
+		b.do(chromedp.Navigate(url + "healthz")) // the browser keeps the page for its back button
+		select {
+		case <-ended:
+		case <-time.After(20 * time.Second):
+			t.Error("the handler works on")
+		}
+		b.do(chromedp.Navigate(url))
 	})
 	step("a cut stream does not look complete", func(_ *testing.T, b browser) {
 		b.runs("hang")

@@ -13,11 +13,19 @@ const [main, outage, signOut] = ['main', '#outage', '#sign-out'].map(selector =>
 // A view's requests end when it is left, and all of them when the user signs out.
 let view, session;
 
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
 function route() {
   if (session.signal.aborted) return;
   view?.abort();
   view = new AbortController();
-  const [, area = '', item] = location.hash.split('/'), name = item && decodeURIComponent(item);
+  const [, area = '', item] = location.hash.split('/'), name = item && decoded(item);
   const show = area === 'actions' ? (name ? actionView : catalogue) : area === 'calls' ? (name ? callView : callsView) : overview;
   fill(main, show(AbortSignal.any([view.signal, session.signal]), name));
   for (const link of document.querySelectorAll('nav a')) link.ariaCurrent = link.hash === `#/${area}` ? 'page' : null;

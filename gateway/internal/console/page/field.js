@@ -45,7 +45,7 @@ export class Field {
   async json() {
     let values;
     if (this.file && this.kind === 'bytes') values = [await base64(this.file)];
-    else if (this.file) values = this.port.unary ? [await this.file.text()] : lines(await this.file.text());
+    else if (this.file) values = this.port.unary ? [await textOf(this.file)] : lines(await textOf(this.file));
     else values = this.typed();
     if (!values.length) return [];
     const written = this.kind === 'json' ? values.filter(value => value.trim()) : values.map(value => JSON.stringify(value));
@@ -90,6 +90,15 @@ function checked(text, name) {
     return text;
   } catch (error) {
     throw new Error(`“${name}” is not valid JSON: ${error.message}`);
+  }
+}
+
+async function textOf(file) {
+  const data = await file.arrayBuffer();
+  try {
+    return new TextDecoder('utf-8', {fatal: true}).decode(data);
+  } catch {
+    throw new Error(`“${file.name}” is not UTF-8 text.`);
   }
 }
 

@@ -17,8 +17,11 @@ export class Pane {
   #size = 0;
   #state = 'open';
   #stale = true;
-  // #pieces says that the values are parts of one text, such as tokens, and not lines.
+  // #pieces says that the values are parts of one text, such as tokens, and not lines:
+  // one has a line break, or a third begin or end with a single space.
   #pieces = false;
+  #broken = false;
+  #spaced = 0;
 
   constructor(name, port) {
     Object.assign(this, {name, port, flag: el('span'), summary: el('span.muted'), note: el('small', {hidden: true}), body: el('div.output', {tabIndex: 0})});
@@ -62,7 +65,9 @@ export class Pane {
   }
 
   #showText(values) {
-    this.#pieces ||= values.some(value => /^\s|\s$/.test(value));
+    this.#broken ||= values.some(value => value.includes('\n'));
+    this.#spaced += values.filter(value => /^ (?!\s)|\S $/.test(value)).length;
+    this.#pieces = this.#broken || this.#spaced * 3 >= this.#values;
     this.#texts = [...this.#texts, ...values].slice(-textShown / 4);
     const text = this.#texts.join(this.#pieces ? '' : '\n');
     if (!this.text) this.body.append(this.text = el('pre'));

@@ -39,6 +39,8 @@ export class Run {
 
   // live makes a live call, which ends when its request does.
   live(path, options) {
+    // A browser that keeps the page for its back button would keep the request too.
+    addEventListener('pagehide', () => this.#stop.abort(), {signal: this.signal});
     return this.#follow(() => send(path, {...options, headers: {...options.headers, Accept: 'text/event-stream'}, signal: this.signal}));
   }
 
