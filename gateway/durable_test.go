@@ -44,10 +44,32 @@ func TestADurableCallIsListedAndCancelled(t *testing.T) {
 	check.Receive(t, g.entered)
 	s.do("GET /calls?state=running&action=gate&limit=1", "").is(200, id)
 	s.do("GET /calls?state=busy", "").is(400, "busy")
+	s.do("GET /calls?state=failed&state=running", "").is(400, `"state" takes one value`)
 	s.do("GET /calls?limit=1001", "").is(400, "1 to 1000")
 	s.do("POST /calls/"+id+"/cancel", "").is(200, `"state":"cancelled"`)
 	check.Receive(t, g.cancelled)
 	s.do("GET /calls/"+id+"/result", "").is(499, "CANCELLED")
+}
+
+func TestAReaderBetweenAttemptsGetsOnlyTheNext(t *testing.T) {
+	t.Parallel()
+	g, m := newGate(), meshtest.Start(t, meshtest.Config{Lease: 2 * time.Second})
+	lost := m.AddWorker(worker.Config{}, g.bind(mesh.Idempotent()))
+	s := join(t, m, gateway.Config{})
+	id := s.submit("gate", "{}")
+	call := "GET /calls/" + id
+	s.events(call+"/events", "").until(`"value":1`)
+	lost.Kill()
+	check.Receive(t, g.cancelled)
+	check.Eventually(t, "the call waits again", func() bool { return strings.Contains(s.do(call, "").body, `"state":"waiting"`) })
+	task := s.with("A2A-Version", "1.0").do("GET /a2a/tasks/"+id, "").is(200, "TASK_STATE_WORKING")
+	check.True(t, !strings.Contains(task.body, "artifacts"), "the task has what was lost: %s", task.body)
+	events := s.events(call+"/events", "")
+	events.until(`"start"`)
+	g.release <- none{}
+	m.AddWorker(worker.Config{}, g.bind(mesh.Idempotent()))
+	check.Contains(t, events.next(), `{"attempt":2}`)
+	events.until(`{"type":"result","result":{"output":"through"}}`)
 }
 
 func TestANewAttemptVoidsWhatWasRead(t *testing.T) {

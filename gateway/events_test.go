@@ -75,6 +75,9 @@ func TestAFailedStreamEndsWithItsError(t *testing.T) {
 			events.until(`{"type":"error","code":"DATA_LOSS","status":500`)
 			check.Equal(t, events.rest(), []string{"[DONE]"})
 		}
+		read := s.events("GET /calls/"+id+"/events", "")
+		read.rest()
+		s.with("Last-Event-ID", read.lastID).events("GET /calls/"+id+"/events", "").until(`{"type":"error","code":"DATA_LOSS"`)
 		s.invoke(name, "{}").is(500, "DATA_LOSS")
 		s.do("GET /calls/"+id+"/result", "").is(500, "DATA_LOSS")
 	}

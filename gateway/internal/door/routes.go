@@ -132,6 +132,9 @@ func BaseURL(r *http.Request) string {
 	return base.String()
 }
 
+// singleKeys are the query keys that take one value.
+var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", "upload"}
+
 // QueryOf returns the query of r, which may have only the known keys. One that
 // ends in a dot is a prefix.
 func QueryOf(r *http.Request, known ...string) (url.Values, error) {
@@ -143,6 +146,8 @@ func QueryOf(r *http.Request, known ...string) (url.Values, error) {
 		if prefix, _, dotted := strings.Cut(key, "."); !slices.Contains(known, key) && (!dotted || !slices.Contains(known, prefix+".")) {
 			return nil, Refuse(mesh.InvalidArgument, "the query key %.140q is unknown; this route takes %s",
 				key, strings.ReplaceAll(strings.Join(known, ", "), ".", ".NAME"))
+		} else if len(query[key]) > 1 && slices.Contains(singleKeys, key) {
+			return nil, Refuse(mesh.InvalidArgument, "the query key %q takes one value", key)
 		}
 	}
 	return query, nil

@@ -95,7 +95,11 @@ func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 	ctx, leave := context.WithCancel(r.Context())
 	defer leave()
 	events := startEvents(w, status.ID, status.Action, summary, leave)
-	if finished, err := caller.Follow(ctx, status.ID, from, events.add); finished {
+	finished, err := caller.Follow(ctx, status.ID, from, events.add)
+	if finished && err == nil && from != (dispatcher.Cursor{}) { // an output may have failed before the cursor
+		finished, err = caller.History(ctx, status.ID, func(dispatcher.Event) error { return nil })
+	}
+	if finished {
 		events.finish(err)
 	} else {
 		events.detach(err)
