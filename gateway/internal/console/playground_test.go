@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -153,4 +154,37 @@ func TestPlayground(t *testing.T) {
 		doomed.Kill()
 		b.sees(".run", "failed", "incomplete", "UNAVAILABLE")
 	})
+}
+
+func TestADurableCallInThePlayground(t *testing.T) {
+	t.Parallel()
+	m := meshtest.Start(t, meshtest.Config{Lease: 2 * time.Second})
+	says := func(word string) mesh.Binding {
+		return mesh.Func("says", func(ctx context.Context, in hangIn) (none struct{}, _ error) {
+			_ = in.Words.Put(ctx, word)
+			if word == "void" {
+				mesh.ReportProgress(ctx, mesh.Progress{Done: 9, Total: 10, Message: "Nearly"})
+				<-ctx.Done()
+			}
+			return none, ctx.Err()
+		}, mesh.Idempotent())
+	}
+	doomed := m.AddWorker(worker.Config{}, says("void"))
+	_, url := serve(t, m, gateway.Config{})
+	b := open(t, url+"#/actions/says")
+	b.click("[name=durable]")
+	b.runs("says")
+	b.sees(".run", "void", "Nearly")
+	doomed.Kill()
+	m.AddWorker(worker.Config{}, says("anew"))
+	b.sees(".run", "succeeded", "attempt 2")
+	check.Equal(t, b.download("words"), []string{"words.txt", "anew"})
+	if progress := b.text(".progress"); progress != "" {
+		t.Errorf("the lost attempt's progress is shown: %s", progress)
+	}
+
+	eval[bool](b, "{ const real = fetch; fetch = (path, options) => path.endsWith('/events') ? Promise.reject() : real(path, options); return true; }")
+	b.runs("says")
+	b.sees(".run", "does not answer")
+	check.Equal(t, b.text(state), "lost") // the call is stored, and has not failed
 }

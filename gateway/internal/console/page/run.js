@@ -15,6 +15,7 @@ export class Run {
   #progress = null;
   #finished = false;
   #timed = true;
+  #stored = false;
   #cancel = () => this.#stop.abort();
   #parts = {
     state: el('span', {role: 'status'}), about: el('span'), time: el('span.muted'), error: el('div'), progress: el('div.progress'), panes: el('div'),
@@ -48,6 +49,7 @@ export class Run {
   durable(submit) {
     return this.#follow(async () => {
       const path = `console/api/calls/${encodeURIComponent(await submit())}`;
+      this.#stored = true;
       this.#cancel = () => send(`${path}/cancel`, {method: 'POST'}).catch(error => fill(this.#parts.error, failure(error)));
       return send(`${path}/events`, {signal: this.signal});
     });
@@ -65,7 +67,7 @@ export class Run {
       await readEvents(response = await request(), event => this.#handle(event));
     } catch (error) {
       if (this.signal.aborted) this.#finish('cancelled');
-      else if (!response) this.#finish('failed', error);
+      else if (!response) this.#finish(this.#stored ? 'lost' : 'failed', error);
     }
     this.#finish('lost', new Error('The connection to the gateway was cut before the call had ended.'));
   }
@@ -94,6 +96,8 @@ export class Run {
   #restart(attempt) {
     for (const pane of this.#panes.values()) pane.release();
     this.#panes.clear();
+    this.#progress = null;
+    fill(this.#parts.progress);
     fill(this.#parts.panes, attempt && el('p.notice.warn', `This is attempt ${attempt}. Each earlier one lost its worker, and its output does not count.`));
     for (const {name} of this.outputs) this.#pane(name);
   }
