@@ -12,7 +12,7 @@ import (
 )
 
 // Patience bounds the wait for something that must happen. It times nothing.
-const Patience = 60 * time.Second
+const Patience = 3 * time.Minute
 
 // Context returns a context that ends with the test, or when that has hung. It
 // has no deadline, which would travel with calls.

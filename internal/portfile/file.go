@@ -103,7 +103,7 @@ func (f File) lines(visit func(line []byte, number int) error) error {
 	scanner.Buffer(make([]byte, 64<<10), limit.Value+len("\r\n"))
 	scanner.Split(splitLines())
 	number := 1
-	for ; scanner.Scan(); number++ {
+	for ; scanner.Scan() && scanner.Err() == nil; number++ { // what precedes an error may be half a line
 		if !utf8.Valid(scanner.Bytes()) {
 			return fmt.Errorf("%s, line %d, is not UTF-8 text; save it as UTF-8", f.Name, number)
 		}

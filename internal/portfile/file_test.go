@@ -33,3 +33,14 @@ func TestEveryLineEndGivesTheSameLines(t *testing.T) {
 		}
 	}
 }
+
+func TestALineThatAnErrorCutsIsNoValue(t *testing.T) {
+	var got []string
+	cut := portfile.File{Reader: io.MultiReader(strings.NewReader("whole\nhal"), iotest.ErrReader(io.ErrUnexpectedEOF))}
+	err := cut.Values(mesh.Port{Type: "text/plain"}, func(line mesh.Chunk) error {
+		got = append(got, string(line.Data))
+		return nil
+	})
+	check.True(t, err == io.ErrUnexpectedEOF, "the error is %v", err)
+	check.Equal(t, got, []string{"whole"})
+}

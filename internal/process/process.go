@@ -141,7 +141,7 @@ func (p *Process) Exit() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(3 * check.Patience):
+	case <-time.After(check.Patience):
 		p.t.Fatalf("%v has not ended; it printed:\n%.2000s\n%.2000s", p.Args[1:], p.Out, p.Err)
 	}
 	return p.ProcessState.ExitCode()
