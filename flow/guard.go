@@ -8,16 +8,10 @@ import (
 
 	"github.com/actionmesh/actionmesh/flow/internal/engine"
 	"github.com/actionmesh/actionmesh/flow/internal/value"
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/pattern"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
-)
-
-// The headers by which a gateway limits its caller, and a client its model.
-// Neither can grant anything, so they need no signature.
-const (
-	actionsHeader = auth.Header + "-actions"
-	toolsHeader   = "x-a11-allowed-llm-actions"
 )
 
 // guardFor returns the guard of the flows that the caller of a sends.
@@ -32,7 +26,7 @@ func (cfg MetaConfig) guardFor(a *mesh.Action) (engine.Guard, error) {
 	}
 	return func(ctx context.Context, action *mesh.Schema) error {
 		name := action.Name
-		if action.Internal || strings.HasPrefix(name, "__") || slices.Contains([]string{"flow_actions", "flow_check", "flow_run"}, name) ||
+		if action.Internal || backstage.Reserved(name) || slices.Contains([]string{"flow_actions", "flow_check", "flow_run"}, name) ||
 			caller.Allows(&mesh.Schema{Name: name}) != nil || !isTool(name) || cfg.Allow != nil && !cfg.Allow(ctx, action) {
 			return mesh.Errorf(mesh.PermissionDenied, "a flow sent as text may not use the action %.140q", name)
 		}
@@ -40,18 +34,18 @@ func (cfg MetaConfig) guardFor(a *mesh.Action) (engine.Guard, error) {
 	}, nil
 }
 
-// callerOf returns an identity with only the patterns of [actionsHeader].
+// callerOf returns an identity with only the patterns of [backstage.ActionsHeader].
 func callerOf(a *mesh.Action) (*auth.Identity, error) {
 	caller := &auth.Identity{Actions: []string{"*"}}
-	if text, limited := a.Header(actionsHeader); limited && json.Unmarshal([]byte(text), &caller.Actions) != nil {
-		return nil, value.Invalidf("header %s is not a JSON array of patterns", actionsHeader)
+	if text, limited := a.Header(backstage.ActionsHeader); limited && json.Unmarshal([]byte(text), &caller.Actions) != nil {
+		return nil, value.Invalidf("header %s is not a JSON array of patterns", backstage.ActionsHeader)
 	}
 	return caller, nil
 }
 
-// toolsOf returns the test of names that [toolsHeader] stands for.
+// toolsOf returns the test of names that [backstage.AllowedToolsHeader] stands for.
 func toolsOf(a *mesh.Action) (func(name string) bool, error) {
-	text, limited := a.Header(toolsHeader)
+	text, limited := a.Header(backstage.AllowedToolsHeader)
 	if !limited {
 		return func(string) bool { return true }, nil
 	}
@@ -61,7 +55,7 @@ func toolsOf(a *mesh.Action) (func(name string) bool, error) {
 	}
 	patterns, err := pattern.Compile(texts)
 	if err != nil {
-		return nil, value.Invalidf("header %s: %w", toolsHeader, err)
+		return nil, value.Invalidf("header %s: %w", backstage.AllowedToolsHeader, err)
 	}
 	return patterns.Matches, nil
 }

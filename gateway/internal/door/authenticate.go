@@ -35,7 +35,7 @@ func newKeyring(c *Core) (k *keyring, err error) {
 	k = &keyring{
 		byDigest:        map[[sha256.Size]byte]*Caller{},
 		anonymous:       &Caller{Identity: auth.Identity{Actions: []string{"*"}}, Owner: "anonymous", core: c},
-		identityHeaders: map[string]bool{auth.Header: true, auth.Header + "-ref": true, auth.Header + "-default": true, auth.Header + "-replace": true, actionsHeader: true},
+		identityHeaders: map[string]bool{auth.Header: true, auth.Header + "-ref": true, auth.Header + "-default": true, auth.Header + "-replace": true, backstage.ActionsHeader: true},
 	}
 	for _, key := range c.APIKeys {
 		if err := k.add(c, key); err != nil {

@@ -17,10 +17,7 @@ import (
 )
 
 const (
-	// actionsHeader holds the patterns of a caller that may not call everything,
-	// as a JSON array. Package flow keeps the flows that it sends within them.
-	actionsHeader = auth.Header + "-actions"
-	ownerLimit    = 256
+	ownerLimit = 256
 	// A token that the gateway signs is used for tokenUse, and then lasts as long
 	// as a durable call is kept by default.
 	tokenUse  = time.Hour
@@ -113,7 +110,7 @@ func (c *Caller) Vouch(a *mesh.Action) error {
 	}
 	if !slices.Contains(c.Identity.Actions, "*") {
 		patterns, _ := json.Marshal(c.Identity.Actions) // strings always encode
-		a.SetHeader(actionsHeader, string(patterns))
+		a.SetHeader(backstage.ActionsHeader, string(patterns))
 	}
 	if !c.ownToken && (c.core.SigningKey == nil || c.Identity.Subject == "") {
 		if _, given := a.Header(auth.Header); !given && len(a.Schema().Scopes) > 0 {

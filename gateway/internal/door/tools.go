@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/pattern"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // AllowedToolsHeader limits the tools that a model may use.
-const AllowedToolsHeader = "x-a11-allowed-llm-actions"
+const AllowedToolsHeader = backstage.AllowedToolsHeader
 
 // Tool returns the caller's tool of that name, or why there is none.
 func (c *Caller) Tool(ctx context.Context, name string) (*Entry, error) {
