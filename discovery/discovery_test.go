@@ -13,9 +13,9 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/peer"
-	"github.com/actionmesh/actionmesh/internal/proxy"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"

@@ -3,7 +3,7 @@ package dispatcher
 import (
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
 
@@ -15,7 +15,7 @@ func (d *Dispatcher) reportDemand(now time.Duration) {
 	demand := wire.Demand{Source: d.name, Waiting: map[string]int{}}
 	for _, l := range d.lanes {
 		action := l.route.action
-		if waiting, _ := l.line.Backlog(now); waiting > 0 && action != "" && !backstage.Reserved(action) &&
+		if waiting, _ := l.line.Backlog(now); waiting > 0 && action != "" && !naming.Reserved(action) &&
 			(demand.Waiting[action] > 0 || len(demand.Waiting) < wire.AnnouncedActions) {
 			demand.Waiting[action] += waiting
 		}
@@ -29,7 +29,7 @@ func (d *Dispatcher) reportDemand(now time.Duration) {
 // Inspect implements peer.Machine.
 func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 	add := func(c *call, waitedUntil time.Duration) {
-		if name := c.action.Name(); !backstage.Reserved(name) {
+		if name := c.action.Name(); !naming.Reserved(name) {
 			view.Add(wire.CallView{
 				ID: c.action.ID(), Action: name, Peer: m.peer.ID, Waited: (waitedUntil - c.began).Microseconds(), Ran: (now - waitedUntil).Microseconds(),
 			}, c.hidden.Ancestors, nil, nil)

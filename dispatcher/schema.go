@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -28,10 +28,10 @@ var builtins = mesh.NewRegistry()
 
 // schema sends "__get_schema__" where a call of the action would go.
 func (d *Dispatcher) schema(ctx context.Context, to route, name string) (*mesh.Schema, error) {
-	if err := backstage.CheckName("action name", name); err != nil {
+	if err := naming.Check("action name", name); err != nil {
 		return nil, refusal(mesh.InvalidArgument, "%v", err)
 	}
-	if backstage.Reserved(name) {
+	if naming.Reserved(name) {
 		return builtins.Schema(ctx, name)
 	}
 	key, asked := schemaKey{to, name}, time.Now()

@@ -7,6 +7,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -64,7 +65,7 @@ type submitter struct {
 
 func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
 	o, call := s.options, backstage.CallOf(a)
-	if o.Attempts < 0 || len(o.Owner) > ownerLimit || backstage.Reserved(a.Name()) {
+	if o.Attempts < 0 || len(o.Owner) > ownerLimit || naming.Reserved(a.Name()) {
 		return refusal(mesh.InvalidArgument, "a durable call needs an action that is not reserved, attempts that are not negative, and an owner of at most %d bytes", ownerLimit)
 	}
 	if len(o.Group) > limit.Name {

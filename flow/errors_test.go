@@ -8,8 +8,8 @@ import (
 
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/flow/internal/limits"
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/flow/internal/builtin"
 	"github.com/actionmesh/actionmesh/flow/internal/stage"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/actionmesh/actionmesh/flow"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/actionmesh/actionmesh/gateway"
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/gateway"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestAFlowIsExposedLikeAnyAction(t *testing.T) {

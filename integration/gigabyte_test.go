@@ -7,8 +7,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 )
 
 const gigabyte = 1 << 30

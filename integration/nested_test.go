@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 )
 
 // recordsIn runs `actionmesh records` in dir, and returns all that it prints.

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 )
 
 var exampleTools = filepath.Join(check.Root(), "examples", "tools")

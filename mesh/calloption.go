@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 )
 
 // A CallOption configures one call.
@@ -53,7 +54,7 @@ func WithHeader(name, value string) CallOption {
 func WithID(id string) CallOption {
 	return callOption(func(a *Action) {
 		a.id = id
-		if err := backstage.CheckName("call id", id); err != nil {
+		if err := naming.Check("call id", id); err != nil {
 			a.editSettings().err = refusef(InvalidArgument, "%w", err)
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/pattern"
 )
 
@@ -68,7 +68,7 @@ func (d *Document) Select(filter Filter) (*Document, error) {
 	for _, action := range d.Actions {
 		name := action.Schema.Name
 		matches := len(patterns)+len(filter.Exact) == 0 || patterns.Matches(name)
-		listed := slices.Contains(filter.Exact, name) || matches && (filter.IncludeReserved || !backstage.Reserved(name))
+		listed := slices.Contains(filter.Exact, name) || matches && (filter.IncludeReserved || !naming.Reserved(name))
 		if listed && (action.Runnable || !filter.RunnableOnly) {
 			selected.Actions = append(selected.Actions, Description{action.Schema.published(filter.AllPorts), action.Runnable})
 		}

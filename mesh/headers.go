@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/stdheader"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	// authRefHeader names a connection's state, so it means nothing further on.
 	authRefHeader = "x-a11-auth-ref"
 	// deadlineHeader becomes the context's deadline.
-	deadlineHeader = backstage.DeadlineHeader
+	deadlineHeader = stdheader.Deadline
 )
 
 // Header returns the value of a header, and whether it is set. Names are not
@@ -82,7 +83,7 @@ func (a *Action) checkHeaders() (deadline time.Time, err error) {
 		return deadline, refusef(ResourceExhausted, "%s", ErrorOf(err).Message)
 	}
 	for name := range headers {
-		if err := backstage.CheckName("header", name); err != nil {
+		if err := naming.Check("header", name); err != nil {
 			return deadline, refusef(InvalidArgument, "%w", err)
 		}
 	}
@@ -91,7 +92,7 @@ func (a *Action) checkHeaders() (deadline time.Time, err error) {
 		return deadline, nil
 	}
 	a.RemoveHeader(deadlineHeader)
-	if deadline, err = backstage.ParseDeadline(text); err != nil {
+	if deadline, err = stdheader.ParseDeadline(text); err != nil {
 		return deadline, refusef(InvalidArgument, "%w", err)
 	}
 	return deadline, nil

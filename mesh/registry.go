@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/suggest"
 )
 
@@ -52,7 +53,7 @@ func (r *Registry) add(bindings []Binding, replace bool) error {
 			return err
 		}
 		name := e.schema.Name
-		if backstage.Reserved(name) && !r.catalog.Service {
+		if naming.Reserved(name) && !r.catalog.Service {
 			return errorf(InvalidArgument, `action %q: names that begin with "__" are reserved`, name)
 		}
 		if added[name] != nil {
@@ -140,7 +141,7 @@ func (r *Registry) lookup(name string) *entry {
 	r.mu.RLock()
 	e := r.entries[name]
 	r.mu.RUnlock()
-	if e == nil && backstage.Reserved(name) {
+	if e == nil && naming.Reserved(name) {
 		return builtins[name]
 	}
 	return e

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/suggest"
 )
 
@@ -128,7 +128,7 @@ func (s *Schema) Validate() error {
 	if s == nil {
 		return refusef(InvalidArgument, "the schema is nil")
 	}
-	if err := backstage.CheckName("action name", s.Name); err != nil {
+	if err := naming.Check("action name", s.Name); err != nil {
 		return refusef(InvalidArgument, "%w", err)
 	}
 	if err := s.check(); err != nil {
@@ -145,12 +145,12 @@ func (s *Schema) check() error {
 		return fmt.Errorf("the timeout %v is negative", s.Timeout)
 	}
 	if s.ToolName != "" {
-		if err := backstage.CheckName("tool name", s.ToolName); err != nil {
+		if err := naming.Check("tool name", s.ToolName); err != nil {
 			return err
 		}
 	}
 	if s.Agent != nil {
-		if err := backstage.CheckName("agent name", s.Agent.Name); err != nil {
+		if err := naming.Check("agent name", s.Agent.Name); err != nil {
 			return err
 		}
 	}
@@ -161,7 +161,7 @@ func (s *Schema) check() error {
 		return err
 	}
 	for i, header := range s.Headers {
-		if err := backstage.CheckName("header", header.Name); err != nil {
+		if err := naming.Check("header", header.Name); err != nil {
 			return err
 		}
 		if header.Name != strings.ToLower(header.Name) {
@@ -177,11 +177,11 @@ func (s *Schema) check() error {
 func checkPorts(kind string, ports []Port) error {
 	for i := range ports {
 		port := &ports[i]
-		if err := backstage.CheckName(kind, port.Name); err != nil {
+		if err := naming.Check(kind, port.Name); err != nil {
 			return err
 		}
 		switch {
-		case backstage.Reserved(port.Name):
+		case naming.Reserved(port.Name):
 			return fmt.Errorf(`%s %q: names that begin with "__" are reserved`, kind, port.Name)
 		case portIndex(ports[:i], port.Name) >= 0:
 			return fmt.Errorf("%s %q is declared twice", kind, port.Name)

@@ -3,7 +3,7 @@ package records
 import (
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestRowsPastTheCountedOnesStayDistinct(t *testing.T) {

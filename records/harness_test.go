@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/records"
 )

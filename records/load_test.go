@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/records"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // runFileTool runs three records through "first", and then a file tool, "f",

@@ -11,6 +11,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/link"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -87,7 +88,7 @@ func unlessNotFound(err error) error {
 
 // use runs work on a bucket, and gives its error a code.
 func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool, work func(*transfer, objectBucket) error) error {
-	if err := backstage.CheckName("bucket", bucket); err != nil {
+	if err := naming.Check("bucket", bucket); err != nil {
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	}
 	t, end := newTransfer(ctx, link.StallLeases*s.peer.Lease)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -68,7 +68,7 @@ func (w *Worker) newFit(encoded []byte) *fit {
 	}
 	return &fit{
 		schema: schema, inputs: positions(schema.Inputs, shape.Inputs), outputs: positions(schema.Outputs, shape.Outputs),
-		idempotent: schema.Idempotent, spare: backstage.Reserved(shape.Action) && !w.catalog.Service,
+		idempotent: schema.Idempotent, spare: naming.Reserved(shape.Action) && !w.catalog.Service,
 	}
 }
 

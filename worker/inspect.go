@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -11,7 +12,7 @@ import (
 // Inspect implements peer.Machine.
 func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 	add := func(a *mesh.Action, call wire.CallView) {
-		if hidden := backstage.CallOf(a); !backstage.Reserved(a.Name()) {
+		if hidden := backstage.CallOf(a); !naming.Reserved(a.Name()) {
 			call.ID, call.Action, call.Peer, call.Serving = a.ID(), a.Name(), m.id, true
 			view.Add(call, hidden.Ancestors, hidden.Inputs, hidden.Outputs)
 		}
@@ -29,7 +30,7 @@ func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 // count notes a finished call for the next announcements. Hold the peer's lock.
 func (w *Worker) count(action string, took time.Duration, err error) {
 	tally, known := w.tally[action]
-	if !known && (len(w.tally) >= wire.AnnouncedActions || backstage.Reserved(action)) {
+	if !known && (len(w.tally) >= wire.AnnouncedActions || naming.Reserved(action)) {
 		return
 	}
 	if tally.Calls, tally.Micros = tally.Calls+1, tally.Micros+took.Microseconds(); err != nil {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -161,7 +161,7 @@ func (p *presence) announce(gone bool) {
 	peer.Lock()
 	a.Running, a.Draining, a.Finished = w.slots.Used(), w.draining, w.finished
 	for r := range w.runs {
-		if name := r.action.Name(); !backstage.Reserved(name) && (a.Load[name] > 0 || len(a.Load) < wire.AnnouncedActions) {
+		if name := r.action.Name(); !naming.Reserved(name) && (a.Load[name] > 0 || len(a.Load) < wire.AnnouncedActions) {
 			a.Load[name]++
 		}
 	}

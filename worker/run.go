@@ -9,6 +9,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/claim"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
@@ -72,7 +73,7 @@ func (w *Worker) start(now time.Duration, caller *peer.Remote, f *wire.Frame, fi
 
 	complete, err := r.session.ReceiveInline(f.Call.Inputs)
 	if err == nil {
-		err = backstage.CheckName("call id", f.Call.ID)
+		err = naming.Check("call id", f.Call.ID)
 	}
 	// A caller with inputs to stream waits for this frame. For others it can
 	// wait for the result, and save a message.

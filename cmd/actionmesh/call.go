@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/discovery"
-	"github.com/actionmesh/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )

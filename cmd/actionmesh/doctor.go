@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/actionmesh/actionmesh/internal/doctor"
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/doctor"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/actionmesh/actionmesh/internal/portio"
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 )
 
 func main() {

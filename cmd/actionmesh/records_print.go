@@ -11,7 +11,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/actionmesh/actionmesh/internal/portio"
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/records"
 )
 

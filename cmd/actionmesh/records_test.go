@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestRetryAdviceQuotesValuesAndKeepsSecrets(t *testing.T) {

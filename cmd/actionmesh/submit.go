@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

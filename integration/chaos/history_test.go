@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

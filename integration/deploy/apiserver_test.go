@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
-	"github.com/actionmesh/actionmesh/internal/proxy"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 )
 
 // An apiServer is a real kube-apiserver on a real etcd.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // newCertificate returns, as PEM, a certificate for loopback that is its own authority.

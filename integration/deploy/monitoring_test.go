@@ -10,9 +10,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
-	"github.com/actionmesh/actionmesh/internal/proxy"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 )
 
 // A real Prometheus scrapes a real mesh, and answers every query of the chart.

@@ -15,10 +15,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
-	"github.com/actionmesh/actionmesh/internal/proxy"
 	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"

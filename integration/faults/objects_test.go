@@ -11,8 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 )

@@ -20,7 +20,7 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/broker"
-	"github.com/actionmesh/actionmesh/internal/proxy"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/actionmesh/actionmesh/internal/proxy"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 )
 
 // A Topology is how the brokers of a [Mesh] are joined.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestGoAPI(t *testing.T) {

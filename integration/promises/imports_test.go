@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // layers says which other top folders each one may depend on, however indirectly.

@@ -8,8 +8,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/process"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 )
 
 const module = "github.com/actionmesh/actionmesh/"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // A page is a file of the manual.

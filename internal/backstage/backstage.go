@@ -5,8 +5,6 @@ package backstage
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -122,21 +120,4 @@ func (c *Call) Restart() bool {
 		}
 	}
 	return true
-}
-
-// Reserved reports whether name belongs to the mesh itself.
-func Reserved(name string) bool { return strings.HasPrefix(name, "__") }
-
-// CheckName returns an error unless name can be a token of a NATS subject and
-// a tool name. kind says what it names.
-func CheckName(kind, name string) error {
-	valid := name != "" && len(name) <= limit.Name
-	for i := 0; valid && i < len(name); i++ {
-		c := name[i]
-		valid = c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '_' || c == '-'
-	}
-	if !valid {
-		return fmt.Errorf("%s %.140q must be 1 to %d of A-Z a-z 0-9 _ -", kind, name, limit.Name)
-	}
-	return nil
 }

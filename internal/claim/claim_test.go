@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // A script notes a line's effects. Offers have the ref 1, and wants 2.

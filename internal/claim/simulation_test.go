@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 const lease, step = 10 * time.Second, 25 * time.Millisecond

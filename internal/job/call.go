@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
@@ -40,7 +40,7 @@ func (s *Store) Load(ctx context.Context, id string) (*Call, error) {
 
 // load returns a call with no state where Load finds none.
 func (s *Store) load(ctx context.Context, id string) (*Call, error) {
-	if err := backstage.CheckName("call id", id); err != nil {
+	if err := naming.Check("call id", id); err != nil {
 		return nil, mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	}
 	last, err := s.get(ctx, getRequest{Last: s.logOf(id)})

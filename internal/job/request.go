@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
@@ -38,7 +38,7 @@ func (c *Call) Request(ctx context.Context) (*Request, error) {
 	r := &Request{store: c.store}
 	var shape wire.Shape
 	if _, err := r.frame.Read(first.body); err != nil || r.frame.Kind != wire.Submitted ||
-		shape.Read(r.frame.Shape) != nil || backstage.CheckName("upload", r.frame.Call.ID) != nil {
+		shape.Read(r.frame.Shape) != nil || naming.Check("upload", r.frame.Call.ID) != nil {
 		return nil, log.lost("the request is malformed")
 	}
 	r.Inputs, r.Outputs, r.Headers, r.Idempotent = shape.Inputs, shape.Outputs, r.frame.Call.Headers, r.frame.Idempotent

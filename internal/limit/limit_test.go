@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestTheManualListsTheLimits(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 const lease, step = 10 * time.Second, 50 * time.Millisecond

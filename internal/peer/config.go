@@ -10,8 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -47,8 +47,8 @@ func (c *Config) complete(nc *nats.Conn) error {
 	c.JobDomain, c.Retention = cmp.Or(c.JobDomain, c.Domain), cmp.Or(c.Retention, limit.Retention)
 	c.JobHome = notInName.ReplaceAllString(cmp.Or(c.JobDomain, nc.ConnectedDomain(), "main"), "_")
 	c.Lease = cmp.Or(c.Lease, limit.Lease)
-	err := errors.Join(backstage.CheckName("namespace", string(c.Namespace)),
-		backstage.CheckName("peer id", c.ID), backstage.CheckName("home", c.Home))
+	err := errors.Join(naming.Check("namespace", string(c.Namespace)),
+		naming.Check("peer id", c.ID), naming.Check("home", c.Home))
 	switch {
 	case err != nil:
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)

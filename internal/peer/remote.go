@@ -8,9 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/link"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -63,7 +63,7 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		return r
 	}
 	id, home := string(h.From), string(h.Home)
-	if backstage.CheckName("id", id) != nil || backstage.CheckName("home", home) != nil ||
+	if naming.Check("id", id) != nil || naming.Check("home", home) != nil ||
 		h.MaxPayload < limit.MinPayload || len(p.remotes) >= maxRemotes {
 		return nil
 	}

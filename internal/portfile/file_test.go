@@ -7,8 +7,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/portfile"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

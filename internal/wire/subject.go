@@ -5,14 +5,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 )
 
 // QueueGroup is the group in which workers subscribe to dispatch subjects.
 const QueueGroup = "workers"
 
 // A Namespace is the first token of every subject of one mesh. The names given
-// to its methods must have passed [backstage.CheckName].
+// to its methods must have passed [naming.Check].
 type Namespace string
 
 // Call carries offers to one worker of an action.
@@ -84,5 +84,5 @@ func ParseWorkerID(id string) (peer string, number int64, err error) {
 			return "", 0, fmt.Errorf("%.140q is not a worker id", id)
 		}
 	}
-	return peer, number, backstage.CheckName("worker id", peer)
+	return peer, number, naming.Check("worker id", peer)
 }

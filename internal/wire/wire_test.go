@@ -12,8 +12,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestMain(m *testing.M) {

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -51,7 +51,7 @@ type Agent[C, I any] struct {
 
 // New returns the agent that spec describes, or INVALID_ARGUMENT.
 func New[C, I any](spec Spec[C, I]) (*Agent[C, I], error) {
-	if err := backstage.CheckName("agent name", spec.Name); err != nil {
+	if err := naming.Check("agent name", spec.Name); err != nil {
 		return nil, mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	}
 	a := &Agent[C, I]{config: spec.Config, identify: spec.Identify, info: mesh.AgentInfo{

@@ -12,7 +12,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/agent"
 	"github.com/actionmesh/actionmesh/mesh/auth"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -69,7 +69,7 @@ func (g Grant) Sign(key ed25519.PrivateKey) (string, error) {
 }
 
 func (g Grant) check() error {
-	return cmp.Or(backstage.CheckName("agent name", g.Agent), backstage.CheckName("bucket", g.Bucket), checkPatterns(g.Read, g.Write, g.Deny))
+	return cmp.Or(naming.Check("agent name", g.Agent), naming.Check("bucket", g.Bucket), checkPatterns(g.Read, g.Write, g.Deny))
 }
 
 // verifyGrant returns the grant in signed, or PERMISSION_DENIED.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/agent"
 	"github.com/actionmesh/actionmesh/mesh/auth"

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -21,7 +22,7 @@ type cacheKey [sha256.Size]byte
 var perCallHeaders = []string{"x-a11-deadline", "x-otel-traceparent", "x-otel-tracestate"}
 
 func (c *cache) keyOf(ctx context.Context, a *mesh.Action) (key cacheKey, cacheable bool) {
-	if schema := a.Schema(); !schema.ReadOnly && !schema.Idempotent || backstage.Reserved(schema.Name) {
+	if schema := a.Schema(); !schema.ReadOnly && !schema.Idempotent || naming.Reserved(schema.Name) {
 		return key, false
 	}
 	headers, scope := a.Headers(), ""

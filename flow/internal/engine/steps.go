@@ -10,7 +10,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/flow/internal/plan"
 	"github.com/actionmesh/actionmesh/flow/internal/value"
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -42,7 +42,7 @@ func (f *frame) perform(state *stepState, step *plan.Step) error {
 	case *plan.Log:
 		message, err := f.eval(ctx, op.Message, plan.Env{})
 		if err == nil {
-			backstage.Relay(ctx, mesh.Logger(ctx), op.Level, value.Text(message))
+			telemetry.RelayLog(ctx, mesh.Logger(ctx), op.Level, value.Text(message))
 		}
 		return err
 	}

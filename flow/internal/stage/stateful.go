@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/flow/internal/value"
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -209,7 +209,7 @@ func log(a *Args) machine {
 	return machine{step: func(ctx context.Context, v value.Value, out values) (values, error) {
 		message, err := a.eval(ctx, v, nil)
 		if err == nil {
-			backstage.Relay(ctx, mesh.Logger(ctx), a.Level, value.Text(message))
+			telemetry.RelayLog(ctx, mesh.Logger(ctx), a.Level, value.Text(message))
 		}
 		return append(out, v), err
 	}}

@@ -15,7 +15,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

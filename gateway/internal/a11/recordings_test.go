@@ -13,7 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/recording"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/gateway"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/agent"
 	"github.com/actionmesh/actionmesh/worker"

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/actionmesh/actionmesh/gateway"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
 
 	"github.com/actionmesh/actionmesh/gateway"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestTheGoSDKResubscribesToALargeTask(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/check"
 	"github.com/actionmesh/actionmesh/internal/samples"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // ask returns the status and the body of the answer to "METHOD path".

@@ -6,7 +6,8 @@ import (
 	"crypto/sha256"
 	"strings"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/stdheader"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
@@ -35,7 +36,7 @@ func newKeyring(c *Core) (k *keyring, err error) {
 	k = &keyring{
 		byDigest:        map[[sha256.Size]byte]*Caller{},
 		anonymous:       &Caller{Identity: auth.Identity{Actions: []string{"*"}}, Owner: "anonymous", core: c},
-		identityHeaders: map[string]bool{auth.Header: true, auth.Header + "-ref": true, auth.Header + "-default": true, auth.Header + "-replace": true, backstage.ActionsHeader: true},
+		identityHeaders: map[string]bool{auth.Header: true, auth.Header + "-ref": true, auth.Header + "-default": true, auth.Header + "-replace": true, stdheader.Actions: true},
 	}
 	for _, key := range c.APIKeys {
 		if err := k.add(c, key); err != nil {
@@ -69,7 +70,7 @@ func (k *keyring) add(c *Core, key APIKey) (err error) {
 func (k *keyring) reserve(headers map[string]string) (map[string]string, error) {
 	lower := make(map[string]string, len(headers))
 	for name, value := range headers {
-		if err := backstage.CheckName("the identity header", name); err != nil {
+		if err := naming.Check("the identity header", name); err != nil {
 			return nil, Refuse(mesh.InvalidArgument, "%v", err)
 		}
 		name = strings.ToLower(name)

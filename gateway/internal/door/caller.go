@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/stdheader"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
@@ -110,7 +110,7 @@ func (c *Caller) Vouch(a *mesh.Action) error {
 	}
 	if !slices.Contains(c.Identity.Actions, "*") {
 		patterns, _ := json.Marshal(c.Identity.Actions) // strings always encode
-		a.SetHeader(backstage.ActionsHeader, string(patterns))
+		a.SetHeader(stdheader.Actions, string(patterns))
 	}
 	if !c.ownToken && (c.core.SigningKey == nil || c.Identity.Subject == "") {
 		if _, given := a.Header(auth.Header); !given && len(a.Schema().Scopes) > 0 {
@@ -144,7 +144,7 @@ func (c *Caller) meshToken() (auth.Token, error) {
 // of the action: the ones that it declares, the deadline, the allowed tools and
 // the trace context. Credentials never do. HTTP and NATS headers both fit sent.
 func Headers(schema *mesh.Schema, sent map[string][]string) map[string]string {
-	wanted := map[string]bool{backstage.DeadlineHeader: true, AllowedToolsHeader: true, "x-otel-traceparent": true, "x-otel-tracestate": true, "x-otel-baggage": true}
+	wanted := map[string]bool{stdheader.Deadline: true, AllowedToolsHeader: true, "x-otel-traceparent": true, "x-otel-tracestate": true, "x-otel-baggage": true}
 	for _, header := range schema.Headers {
 		wanted[header.Name] = header.Name != "authorization" && header.Name != "x-api-key" && header.Name != "cookie"
 	}
@@ -164,9 +164,9 @@ func SetTimeout(headers map[string]string, duration string) error {
 	if err != nil || timeout <= 0 {
 		return Refuse(mesh.InvalidArgument, "the timeout is %.40q; want a duration such as 500ms or 2m", duration)
 	}
-	if _, both := headers[backstage.DeadlineHeader]; both {
-		return Refuse(mesh.InvalidArgument, "give a timeout or the header %s, not both", backstage.DeadlineHeader)
+	if _, both := headers[stdheader.Deadline]; both {
+		return Refuse(mesh.InvalidArgument, "give a timeout or the header %s, not both", stdheader.Deadline)
 	}
-	headers[backstage.DeadlineHeader] = strconv.FormatInt(time.Now().Add(timeout).UnixMilli(), 10)
+	headers[stdheader.Deadline] = strconv.FormatInt(time.Now().Add(timeout).UnixMilli(), 10)
 	return nil
 }

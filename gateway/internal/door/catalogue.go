@@ -11,6 +11,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/suggest"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -61,7 +62,7 @@ func (c *catalogue) update(found *discovery.Catalog) {
 	for _, action := range found.Document().Actions {
 		if entry := old.find(action.Schema.Name); entry != nil && describes(entry.Description, action) {
 			next.entries = append(next.entries, entry)
-		} else if !backstage.Reserved(action.Schema.Name) {
+		} else if !naming.Reserved(action.Schema.Name) {
 			next.entries = append(next.entries, NewEntry(action))
 		}
 	}

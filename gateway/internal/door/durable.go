@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/stdheader"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -34,9 +34,9 @@ func (c *Caller) SubmitInGroup(ctx context.Context, a *mesh.Action, key, group s
 
 // takeDeadline removes the deadline header, which would bound only the storing.
 func takeDeadline(a *mesh.Action) (deadline time.Time, err error) {
-	if text, ok := a.Header(backstage.DeadlineHeader); ok {
-		a.RemoveHeader(backstage.DeadlineHeader)
-		if deadline, err = backstage.ParseDeadline(text); err != nil {
+	if text, ok := a.Header(stdheader.Deadline); ok {
+		a.RemoveHeader(stdheader.Deadline)
+		if deadline, err = stdheader.ParseDeadline(text); err != nil {
 			return deadline, Refuse(mesh.InvalidArgument, "%v", err)
 		}
 	}

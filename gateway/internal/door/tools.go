@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/pattern"
+	"github.com/actionmesh/actionmesh/internal/stdheader"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // AllowedToolsHeader limits the tools that a model may use.
-const AllowedToolsHeader = backstage.AllowedToolsHeader
+const AllowedToolsHeader = stdheader.AllowedTools
 
 // Tool returns the caller's tool of that name, or why there is none.
 func (c *Caller) Tool(ctx context.Context, name string) (*Entry, error) {

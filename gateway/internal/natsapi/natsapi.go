@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/stdheader"
 )
 
 const (
@@ -154,7 +154,7 @@ func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) (a
 	}
 	// NATS does not say when a requester gives up, so every call has a deadline.
 	headers, timeout := door.Headers(tool.Schema, r.header), r.header.Get(timeoutHeader)
-	if _, given := headers[backstage.DeadlineHeader]; !given || timeout != "" {
+	if _, given := headers[stdheader.Deadline]; !given || timeout != "" {
 		if err := door.SetTimeout(headers, cmp.Or(timeout, limit.RequestTimeout.String())); err != nil {
 			return nil, err
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 func TestTitlesAreSkipped(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 

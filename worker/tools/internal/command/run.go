@@ -16,9 +16,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
 )
@@ -42,7 +42,7 @@ func (m *manifest) serve(ctx context.Context, a *mesh.Action) error {
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	stderr := &child.Stderr{Line: func(line string) { backstage.Relay(ctx, a.Logger(), slog.LevelInfo, line, "channel", "stderr") }}
+	stderr := &child.Stderr{Line: func(line string) { telemetry.RelayLog(ctx, a.Logger(), slog.LevelInfo, line, "channel", "stderr") }}
 	cmd := exec.CommandContext(ctx, m.program, arguments...)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = m.dir, stderr, exitTime
 	cmd.Env = append(cmd.Environ(), given.variables(m.Env)...)

@@ -13,8 +13,8 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
 )
@@ -188,7 +188,7 @@ func (in *interpreter) converse(log *slog.Logger, ask func() error, row func([]b
 		case kind == gotLog:
 			var line string
 			_ = json.Unmarshal(body, &line) // the host wrote it
-			backstage.Relay(context.Background(), log, slog.LevelInfo, line, "channel", "print")
+			telemetry.RelayLog(context.Background(), log, slog.LevelInfo, line, "channel", "print")
 		case kind == gotRow && row != nil:
 			if err := row(body); err != nil {
 				return nil, err

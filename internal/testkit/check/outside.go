@@ -12,7 +12,7 @@ import (
 // Root returns the folder of the module.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
 // Shared returns the path of outside test data, which lies in a folder named

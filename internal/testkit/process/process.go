@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 var folder string

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -44,16 +45,27 @@ func Start(target string, delay time.Duration) (*Proxy, error) {
 	return p, nil
 }
 
+// handedOut holds the results of FreeAddress, which may not be in use yet.
+var handedOut sync.Map
+
 // FreeAddress returns a loopback address on which a server can listen, also after
 // a restart: it lies below the ports that the system hands out.
 func FreeAddress() (address string) {
 	for range 1000 {
 		address = fmt.Sprint("127.0.0.1:", 10000+rand.IntN(20000))
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+		if _, taken := handedOut.LoadOrStore(address, true); !taken && canListen(address) {
 			break
 		}
 	}
 	return address
+}
+
+func canListen(address string) bool {
+	// A process that is forked just now would keep the socket open until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	listener, err := net.Listen("tcp", address)
+	return err == nil && listener.Close() == nil
 }
 
 // Addr returns the proxy's host and port.

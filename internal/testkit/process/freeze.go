@@ -5,7 +5,7 @@ package process
 import (
 	"syscall"
 
-	"github.com/actionmesh/actionmesh/internal/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
 // Freeze stops a running process, and returns once its last thread has stopped.

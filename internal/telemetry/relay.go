@@ -1,4 +1,4 @@
-package backstage
+package telemetry
 
 import (
 	"context"
@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// Relay logs what a tool or a flow has said. The record has no source position,
+// RelayLog logs what a tool or a flow has said. The record has no source position,
 // which would be that of the Go code that passes it on.
-func Relay(ctx context.Context, log *slog.Logger, level slog.Level, message string, args ...any) {
+func RelayLog(ctx context.Context, log *slog.Logger, level slog.Level, message string, args ...any) {
 	if log.Enabled(ctx, level) {
 		record := slog.NewRecord(time.Now(), level, message, 0)
 		record.Add(args...)

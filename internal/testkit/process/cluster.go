@@ -12,8 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/actionmesh/actionmesh/internal/check"
-	"github.com/actionmesh/actionmesh/internal/proxy"
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 )
 
 // A Cluster is brokers that keep their addresses and stores over restarts.

@@ -1,7 +1,7 @@
 // Command release builds the release archives and their checksums. Run it at
 // the root of a tagged checkout: the binaries take their version from the tag.
 //
-//	go run ./internal/release [-out DIR] [OS/ARCH]...
+//	go run ./cmd/actionmesh/internal/release [-out DIR] [OS/ARCH]...
 package main
 
 import (
