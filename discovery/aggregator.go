@@ -10,12 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -41,7 +42,8 @@ var listRaw = mesh.Define[mesh.ListRequest, struct {
 
 // An aggregator turns announcements into snapshots.
 type aggregator struct {
-	peer       *peer.Peer
+	bus        *bus.Conn
+	closed     <-chan struct{} // with the connection
 	dispatcher *dispatcher.Dispatcher
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -72,14 +74,14 @@ func newAggregator(ctx context.Context, conn *transport.Conn) (*aggregator, erro
 		return nil, err
 	}
 	g := &aggregator{
-		peer: peer.Of(conn), dispatcher: d, members: map[string]*member{}, fetching: map[string]time.Time{}, changed: make(chan struct{}),
+		bus: connection.Bus(conn), closed: conn.Done(), dispatcher: d, members: map[string]*member{}, fetching: map[string]time.Time{}, changed: make(chan struct{}),
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.documents, _ = lru.New[string, *mesh.Document](documentsKept) // fails only for a size under 1
-	inbox := g.peer.NATS.NewInbox()
-	err = g.subscribe(g.peer.Namespace.Announce(), g.announced)
+	inbox := g.bus.NATS.NewInbox()
+	err = g.subscribe(g.bus.Namespace.Announce(), g.announced)
 	if err = cmp.Or(err, g.subscribe(inbox, func(*nats.Msg) { g.settle() })); err == nil {
-		err = g.peer.Confirm(ctx, g.subs...)
+		err = g.bus.Confirm(ctx, g.subs...)
 	}
 	if err != nil {
 		g.close()
@@ -90,7 +92,7 @@ func newAggregator(ctx context.Context, conn *transport.Conn) (*aggregator, erro
 }
 
 func (g *aggregator) subscribe(subject string, handle nats.MsgHandler) error {
-	sub, err := g.peer.NATS.Subscribe(subject, handle)
+	sub, err := g.bus.NATS.Subscribe(subject, handle)
 	if err != nil {
 		return mesh.Errorf(mesh.Unavailable, "subscribe to %s: %w", subject, err)
 	}
@@ -106,7 +108,7 @@ func (g *aggregator) run(inbox string) {
 	defer ticker.Stop()
 	for ticks := time.Duration(0); ; ticks++ {
 		if g.surveying(ticks * tick) {
-			_ = g.peer.NATS.PublishRequest(g.peer.Namespace.Survey(), inbox, nil) // workers also announce unasked
+			_ = g.bus.NATS.PublishRequest(g.bus.Namespace.Survey(), inbox, nil) // workers also announce unasked
 		} else {
 			g.settle()
 		}
@@ -115,7 +117,7 @@ func (g *aggregator) run(inbox string) {
 			g.expire(now)
 		case <-g.ctx.Done():
 			return
-		case <-g.peer.Done():
+		case <-g.closed:
 			return
 		}
 	}

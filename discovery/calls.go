@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -45,7 +45,7 @@ type PortActivity struct {
 // A peer gives some hundreds at most, and omitted counts the views that it left
 // out. Nested calls that run within their parent's process are not seen.
 func Calls(ctx context.Context, conn *transport.Conn, id string) (calls []Call, omitted int, err error) {
-	p := peer.Of(conn)
+	p := connection.Bus(conn)
 	sub, err := p.NATS.SubscribeSync(p.Namespace.Inspected() + rand.Text())
 	if err != nil {
 		return nil, 0, mesh.Errorf(mesh.Unavailable, "ask for calls: %w", err)

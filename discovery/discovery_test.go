@@ -13,7 +13,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -103,7 +103,7 @@ func TestAWorkerThatAnswersLateIsInTheFirstCatalogue(t *testing.T) {
 
 	slow.Freeze()
 	watcher, surveys := m.Connect(), 0
-	_, err = peer.Of(watcher).NATS.Subscribe(peer.Of(watcher).Namespace.Survey(), func(*nats.Msg) {
+	_, err = connection.Bus(watcher).NATS.Subscribe(connection.Bus(watcher).Namespace.Survey(), func(*nats.Msg) {
 		if surveys++; surveys == 8 {
 			slow.Mend()
 		}

@@ -40,12 +40,11 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{aggregator: g}
-	if s.meter, err = demand.Start(g.peer); err != nil {
+	if s.meter, err = demand.Start(conn); err != nil {
 		g.close()
 		return nil, err
 	}
-	registry := mesh.NewRegistry()
-	backstage.CatalogOf(registry).Service = true
+	registry := backstage.NewServiceRegistry()
 	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog))
 	if err == nil {
 		s.worker, err = worker.Start(ctx, conn, registry, worker.Config{})

@@ -7,8 +7,8 @@ import (
 	"iter"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/job"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -127,7 +127,8 @@ func (r *replay) entry(ctx context.Context) error {
 			err = r.frame(f)
 		}
 	}
-	if r.skip = 0; err != nil {
+	r.skip = 0
+	if err != nil {
 		return r.log.Malformed(err)
 	}
 	return nil
@@ -142,19 +143,19 @@ func (r *replay) frame(f *wire.Frame) error {
 	case f.Kind == wire.Data:
 		return r.values(f)
 	case f.Kind == wire.End && e.Port != job.LogPort:
-		e.end, e.Err = f.End, peer.ErrorOf(f.Status)
+		e.end, e.Err = f.End, exchange.ErrorOf(f.Status)
 		r.emit(EventEnd)
 		e.Err = nil
 	case f.Kind == wire.Finish && f.Outcome == wire.Ended:
 		// It is never skipped, so that every reader learns the status.
 		e.Kind, e.Port, r.over = EventFinish, "", true
-		r.yield(*e, peer.ErrorOf(f.Status))
+		r.yield(*e, exchange.ErrorOf(f.Status))
 	}
 	return nil
 }
 
 func (r *replay) values(f *wire.Frame) error {
-	run, err := peer.SegmentOf(f, string(f.Type))
+	run, err := exchange.SegmentOf(f, string(f.Type))
 	if err != nil {
 		return err
 	}
@@ -162,11 +163,13 @@ func (r *replay) values(f *wire.Frame) error {
 	if r.event.Port == job.LogPort {
 		kind = EventLog
 	}
-	if chunk.Type, chunk.Attributes = run.Type, f.Attributes; f.Time != 0 {
+	chunk.Type, chunk.Attributes = run.Type, f.Attributes
+	if f.Time != 0 {
 		chunk.Time = time.Unix(0, f.Time)
 	}
 	for value := range run.Values {
-		if chunk.Data = value.Data; !r.emit(kind) {
+		chunk.Data = value.Data
+		if !r.emit(kind) {
 			break
 		}
 	}
@@ -176,7 +179,8 @@ func (r *replay) values(f *wire.Frame) error {
 
 func (r *replay) emit(kind EventKind) bool {
 	r.event.Kind = kind
-	if r.event.Cursor.events++; r.event.Cursor.events > r.skip {
+	r.event.Cursor.events++
+	if r.event.Cursor.events > r.skip {
 		r.over = !r.yield(r.event, nil)
 	}
 	return !r.over

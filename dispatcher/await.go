@@ -29,13 +29,13 @@ type stored struct {
 }
 
 func (s *stored) Execute(ctx context.Context, a *mesh.Action) error {
-	call := backstage.CallOf(a)
+	ports := backstage.Ports(a)
 	for event, err := range s.Attach(ctx, s.id, Cursor{}) {
 		if event.Schema != nil && event.Schema.Name != a.Name() {
 			return mesh.Errorf(mesh.FailedPrecondition, "call %s is of the action %q, not %q", s.id, event.Schema.Name, a.Name())
 		}
 		if err == nil {
-			err = deliver(ctx, a, call, &event)
+			err = deliver(ctx, a, ports, &event)
 		}
 		if err != nil {
 			return err
@@ -45,9 +45,9 @@ func (s *stored) Execute(ctx context.Context, a *mesh.Action) error {
 }
 
 // checkOutputs keeps an output that the worker lacks from passing for an empty one.
-func checkOutputs(call *backstage.Call, served *mesh.Schema) error {
-	_, outputs := call.InUse(nil, nil)
-	for _, name := range backstage.Names(nil, outputs) {
+func checkOutputs(ports *queue.Ports, served *mesh.Schema) error {
+	_, outputs := ports.InUse(nil, nil)
+	for _, name := range queue.Names(nil, outputs) {
 		if served != nil && !slices.ContainsFunc(served.Outputs, func(port mesh.Port) bool { return port.Name == name }) {
 			return mesh.Errorf(mesh.FailedPrecondition, "the worker that took the call has no output %q; submit it with a writer for that port", name)
 		}
@@ -55,22 +55,23 @@ func checkOutputs(call *backstage.Call, served *mesh.Schema) error {
 	return nil
 }
 
-func deliver(ctx context.Context, a *mesh.Action, call *backstage.Call, event *Event) error {
-	at := slices.IndexFunc(call.Outputs, func(port *queue.Queue) bool { return port.Port().Name == event.Port })
+func deliver(ctx context.Context, a *mesh.Action, ports *queue.Ports, event *Event) error {
+	at := slices.IndexFunc(ports.Outputs, func(port *queue.Queue) bool { return port.Port().Name == event.Port })
 	switch {
 	case event.Kind == EventAttempt:
-		if a.Accept(); slices.ContainsFunc(call.Outputs, func(port *queue.Queue) bool { return !port.Unwrite() }) {
+		a.Accept()
+		if slices.ContainsFunc(ports.Outputs, func(port *queue.Queue) bool { return !port.Unwrite() }) {
 			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
 		}
-		return checkOutputs(call, event.Schema)
-	case event.Kind == EventLog && call.Log != nil:
+		return checkOutputs(ports, event.Schema)
+	case event.Kind == EventLog && ports.Log != nil:
 		chunk := event.Chunk
-		call.Log.Add(queue.Segment{Type: chunk.Type, Data: chunk.Data, Meta: &queue.Meta{Time: chunk.Time, Attributes: chunk.Attributes}})
+		ports.Log.Add(queue.Segment{Type: chunk.Type, Data: chunk.Data, Meta: &queue.Meta{Time: chunk.Time, Attributes: chunk.Attributes}})
 	case at < 0:
 	case event.Kind == EventValue:
-		return (*mesh.Node)(call.Outputs[at]).Put(ctx, event.Chunk)
+		return (*mesh.Node)(ports.Outputs[at]).Put(ctx, event.Chunk)
 	case event.Kind == EventEnd:
-		call.Outputs[at].Finish(event.end, event.Err)
+		ports.Outputs[at].Finish(event.end, event.Err)
 	}
 	return nil
 }

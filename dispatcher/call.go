@@ -4,20 +4,20 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/claim"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/limit"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// A call is the caller's side of one action on the mesh. It waits in a lane or
+// A call is the caller's side of one action on the mesh. It waits in a group or
 // has a session with a worker. Its methods run under the peer's lock.
 type call struct {
 	d      *Dispatcher
 	action *mesh.Action
-	hidden *backstage.Call
+	ports  *queue.Ports
 	route  route
 
 	shape           []byte
@@ -31,9 +31,9 @@ type call struct {
 	// By the peer's clock: when the call was made, and first had a worker.
 	began, boundAt time.Duration
 
-	ticket  claim.Ticket[*call]
-	lane    *lane
-	session *peer.Session
+	waiter  sched.Waiter[*call]
+	group   *group
+	session *exchange.Session
 	// attempts counts the workers that may have started the call.
 	attempts int
 	// running says that the worker has confirmed the attempt, and movable that
@@ -50,30 +50,43 @@ type call struct {
 	shapeRoom             [64]byte
 }
 
-func (c *call) particulars() wire.Call {
-	call := wire.Call{ID: c.action.ID(), Attempt: c.attempts + 1, Headers: c.headers, Inputs: c.inline}
+func (c *call) invocation() wire.Invocation {
+	call := wire.Invocation{ID: c.action.ID(), Attempt: c.attempts + 1, Headers: c.headers, Inputs: c.inline}
 	if !c.deadline.IsZero() {
 		call.Timeout = max(time.Until(c.deadline), time.Microsecond)
 	}
-	if log := c.hidden.Log; log != nil {
+	if log := c.ports.Log; log != nil {
 		call.Log, call.LogLevel = true, int(log.Level)
 	}
 	return call
 }
 
-func (c *call) join(now time.Duration) {
-	c.lane = c.d.laneOf(c)
-	c.d.waiting++
-	c.lane.line.Add(now, &c.ticket)
+// begin sends the call looking for a worker.
+func (c *call) begin(now time.Duration) {
+	c.began = now
+	switch d := c.d; {
+	case d.closed != nil:
+		c.refuse(d.closed)
+	case d.waiting >= d.config.MaxWaiting:
+		c.refuse(mesh.Errorf(mesh.ResourceExhausted, "%d calls are waiting for a worker, which is this dispatcher's limit", d.waiting))
+	default:
+		c.join(now)
+	}
 }
 
-// leave takes the call out of its lane and its session.
-func (c *call) leave() {
-	if c.lane != nil {
-		c.lane.line.Remove(&c.ticket)
-		c.lane = nil
-		c.d.waiting--
-	}
+func (c *call) join(now time.Duration) {
+	c.group = c.d.groupOf(c)
+	c.d.waiting++
+	c.group.waitlist.Add(now, &c.waiter)
+}
+
+// leftGroup notes that the call is no longer in its group's waitlist.
+func (c *call) leftGroup() {
+	c.group = nil
+	c.d.waiting--
+}
+
+func (c *call) closeSession() {
 	if c.session != nil {
 		c.session.Close()
 		c.session, c.running = nil, false
@@ -81,17 +94,21 @@ func (c *call) leave() {
 	}
 }
 
-// bind commits the call to one worker.
-func (c *call) bind(now time.Duration, to *peer.Remote, ref int64, idempotent bool) {
-	c.leave()
-	if c.attempts++; c.attempts == 1 {
+// bind commits a call that has left its waitlist to one worker.
+func (c *call) bind(now time.Duration, to *exchange.Mux, ref int64, idempotent bool) {
+	c.leftGroup()
+	c.attempts++
+	if c.attempts == 1 {
 		c.boundAt = now
 	}
-	c.movable, c.hidden.Once = idempotent && c.action.Schema().Idempotent, c.hidden.Once || !idempotent
-	c.session = to.Open(ref, c, c.outputs, c.hidden.Log)
+	c.movable = idempotent && c.action.Schema().Idempotent
+	if !idempotent {
+		backstage.MarkNotIdempotent(c.action)
+	}
+	c.session = to.Open(ref, c, c.outputs, c.ports.Log)
 	c.d.bound[c] = struct{}{}
 	if c.cancelled != nil {
-		c.tellCancel(c.cancelled)
+		c.session.Cancel(c.cancelled)
 	}
 }
 
@@ -107,41 +124,53 @@ func (c *call) started() {
 	}
 }
 
-// Handle implements peer.Owner.
+// Handle implements exchange.Owner.
 func (c *call) Handle(now time.Duration, f *wire.Frame) {
 	switch {
 	case f.Kind == wire.Started:
 		c.started()
 	case f.Kind != wire.Finish:
 	case f.Outcome == wire.Requeue && !c.running:
-		if c.attempts--; c.cancelled != nil {
-			c.refuse(c.cancelled)
-		} else {
-			c.leave()
-			c.join(now)
-		}
+		c.requeue(now)
 	case f.Outcome != wire.Ended:
 		c.Ended(now, mesh.Errorf(mesh.Unavailable, "%s", f.Status.Message))
 	case c.cancelled != nil:
 		c.finish(c.cancelled)
 	default:
-		f.Status.NotStarted = f.Status.NotStarted && c.attempts == 1 && !c.ticket.Doubt
-		c.finish(peer.ErrorOf(f.Status))
+		f.Status.NotStarted = f.Status.NotStarted && c.attempts == 1 && !c.waiter.MayHaveStarted
+		c.finish(exchange.ErrorOf(f.Status))
 	}
 }
 
-// Ended implements peer.Owner: the worker is lost.
-func (c *call) Ended(now time.Duration, err error) {
-	c.leave()
-	switch {
-	case c.cancelled != nil:
-		c.finish(c.cancelled)
-	case c.movable && c.route.peer == "" && mesh.CodeOf(err) == mesh.Unavailable && c.attempts < limit.Attempts && c.hidden.Restart():
-		c.lost = err
+// requeue is for a call that its worker has handed back without starting it.
+func (c *call) requeue(now time.Duration) {
+	c.closeSession()
+	c.attempts--
+	if c.cancelled != nil {
+		c.refuse(c.cancelled)
+	} else {
 		c.join(now)
-	default:
-		c.finish(unstarted(err, false))
 	}
+}
+
+// mayMove reports whether a call whose worker was lost with err may go to another.
+func (c *call) mayMove(err error) bool {
+	return c.movable && c.route.peer == "" && mesh.CodeOf(err) == mesh.Unavailable && c.attempts < limit.Attempts
+}
+
+// Ended implements exchange.Owner: the worker is lost.
+func (c *call) Ended(now time.Duration, err error) {
+	c.closeSession()
+	if c.cancelled != nil {
+		c.finish(c.cancelled)
+		return
+	}
+	if !c.mayMove(err) || !c.ports.Restart() {
+		c.finish(unstarted(err, false))
+		return
+	}
+	c.lost = err
+	c.join(now)
 }
 
 // cancel is for a caller whose context has ended.
@@ -149,14 +178,16 @@ func (c *call) cancel(cause error) {
 	if c.finished {
 		return
 	}
-	if c.cancelled = cause; c.session != nil {
-		c.tellCancel(cause)
+	c.cancelled = cause
+	if c.session != nil {
+		c.session.Cancel(cause)
 		return
 	}
 	if mesh.CodeOf(cause) == mesh.DeadlineExceeded {
 		c.cancelled = c.waitedInVain(cause)
 	}
-	if !c.lane.line.Recall(&c.ticket) {
+	if pending := c.group.waitlist.Cancel(&c.waiter); !pending {
+		c.leftGroup()
 		c.refuse(c.cancelled)
 	}
 }
@@ -167,7 +198,7 @@ func (c *call) waitedInVain(cause error) error {
 	switch name := c.action.Name(); {
 	case !c.d.peer.Connected():
 		status.Message += ": the connection to the broker is down"
-	case c.lane.line.Served(&c.ticket):
+	case c.group.waitlist.Served(&c.waiter):
 		status.Message += `: all workers of "` + name + `" were busy`
 	default:
 		status.Message += `: no worker of "` + name + `" took the call`
@@ -175,26 +206,25 @@ func (c *call) waitedInVain(cause error) error {
 	return status
 }
 
-func (c *call) tellCancel(cause error) {
-	c.session.Remote().Send(&wire.Frame{Kind: wire.Cancel, Ref: c.session.Ref(), Status: peer.StatusOf(cause)})
-}
-
 // abandon ends a cancelled call whose worker has not answered.
 func (c *call) abandon() {
-	if c.lane != nil {
-		c.leave()
+	if c.group != nil {
+		c.group.waitlist.Remove(&c.waiter)
+		c.leftGroup()
 		c.refuse(c.cancelled)
 	} else {
 		c.finish(c.cancelled)
 	}
 }
 
-// refuse ends a call that has no worker.
-func (c *call) refuse(err error) { c.finish(unstarted(err, c.attempts == 0 && !c.ticket.Doubt)) }
+// refuse ends a call that has no worker, and is in no waitlist.
+func (c *call) refuse(err error) {
+	c.finish(unstarted(err, c.attempts == 0 && !c.waiter.MayHaveStarted))
+}
 
 func (c *call) finish(err error) {
 	if !c.finished {
-		c.leave()
+		c.closeSession()
 		c.finished, c.err = true, err
 		close(c.done)
 	}

@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
@@ -30,6 +32,7 @@ type Config struct {
 
 // A Dispatcher sends calls to workers. It is safe for concurrent use.
 type Dispatcher struct {
+	bus     *bus.Conn
 	peer    *peer.Peer
 	config  Config
 	jobs    *job.Store
@@ -38,7 +41,7 @@ type Dispatcher struct {
 
 	// Under the peer's lock.
 	closed  error
-	lanes   map[laneKey]*lane
+	groups  map[groupKey]*group
 	waiting int
 	bound   map[*call]struct{} // the calls that have a worker
 	// reported says that the last report of demand had waiting calls.
@@ -52,18 +55,19 @@ func New(conn *transport.Conn, cfg Config) (*Dispatcher, error) {
 		return nil, mesh.Errorf(mesh.InvalidArgument, "a dispatcher needs a connection, and a MaxWaiting that is not negative")
 	}
 	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, limit.Waiting)
-	d := &Dispatcher{peer: peer.Of(conn), config: cfg, lanes: map[laneKey]*lane{}, bound: map[*call]struct{}{}}
+	d := &Dispatcher{
+		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn), config: cfg,
+		groups: map[groupKey]*group{}, bound: map[*call]struct{}{},
+	}
 	d.schemas, _ = lru.New[schemaKey, knownSchema](schemasKept) // fails only for a size under 1
 	var err error
-	if d.jobs, err = job.Open(d.peer); err != nil {
+	d.peer.Do(func(time.Duration) {
+		d.name = fmt.Sprint(d.bus.ID, "/", d.peer.NewRef(nil))
+		err = d.peer.Attach((*machine)(d))
+	})
+	if err != nil {
 		return nil, err
 	}
-	d.peer.Lock()
-	defer d.peer.Unlock()
-	if err := d.peer.Attach((*machine)(d)); err != nil {
-		return nil, err
-	}
-	d.name = fmt.Sprint(d.peer.ID, "/", d.peer.NewRef(nil))
 	return d, nil
 }
 
@@ -89,9 +93,9 @@ func (d *Dispatcher) Worker(id string) mesh.Executor {
 // Close fails the dispatcher's calls with UNAVAILABLE and cancels their
 // handlers. The connection stays open. The error is always nil.
 func (d *Dispatcher) Close() error {
-	now := d.peer.Lock()
-	defer d.peer.Unlock()
-	(*machine)(d).Closed(now, mesh.Errorf(mesh.Unavailable, "the dispatcher is closed"))
+	d.peer.Do(func(now time.Duration) {
+		(*machine)(d).Closed(now, mesh.Errorf(mesh.Unavailable, "the dispatcher is closed"))
+	})
 	return nil
 }
 
@@ -139,24 +143,25 @@ func unstarted(err error, certain bool) error {
 type machine Dispatcher
 
 func (m *machine) Tick(now time.Duration) {
-	for key, l := range m.lanes {
-		if l.tick(now); l.idle() {
-			delete(m.lanes, key)
+	for key, g := range m.groups {
+		g.tick(now)
+		if g.idle() {
+			delete(m.groups, key)
 		}
 	}
 	(*Dispatcher)(m).reportDemand(now)
 }
 
 func (m *machine) Reconnected(now time.Duration) {
-	for _, l := range m.lanes {
-		l.line.Reconnected(now)
+	for _, g := range m.groups {
+		g.waitlist.Reconnected(now)
 	}
 }
 
 func (m *machine) Denied(subject string, err error) {
-	for _, l := range m.lanes {
-		if subject == l.offerSubject || subject == l.wantSubject {
-			l.clear(err)
+	for _, g := range m.groups {
+		if subject == g.offerSubject || subject == g.wantSubject {
+			g.clear(err)
 		}
 	}
 }
@@ -167,11 +172,11 @@ func (m *machine) Closed(_ time.Duration, err error) {
 	}
 	m.closed = err
 	m.peer.Detach(m)
-	for _, l := range m.lanes {
-		l.clear(err)
+	for _, g := range m.groups {
+		g.clear(err)
 	}
 	for c := range m.bound {
-		c.tellCancel(err)
+		c.session.Cancel(err)
 		c.finish(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -27,17 +28,7 @@ func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to route) erro
 		return unstarted(backstage.ContextError(ctx), true)
 	}
 	c := d.prepare(ctx, a, to)
-	c.began = d.peer.Lock()
-	switch {
-	case d.closed != nil:
-		c.refuse(d.closed)
-	case d.waiting >= d.config.MaxWaiting:
-		c.refuse(mesh.Errorf(mesh.ResourceExhausted, "%d calls are waiting for a worker, which is this dispatcher's limit", d.waiting))
-	default:
-		c.join(c.began)
-	}
-	d.peer.Unlock()
-
+	d.peer.Do(c.begin)
 	select {
 	case <-c.done:
 	case <-ctx.Done():
@@ -57,44 +48,42 @@ func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to route) erro
 
 // prepare does all that needs no lock.
 func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to route) *call {
-	c := &call{d: d, action: a, hidden: backstage.CallOf(a), route: to, done: make(chan struct{})}
-	c.inputs, c.outputs = c.hidden.InUse(c.inputRoom[:0], c.outputRoom[:0])
+	c := &call{d: d, action: a, ports: backstage.Ports(a), route: to, done: make(chan struct{})}
+	c.inputs, c.outputs = c.ports.InUse(c.inputRoom[:0], c.outputRoom[:0])
 	var names [8]string
-	shape := wire.Shape{Action: a.Name(), Inputs: backstage.Names(names[:0:4], c.inputs), Outputs: backstage.Names(names[4:4], c.outputs)}
+	shape := wire.Shape{Action: a.Name(), Inputs: queue.Names(names[:0:4], c.inputs), Outputs: queue.Names(names[4:4], c.outputs)}
 	c.shape = shape.Append(c.shapeRoom[:0])
-	c.headers = telemetry.Inject(ctx, c.hidden.Headers)
+	c.headers = telemetry.Inject(ctx, backstage.Headers(a))
 	c.deadline, _ = ctx.Deadline()
 	for i, input := range c.inputs {
 		var rides bool
-		if c.inline, rides = peer.AppendInline(c.inline, i, input, inlineBytes); rides {
+		c.inline, rides = exchange.AppendInline(c.inline, i, input, inlineBytes)
+		if rides {
 			continue
 		}
 		if c.streamed == nil {
 			c.streamed = slices.Repeat([]*queue.Queue{nil}, len(c.inputs))
 		}
-		if c.streamed[i] = input; a.Schema().Idempotent {
+		c.streamed[i] = input
+		if a.Schema().Idempotent {
 			input.Retain(limit.Replay)
 		}
 	}
-	size := len(c.shape) + len(c.inline) + queue.PairsSize(c.headers) + 8*len(c.headers) + (len(c.hidden.Ancestors)+2)*2*limit.Name
-	c.ticket.Call, c.ticket.Patient = c, c.hidden.WaitForWorker || d.config.WaitForWorker
-	c.ticket.AtOnce = a.Schema().Idempotent && size <= peer.BroadcastLimit
+	size := len(c.shape) + len(c.inline) + queue.PairsSize(c.headers) + 8*len(c.headers) + (len(backstage.Ancestors(c.action))+2)*2*limit.Name
+	c.waiter.Call = c
+	c.waiter.WaitsForWorker = backstage.WaitsForWorker(a) || d.config.WaitForWorker
+	c.waiter.Eager = a.Schema().Idempotent && size <= peer.BroadcastLimit
 	return c
 }
 
 // giveUp cancels the call, and waits a moment for what the handler still writes.
 func (c *call) giveUp(cause error) {
-	p := c.d.peer
-	p.Lock()
-	c.cancel(cause)
-	p.Unlock()
+	c.d.peer.Do(func(time.Duration) { c.cancel(cause) })
 	timer := time.NewTimer(lastWordTime)
 	defer timer.Stop()
 	select {
 	case <-c.done:
 	case <-timer.C:
-		p.Lock()
-		c.abandon()
-		p.Unlock()
+		c.d.peer.Do(func(time.Duration) { c.abandon() })
 	}
 }

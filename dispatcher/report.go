@@ -3,6 +3,7 @@ package dispatcher
 import (
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
@@ -13,15 +14,15 @@ func (d *Dispatcher) reportDemand(now time.Duration) {
 		return
 	}
 	demand := wire.Demand{Source: d.name, Waiting: map[string]int{}}
-	for _, l := range d.lanes {
-		action := l.route.action
-		if waiting, _ := l.line.Backlog(now); waiting > 0 && action != "" && !naming.Reserved(action) &&
+	for _, g := range d.groups {
+		action := g.route.action
+		if waiting, _ := g.waitlist.Backlog(now); waiting > 0 && action != "" && !naming.Reserved(action) &&
 			(demand.Waiting[action] > 0 || len(demand.Waiting) < wire.AnnouncedActions) {
 			demand.Waiting[action] += waiting
 		}
 	}
 	if len(demand.Waiting) > 0 || d.reported {
-		d.peer.Publish(d.peer.Namespace.Demand(), demand.Encode())
+		d.peer.Publish(d.bus.Namespace.Demand(), demand.Encode())
 		d.reported, d.reportAt = len(demand.Waiting) > 0, now+wire.DemandInterval
 	}
 }
@@ -31,13 +32,13 @@ func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 	add := func(c *call, waitedUntil time.Duration) {
 		if name := c.action.Name(); !naming.Reserved(name) {
 			view.Add(wire.CallView{
-				ID: c.action.ID(), Action: name, Peer: m.peer.ID, Waited: (waitedUntil - c.began).Microseconds(), Ran: (now - waitedUntil).Microseconds(),
-			}, c.hidden.Ancestors, nil, nil)
+				ID: c.action.ID(), Action: name, Peer: m.bus.ID, Waited: (waitedUntil - c.began).Microseconds(), Ran: (now - waitedUntil).Microseconds(),
+			}, backstage.Ancestors(c.action), nil, nil)
 		}
 	}
-	for _, l := range m.lanes {
-		for _, t := range l.line.Waiting() {
-			add(t.Call, now)
+	for _, g := range m.groups {
+		for waiter := range g.waitlist.Waiting() {
+			add(waiter.Call, now)
 		}
 	}
 	for c := range m.bound {

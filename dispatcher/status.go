@@ -36,8 +36,7 @@ type Status struct {
 	Attempt            int
 	Worker             string
 	Submitted, Updated time.Time
-	// Err is the result of a call that has ended in an error. In a list, it has
-	// only its code.
+	// Err is the result of a call that has ended in an error.
 	Err error
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/portfile"
+	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -64,7 +65,7 @@ type submitter struct {
 }
 
 func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
-	o, call := s.options, backstage.CallOf(a)
+	o := s.options
 	if o.Attempts < 0 || len(o.Owner) > ownerLimit || naming.Reserved(a.Name()) {
 		return refusal(mesh.InvalidArgument, "a durable call needs an action that is not reserved, attempts that are not negative, and an owner of at most %d bytes", ownerLimit)
 	}
@@ -72,11 +73,12 @@ func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
 		return refusal(mesh.InvalidArgument, "the group of a durable call is over the limit of %d bytes", limit.Name)
 	}
 	submission := job.Submission{
-		ID: a.ID(), Key: o.Key, Owner: o.Owner, Group: o.Group, Late: call.Late, Deadline: o.Deadline, MaxAttempts: o.Attempts,
-		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, call.Headers),
+		ID: a.ID(), Key: o.Key, Owner: o.Owner, Group: o.Group, Late: job.LateInput(ctx), Deadline: o.Deadline, MaxAttempts: o.Attempts,
+		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, backstage.Headers(a)),
 	}
-	inputs, outputs := call.InUse(nil, nil)
-	if submission.Inputs, submission.Outputs = inputs, backstage.Names(nil, outputs); portfile.IsUntyped(submission.Schema) {
+	inputs, outputs := backstage.Ports(a).InUse(nil, nil)
+	submission.Inputs, submission.Outputs = inputs, queue.Names(nil, outputs)
+	if portfile.IsUntyped(submission.Schema) {
 		submission.Schema = nil
 	}
 	if s.id, err = s.jobs.Submit(ctx, submission); err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/samples"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
@@ -305,8 +305,7 @@ func TestAReaderQueuesACallThatHasNoTicket(t *testing.T) {
 	t.Parallel()
 	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{Lease: time.Second})
 	id := submit(t, m, wait, none{})
-	js, err := peer.Of(m.Connect()).JetStream("")
-	check.OK(t, err)
+	js := connection.Bus(m.Connect()).JetStream("")
 	queues, err := js.Stream(ctx, "am_queue_main")
 	check.OK(t, err)
 	check.OK(t, queues.Purge(ctx))

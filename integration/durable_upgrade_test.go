@@ -9,7 +9,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -58,7 +58,7 @@ func TestADurableCallWaitsForTheBusyWorkerThatFits(t *testing.T) {
 	m.AddWorker(worker.Config{}, oldSay)
 	m.AddWorker(worker.Config{Slots: 1}, writing("word", nil), wait.Bind(g.handle))
 	check.OK(t, wait.Start(ctx, m, none{}).WaitDispatch(ctx))
-	watcher, canvassed := peer.Of(m.Connect()), make(chan *nats.Msg, 64)
+	watcher, canvassed := connection.Bus(m.Connect()), make(chan *nats.Msg, 64)
 	_, err := watcher.NATS.ChanSubscribe(watcher.Namespace.Want("say"), canvassed)
 	check.OK(t, err)
 	var words []string

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
@@ -17,25 +16,32 @@ import (
 // [Action.Call], ends every input, and reads or discards every output. The
 // handler gets an Action of its own for the other end of the same ports.
 type Action struct {
-	call     backstage.Call
-	schema   *Schema
-	id       string
-	settings *settings // never nil
-	ports    [4]*queue.Queue
-	nested   Executor // for nested calls that registry lacks
+	schema    *Schema
+	id        string
+	ancestors []string  // the ids of the calls above it, the root first
+	settings  *settings // never nil
+	ports     queue.Ports
+	portRoom  [4]*queue.Queue // backs ports, if they are few
+	nested    Executor        // for nested calls that registry lacks
+	// notIdempotent says that a handler has had the call whose own schema is not
+	// idempotent, so that no policy may try it again.
+	notIdempotent bool
 
 	// On the serving side only.
+	verified bool // a verifier has checked the action's scopes
 	registry *Registry
 	entry    *entry
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// headers has lower-case names. It is replaced, never changed in place.
+	headers    map[string]string
 	started    bool
 	accepted   bool
 	entered    bool // the handler has been called
 	finished   bool
 	err        error
 	ctx        context.Context
-	cancel     context.CancelFunc
+	cancel     context.CancelCauseFunc
 	dispatched chan struct{} // made on demand
 	done       chan struct{} // made on demand
 	callbacks  *callbacks
@@ -54,7 +60,14 @@ func NewAction(schema *Schema, opts ...CallOption) *Action {
 }
 
 func newAction(schema *Schema, opts []CallOption) *Action {
-	a := withPorts(schema)
+	a := &Action{schema: schema, settings: &defaultSettings}
+	a.makePorts()
+	for i := range schema.Inputs {
+		if port := &schema.Inputs[i]; port.Autofilled {
+			a.ports.Inputs[i].Stop(schema.autofillClash(port.Name))
+			a.ports.Inputs[i].Finish(queue.Closed, nil)
+		}
+	}
 	for _, opt := range opts {
 		opt.applyToCall(a)
 	}
@@ -64,23 +77,19 @@ func newAction(schema *Schema, opts []CallOption) *Action {
 	return a
 }
 
-func withPorts(schema *Schema) *Action {
-	a := &Action{schema: schema, settings: &defaultSettings}
-	queues := make([]queue.Queue, len(schema.Inputs)+len(schema.Outputs))
-	ports := a.ports[:0]
-	for _, side := range [][]Port{schema.Inputs, schema.Outputs} {
+// makePorts gives a an empty queue for each port of its schema.
+func (a *Action) makePorts() {
+	inputs, outputs := a.schema.Inputs, a.schema.Outputs
+	queues := make([]queue.Queue, len(inputs)+len(outputs))
+	ports := a.portRoom[:0]
+	for _, side := range [][]Port{inputs, outputs} {
 		for i := range side {
 			q := &queues[len(ports)]
 			q.Init(side[i].queuePort())
-			if side[i].Autofilled {
-				q.Stop(schema.autofillClash(side[i].Name))
-				q.Finish(queue.Closed, nil)
-			}
 			ports = append(ports, q)
 		}
 	}
-	a.call.Inputs, a.call.Outputs = ports[:len(schema.Inputs)], ports[len(schema.Inputs):]
-	return a
+	a.ports.Inputs, a.ports.Outputs = ports[:len(inputs)], ports[len(inputs):]
 }
 
 func (p *Port) queuePort() queue.Port {
@@ -110,7 +119,7 @@ func (a *Action) Schema() *Schema { return a.schema }
 // the node fails with an error that says so.
 func (a *Action) Input(name string) *Node {
 	if i := portIndex(a.schema.Inputs, name); i >= 0 {
-		return (*Node)(a.call.Inputs[i])
+		return (*Node)(a.ports.Inputs[i])
 	}
 	return failedNode(name, a.schema.noPort("input", name, a.schema.Inputs))
 }
@@ -118,7 +127,7 @@ func (a *Action) Input(name string) *Node {
 // Output returns the named output, as [Action.Input] does an input.
 func (a *Action) Output(name string) *Node {
 	if i := portIndex(a.schema.Outputs, name); i >= 0 {
-		return (*Node)(a.call.Outputs[i])
+		return (*Node)(a.ports.Outputs[i])
 	}
 	return failedNode(name, a.schema.noPort("output", name, a.schema.Outputs))
 }

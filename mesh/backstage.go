@@ -3,33 +3,51 @@ package mesh
 import (
 	"context"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/backstage/hook"
+	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/run"
 )
 
-func init() {
-	backstage.CallOf = func(action any) *backstage.Call { return &action.(*Action).call }
-	backstage.CatalogOf = func(registry any) *backstage.Catalog { return &registry.(*Registry).catalog }
-	backstage.NewAction = func(schema any, id string, nested any) any {
-		a := withPorts(schema.(*Schema))
-		a.id = id
-		a.nested, _ = nested.(Executor)
-		return a
-	}
-	backstage.ContextError = func(ctx context.Context) error { return contextError(ctx) }
-	backstage.Portable = func(err error) error { return portable(err) }
-	backstage.InputCheck = func(action string, port any) (func(string, []byte) error, error) {
-		return newValidator(action, "input", port.(*Port), InvalidArgument)
-	}
+func init() { hook.Mesh = accessors{} }
+
+// accessors are what package backstage offers, and documents.
+type accessors struct{}
+
+func (accessors) Ports(a *Action) *queue.Ports        { return &a.ports }
+func (accessors) Ancestors(a *Action) []string        { return a.ancestors }
+func (accessors) Headers(a *Action) map[string]string { return a.currentHeaders() }
+func (accessors) WaitsForWorker(a *Action) bool       { return a.settings.waitForWorker }
+func (accessors) Serving(a *Action) bool              { return a.registry != nil }
+func (accessors) Verified(a *Action) bool             { return a.verified }
+func (accessors) MarkVerified(a *Action)              { a.verified = true }
+func (accessors) NotIdempotent(a *Action) bool        { return a.notIdempotent }
+func (accessors) MarkNotIdempotent(a *Action)         { a.notIdempotent = true }
+
+func (accessors) IsService(r *Registry) bool          { return r.service }
+func (accessors) Changed(r *Registry) <-chan struct{} { return r.nextChange() }
+
+func (accessors) NewServiceRegistry() *Registry {
+	r := NewRegistry()
+	r.service = true
+	return r
 }
 
-func (r *Registry) runnable(name string) bool {
+func (accessors) Runnable(r *Registry, name string) bool {
 	e := r.lookup(name)
 	return e != nil && e.handler != nil
 }
 
-func (r *Registry) accepts(name string, inputs, outputs []string) error {
-	if e := r.lookup(name); e != nil {
-		return e.schema.Accepts(inputs, outputs)
+func (accessors) Endpoint(r *Registry, name string, nested Executor) (run.Endpoint, *Schema) {
+	e := r.lookup(name)
+	if e == nil || e.handler == nil {
+		return nil, nil
 	}
-	return r.notFound(name)
+	return &endpoint{e, r, nested}, e.schema.published(false)
+}
+
+func (accessors) ContextError(ctx context.Context) error { return contextError(ctx) }
+func (accessors) Portable(err error) *Error              { return portable(err) }
+
+func (accessors) InputCheck(action string, port *Port) (func(string, []byte) error, error) {
+	return newValidator(action, "input", port, InvalidArgument)
 }

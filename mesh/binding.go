@@ -100,7 +100,7 @@ func (e *entry) chained(outer []Interceptor) *entry {
 // and a nested call's error cannot claim that this call never started.
 func guardHandler(handler Handler, what string) Handler {
 	return func(ctx context.Context, a *Action) (err error) {
-		if len(a.schema.Scopes) > 0 && !a.call.Verified {
+		if len(a.schema.Scopes) > 0 && !a.verified {
 			return refusef(Unauthenticated, "action %q needs scopes, and its registry has no verifier to check them", a.schema.Name)
 		}
 		defer recovered(what, &err)
@@ -110,8 +110,8 @@ func guardHandler(handler Handler, what string) Handler {
 		if err = handler(ctx, a); ctx.Err() != nil {
 			return contextError(ctx)
 		}
-		for i := 0; err == nil && i < len(a.call.Inputs); i++ {
-			err = a.call.Inputs[i].State().Err
+		for i := 0; err == nil && i < len(a.ports.Inputs); i++ {
+			err = a.ports.Inputs[i].State().Err
 		}
 		if err == nil {
 			return nil

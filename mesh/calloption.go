@@ -4,8 +4,8 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
 // A CallOption configures one call.
@@ -20,11 +20,13 @@ type settings struct {
 	err    error // a bad schema or option
 	parent *Action
 
+	waitForWorker bool
+
 	isolated                      bool
 	forwardNames, forwardPrefixes []string
 	clearInputs, clearOutputs     bool
 
-	log        *backstage.Log // claimed by this call, not inherited
+	log        *queue.Log // claimed by this call, not inherited
 	logHandler slog.Handler
 	onProgress func(Progress)
 }
@@ -63,7 +65,7 @@ func WithID(id string) CallOption {
 // WaitForWorker makes the call wait, until its context ends, for a worker that
 // serves its action. Without it, such a call fails with NOT_FOUND.
 func WaitForWorker() CallOption {
-	return callOption(func(a *Action) { a.call.WaitForWorker = true })
+	return setting(func(s *settings) { s.waitForWorker = true })
 }
 
 // WithNestedExecutor names where the nested calls of a local run go when the

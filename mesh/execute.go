@@ -42,14 +42,14 @@ func (a *Action) execute(ctx context.Context, ex Executor) (err error) {
 		defer cancel()
 		defer func() {
 			if a.cancel != nil && !time.Now().Before(deadline) {
-				a.cancel() // for the cancel callbacks
+				a.cancel(nil) // for the cancel callbacks
 			}
 		}()
 	}
 	if parent == nil {
-		ctx = telemetry.Extract(ctx, a.call.Headers)
-	} else if len(a.call.Headers) > 0 {
-		ctx = telemetry.ExtractNested(ctx, a.call.Headers, parent.headers())
+		ctx = telemetry.Extract(ctx, a.headers)
+	} else if len(a.headers) > 0 {
+		ctx = telemetry.ExtractNested(ctx, a.headers, parent.currentHeaders())
 	}
 	ctx, watch := observe(ctx, a, trace.SpanKindClient)
 	defer func() { watch.end(ctx, err) }()

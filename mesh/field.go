@@ -51,7 +51,7 @@ func (f *field) read(ctx context.Context, port *Node, whole reflect.Value) (bool
 // none, so that an inherited header or the default applies.
 func (f *field) writeHeader(a *Action, whole reflect.Value) error {
 	value := f.of(whole)
-	if _, set := a.call.Headers[f.name]; set || value.IsZero() && (f.omitZero || f.form != formCoded) {
+	if _, set := a.headers[f.name]; set || value.IsZero() && (f.omitZero || f.form != formCoded) {
 		return nil
 	}
 	text, err := formatText(value)
@@ -91,7 +91,7 @@ func (l *layout) readInputs(ctx context.Context, a *Action, in reflect.Value) (e
 // writeOutputs sends what a typed handler returned, unless one of its inputs
 // failed: a result computed from part of an input must not look complete.
 func (l *layout) writeOutputs(a *Action, out reflect.Value) error {
-	for _, input := range a.call.Inputs {
+	for _, input := range a.ports.Inputs {
 		if err := input.State().Err; err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (l *layout) writeOutputs(a *Action, out reflect.Value) error {
 func (l *layout) readOutputs(a *Action, out reflect.Value) (first error) {
 	for i := range l.out {
 		f := &l.out[i]
-		ok, err := f.read(context.Background(), (*Node)(a.call.Outputs[f.port]), out)
+		ok, err := f.read(context.Background(), (*Node)(a.ports.Outputs[f.port]), out)
 		if err == nil && !ok && f.required {
 			err = errorf(FailedPrecondition, "action %q sent no value on its required output %q", a.schema.Name, f.name)
 		}
@@ -124,14 +124,14 @@ func (l *layout) readOutputs(a *Action, out reflect.Value) (first error) {
 // serves another schema than its own, as a fallback does.
 func (a *Action) inputAt(f *field) *Node {
 	if f.port < len(a.schema.Inputs) && a.schema.Inputs[f.port].Name == f.name {
-		return (*Node)(a.call.Inputs[f.port])
+		return (*Node)(a.ports.Inputs[f.port])
 	}
 	return a.Input(f.name)
 }
 
 func (a *Action) outputAt(f *field) *Node {
 	if f.port < len(a.schema.Outputs) && a.schema.Outputs[f.port].Name == f.name {
-		return (*Node)(a.call.Outputs[f.port])
+		return (*Node)(a.ports.Outputs[f.port])
 	}
 	return a.Output(f.name)
 }

@@ -27,7 +27,7 @@ func (a *Action) Header(name string) (string, bool) {
 		value, ok := a.Headers()[name]
 		return value, ok
 	}
-	value, ok := a.headers()[name]
+	value, ok := a.currentHeaders()[name]
 	return value, ok
 }
 
@@ -35,8 +35,8 @@ func (a *Action) Header(name string) (string, bool) {
 func (a *Action) Headers() map[string]string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	headers := make(map[string]string, len(a.call.Headers))
-	maps.Copy(headers, a.call.Headers)
+	headers := make(map[string]string, len(a.headers))
+	maps.Copy(headers, a.headers)
 	if a.registry != nil {
 		if deadline, ok := a.ctx.Deadline(); ok {
 			headers[deadlineHeader] = strconv.FormatInt(deadline.UnixMilli(), 10)
@@ -45,11 +45,11 @@ func (a *Action) Headers() map[string]string {
 	return headers
 }
 
-// headers returns the current map, which is never changed in place.
-func (a *Action) headers() map[string]string {
+// currentHeaders returns the map itself, which is never changed in place.
+func (a *Action) currentHeaders() map[string]string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.call.Headers
+	return a.headers
 }
 
 // SetHeader sets a header, before the action starts or in an interceptor. What
@@ -66,16 +66,16 @@ func (a *Action) RemoveHeader(name string) {
 func (a *Action) editHeaders(edit func(map[string]string)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	headers := make(map[string]string, len(a.call.Headers)+1)
-	maps.Copy(headers, a.call.Headers)
+	headers := make(map[string]string, len(a.headers)+1)
+	maps.Copy(headers, a.headers)
 	edit(headers)
-	a.call.Headers = headers
+	a.headers = headers
 }
 
 // checkHeaders validates the headers and returns the call's own deadline, if
 // it has one. The deadline header is taken out: contexts carry it from here.
 func (a *Action) checkHeaders() (deadline time.Time, err error) {
-	headers := a.headers()
+	headers := a.currentHeaders()
 	if len(headers) == 0 {
 		return deadline, nil
 	}
@@ -101,7 +101,7 @@ func (a *Action) checkHeaders() (deadline time.Time, err error) {
 // applyHeaderDefaults completes the headers of the serving side.
 func (a *Action) applyHeaderDefaults() error {
 	for _, header := range a.schema.Headers {
-		if _, ok := a.call.Headers[header.Name]; ok || header.Name == deadlineHeader {
+		if _, ok := a.headers[header.Name]; ok || header.Name == deadlineHeader {
 			continue
 		}
 		if header.Default != nil {

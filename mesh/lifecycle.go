@@ -41,7 +41,7 @@ func (a *Action) Call(ctx context.Context, ex Executor) error {
 	go func() {
 		err := error(errGoexit)
 		defer func() {
-			a.endPorts(err)
+			a.closePorts(err)
 			a.finish(err)
 		}()
 		err = a.execute(ctx, ex)
@@ -60,7 +60,7 @@ func (a *Action) begin(ctx context.Context) (context.Context, error) {
 		return nil, errorf(FailedPrecondition, "call %s of %q was already started; an action runs once", a.id, a.schema.Name)
 	}
 	a.started = true
-	a.ctx, a.cancel = context.WithCancel(ctx)
+	a.ctx, a.cancel = context.WithCancelCause(ctx)
 	if a.callbacks != nil {
 		for _, callback := range a.callbacks.onCancel {
 			a.watchCancel(callback)
@@ -69,25 +69,42 @@ func (a *Action) begin(ctx context.Context) (context.Context, error) {
 	return a.ctx, nil
 }
 
-// endPorts gives the call's status to every port that is still open.
-func (a *Action) endPorts(err error) {
-	end, refusal := queue.Closed, error(errOver)
-	if err != nil {
-		end, refusal = queue.Aborted, err
+// endPorts shuts out whatever goroutines still use the ports of a call that has
+// ended. It leaves the outputs' readers to [Action.closePorts] or, on a worker,
+// to the call's last frame, since the caller may yet move the call elsewhere.
+func (a *Action) endPorts(status error) {
+	refusal := status
+	if status == nil {
+		refusal = errOver
 	}
-	for _, input := range a.call.Inputs {
+	for _, input := range a.ports.Inputs {
 		input.Stop(refusal)
 		input.Finish(queue.Aborted, refusal)
-		if a.settings.clearInputs {
+	}
+	for _, output := range a.ports.Outputs {
+		output.Stop(refusal)
+	}
+}
+
+// closePorts is the end of a call for its caller: the readers of the outputs that
+// are still open get its status.
+func (a *Action) closePorts(status error) {
+	a.endPorts(status)
+	if a.settings.clearInputs {
+		for _, input := range a.ports.Inputs {
 			input.Clear()
 		}
 	}
-	for _, output := range a.call.Outputs {
+	end := queue.Closed
+	if status != nil {
+		end = queue.Aborted
+	}
+	for _, output := range a.ports.Outputs {
 		if a.settings.clearOutputs {
 			output.Cut(errorf(FailedPrecondition, "port %q was cleared after the run", output.Port().Name))
 			output.Clear()
 		}
-		output.Finish(end, err)
+		output.Finish(end, status)
 	}
 	if log := a.settings.log; log != nil {
 		log.ReportDropped()
@@ -112,7 +129,7 @@ func (a *Action) finish(err error) {
 		callbacks.stopWatching()
 	}
 	if a.cancel != nil {
-		a.cancel()
+		a.cancel(nil)
 	}
 	callbacks.done(err)
 }
@@ -195,10 +212,10 @@ func (a *Action) Cancel() {
 	}
 	a.mu.Unlock()
 	if cancel != nil {
-		cancel()
+		cancel(nil)
 	} else if !started {
 		err := refusef(Canceled, "the call was cancelled before it started")
-		a.endPorts(err)
+		a.closePorts(err)
 		a.finish(err)
 	}
 }

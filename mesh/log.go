@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
@@ -37,7 +36,7 @@ func Logger(ctx context.Context) *slog.Logger {
 // travel as text. "channel" labels a record for filtering, and "internal" marks
 // one that is not for end users.
 func (a *Action) Logger() *slog.Logger {
-	if a.call.Log == nil {
+	if a.ports.Log == nil {
 		return slog.Default().With("action", a.schema.Name, "call_id", a.id)
 	}
 	return slog.New(&logWriter{action: a})
@@ -51,7 +50,7 @@ func (a *Action) LogChunk(level slog.Level, chunk Chunk) error {
 	if len(chunk.Data) > logDataLimit || len(chunk.Type) > limit.MediaType {
 		return errorf(ResourceExhausted, "a log record of %d bytes is over the limit of %d", len(chunk.Data), logDataLimit)
 	}
-	if a.call.Log == nil || level >= a.call.Log.Level {
+	if a.ports.Log == nil || level >= a.ports.Log.Level {
 		chunk.Data, chunk.Attributes = append([]byte(nil), chunk.Data...), maps.Clone(chunk.Attributes)
 		a.log(level, chunk)
 	}
@@ -73,11 +72,11 @@ func (a *Action) log(level slog.Level, record Chunk) {
 	if record.Type == "" {
 		record.Type = TypeText
 	}
-	routeLog(a.call.Log, record)
+	routeLog(a.ports.Log, record)
 }
 
 // routeLog sends a record to log or, if that is nil, to the process logger.
-func routeLog(log *backstage.Log, record Chunk) {
+func routeLog(log *queue.Log, record Chunk) {
 	if log != nil {
 		log.Add(queue.Segment{Type: record.Type, Data: record.Data, Meta: &queue.Meta{Time: record.Time, Attributes: record.Attributes}})
 	} else if record.Attributes["channel"] != progressChannel || slog.Default().Enabled(context.Background(), slog.LevelDebug) {
@@ -112,7 +111,7 @@ type logWriter struct {
 }
 
 func (w *logWriter) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= w.action.call.Log.Level
+	return level >= w.action.ports.Log.Level
 }
 
 func (w *logWriter) Handle(_ context.Context, record slog.Record) error {

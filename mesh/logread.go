@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
@@ -25,8 +24,8 @@ func (a *Action) Logs() *Node {
 		if a.started || a.settings.logHandler != nil || a.settings.onProgress != nil {
 			return failedNode("__log__", errorf(FailedPrecondition, "the log can be claimed once, before the action starts"))
 		}
-		a.call.Log = backstage.NewLog(slog.LevelDebug)
-		a.editSettings().log = a.call.Log
+		a.ports.Log = queue.NewLog(slog.LevelDebug)
+		a.editSettings().log = a.ports.Log
 	}
 	return (*Node)(&a.settings.log.Queue)
 }
@@ -34,13 +33,13 @@ func (a *Action) Logs() *Node {
 // relayLog feeds the call's log to its handler and progress callback. flush
 // waits for the last record, for as long as they keep taking records.
 func (a *Action) relayLog(ctx context.Context, parent *Action) (flush func()) {
-	var above *backstage.Log
+	var above *queue.Log
 	if parent != nil {
-		above = parent.call.Log
+		above = parent.ports.Log
 	}
 	ctx = context.WithoutCancel(ctx)
-	log := backstage.NewLog(a.settings.lowestLevel(ctx, above))
-	a.call.Log = log
+	log := queue.NewLog(a.settings.lowestLevel(ctx, above))
+	a.ports.Log = log
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -69,7 +68,7 @@ func (a *Action) relayLog(ctx context.Context, parent *Action) (flush func()) {
 }
 
 // lowestLevel is the lowest level that anybody will look at.
-func (s *settings) lowestLevel(ctx context.Context, above *backstage.Log) slog.Level {
+func (s *settings) lowestLevel(ctx context.Context, above *queue.Log) slog.Level {
 	handler := s.logHandler
 	if handler == nil {
 		if above != nil {
@@ -84,7 +83,7 @@ func (s *settings) lowestLevel(ctx context.Context, above *backstage.Log) slog.L
 	return level
 }
 
-func (s *settings) deliverLog(ctx context.Context, record Chunk, above *backstage.Log) {
+func (s *settings) deliverLog(ctx context.Context, record Chunk, above *queue.Log) {
 	if progress, ok := progressOf(record); ok && s.onProgress != nil {
 		s.onProgress(progress)
 	} else if s.logHandler != nil {

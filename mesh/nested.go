@@ -70,17 +70,17 @@ func (a *Action) parent(ctx context.Context) *Action {
 
 // inherit makes a a child of parent.
 func (a *Action) inherit(parent *Action) error {
-	if len(parent.call.Ancestors) >= limit.Nesting {
+	if len(parent.ancestors) >= limit.Nesting {
 		return refusef(ResourceExhausted, "the call of %q is nested deeper than the limit of %d", a.schema.Name, limit.Nesting)
 	}
-	a.call.Ancestors = append(slices.Clip(parent.call.Ancestors), parent.id)
-	if a.call.Log == nil {
-		a.call.Log = parent.call.Log
+	a.ancestors = append(slices.Clip(parent.ancestors), parent.id)
+	if a.ports.Log == nil {
+		a.ports.Log = parent.ports.Log
 	}
 	if a.nested == nil {
 		a.nested = parent.nested
 	}
-	if from := parent.headers(); len(from) > 0 {
+	if from := parent.currentHeaders(); len(from) > 0 {
 		a.editHeaders(func(headers map[string]string) {
 			for name, value := range from {
 				if _, own := headers[name]; !own && a.settings.forwards(name) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/suggest"
 )
@@ -18,7 +17,8 @@ import (
 // Every registry answers "__ping", and "__list_actions__" and "__get_schema__"
 // for its own actions.
 type Registry struct {
-	catalog backstage.Catalog
+	// service marks the registry of the discovery service, which may hold reserved names.
+	service bool
 
 	mu           sync.RWMutex
 	entries      map[string]*entry
@@ -30,7 +30,6 @@ type Registry struct {
 // [Registry.Register] returns an error.
 func NewRegistry(bindings ...Binding) *Registry {
 	r := &Registry{entries: map[string]*entry{}, changed: make(chan struct{})}
-	r.catalog = backstage.Catalog{Changed: r.nextChange, Runnable: r.runnable, Accepts: r.accepts}
 	if err := r.Register(bindings...); err != nil {
 		panic(err)
 	}
@@ -53,7 +52,7 @@ func (r *Registry) add(bindings []Binding, replace bool) error {
 			return err
 		}
 		name := e.schema.Name
-		if naming.Reserved(name) && !r.catalog.Service {
+		if naming.Reserved(name) && !r.service {
 			return errorf(InvalidArgument, `action %q: names that begin with "__" are reserved`, name)
 		}
 		if added[name] != nil {
@@ -96,6 +95,7 @@ func (r *Registry) Use(interceptors ...Interceptor) {
 	for name, e := range r.entries {
 		r.entries[name] = e.chained(r.interceptors)
 	}
+	r.announce()
 }
 
 // Copy returns an independent registry with the same actions and interceptors.
@@ -167,7 +167,7 @@ func (r *Registry) Execute(ctx context.Context, a *Action) error {
 	name := a.schema.Name
 	for {
 		var changed <-chan struct{}
-		if a.call.WaitForWorker {
+		if a.settings.waitForWorker {
 			changed = r.nextChange()
 		}
 		switch e := r.lookup(name); {

@@ -10,112 +10,141 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/run"
 )
 
-// serve is the serving side of every call, local or on a worker.
+// A serving is the handler's side of a call, local or on a worker. It implements
+// run.Handler, which Action itself cannot do without exporting the methods.
+type serving struct {
+	action  Action
+	run     run.Run
+	context handlerContext
+}
+
+// newServing returns a handler's side that has no ports yet.
+func (e *entry) newServing(id string, registry *Registry, nested Executor) *serving {
+	return &serving{action: Action{
+		schema: e.schema, id: id, settings: &defaultSettings, nested: nested,
+		registry: registry, entry: e, started: true, accepted: true,
+	}}
+}
+
+// initRun gives the handler its context, which ends with the action's timeout or
+// at the deadline, whichever comes first. The deadline may be zero.
+func (s *serving) initRun(ctx context.Context, deadline time.Time, owner run.Owner) {
+	a := &s.action
+	cfg := run.Config{Handler: s, Owner: owner, Deadline: deadline}
+	if timeout := a.schema.Timeout; timeout > 0 && (deadline.IsZero() || timeout < time.Until(deadline)) {
+		cfg.Deadline = time.Now().Add(timeout)
+		cfg.DeadlineCause = &Error{Code: DeadlineExceeded, Message: `action "` + a.schema.Name + `" ran past its timeout of ` + timeout.String()}
+	}
+	a.ctx, a.cancel = s.run.Init(ctx, cfg)
+}
+
+// serve runs a local call. The handler's side shares the caller's ports.
 func (e *entry) serve(ctx context.Context, caller *Action, registry *Registry) error {
-	a, err := e.servingSide(caller, registry)
-	if err != nil {
-		return err
+	s := e.newServing(caller.id, registry, caller.nested)
+	a := &s.action
+	a.ancestors, a.headers, a.ports = caller.ancestors, caller.currentHeaders(), caller.ports
+	if !samePorts(caller.schema.Inputs, e.schema.Inputs) || !samePorts(caller.schema.Outputs, e.schema.Outputs) {
+		if err := a.matchPorts(&caller.ports); err != nil {
+			return err
+		}
 	}
 	if ctx.Err() != nil {
 		return unstarted(ctx)
 	}
-	// With nothing to wait for but the handler, a second goroutine is a waste.
-	inline := caller.call.Inline != nil || ctx.Done() == nil && e.schema.Timeout == 0
-	if timeout := e.schema.Timeout; timeout > 0 {
-		ctx, a.cancel = context.WithTimeoutCause(ctx, timeout,
-			&Error{Code: DeadlineExceeded, Message: `action "` + e.schema.Name + `" ran past its timeout of ` + timeout.String()})
-	} else if a.cancel = caller.call.Inline; a.cancel == nil {
-		ctx, a.cancel = context.WithCancel(ctx)
+	if !e.schema.Idempotent {
+		caller.notIdempotent = true
 	}
-	a.ctx = ctx
-	caller.call.Once = caller.call.Once || !e.schema.Idempotent
 	caller.Accept()
-	if inline {
-		return a.handle(nil)
-	}
-	result := make(chan error, 1)
-	go a.handle(result) //nolint:errcheck // it comes through result
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-result:
-		return err
-	default:
-	}
-	grace := time.NewTimer(limit.Grace)
-	defer grace.Stop()
-	select {
-	case err := <-result:
-		return err
-	case <-grace.C:
-	}
-	// Ending the ports keeps the abandoned handler out of any later attempt.
-	err, caller.call.Abandoned = contextError(ctx), result
-	for _, port := range slices.Concat(caller.call.Inputs, caller.call.Outputs) {
-		port.Finish(queue.Aborted, err)
-		port.Stop(err)
-	}
-	return err
+	s.initRun(ctx, time.Time{}, nil)
+	return s.run.Wait()
 }
 
-// handle runs the chain of the serving side. The status is also sent to result,
-// if that is not nil, even if the handler ends its goroutine.
-func (a *Action) handle(result chan<- error) (err error) {
-	ctx, watch := observe(&handlerContext{a.ctx, a}, a, trace.SpanKindServer)
-	err = errGoexit
+// An endpoint is an entry as a worker runs it. It implements run.Endpoint.
+type endpoint struct {
+	entry    *entry
+	registry *Registry
+	nested   Executor
+}
+
+func (e *endpoint) Accepts(inputs, outputs []string) error {
+	return e.entry.schema.Accepts(inputs, outputs)
+}
+
+func (e *endpoint) NewRun(ctx context.Context, call run.Invocation, owner run.Owner) (*run.Run, queue.Ports) {
+	s := e.entry.newServing(call.ID, e.registry, e.nested)
+	a := &s.action
+	a.ancestors, a.headers, a.ports.Log = call.Ancestors, call.Headers, call.Log
+	a.makePorts()
+	published := a.ports
+	for i, input := range slices.Backward(a.ports.Inputs) {
+		if port := &a.schema.Inputs[i]; port.Autofilled {
+			autofill(port, input)
+			published.Inputs = slices.Concat(published.Inputs[:i], published.Inputs[i+1:])
+		}
+	}
+	s.initRun(ctx, call.Deadline, owner)
+	return &s.run, published
+}
+
+// Handle runs the chain of the serving side. It leaves the status in the action,
+// even if the handler panics or ends its goroutine.
+func (s *serving) Handle(ctx context.Context) {
+	a := &s.action
+	s.context = handlerContext{ctx, a}
+	ctx, watch := observe(&s.context, a, trace.SpanKindServer)
+	err := error(errGoexit)
 	defer func() {
-		if err != nil {
-			status := portable(err)
-			a.mu.Lock()
-			status.NotStarted = status.NotStarted && !a.entered
-			a.mu.Unlock()
-			err = status
-		}
-		watch.end(ctx, err)
-		a.finish(err)
-		if result != nil {
-			result <- err
-		}
+		status := a.handlerStatus(err)
+		watch.end(ctx, status)
+		a.finish(status)
 	}()
 	defer recovered("an interceptor", &err)
+	err = a.runChain(ctx)
+}
+
+func (a *Action) runChain(ctx context.Context) error {
+	if ctx.Err() != nil {
+		return unstarted(ctx)
+	}
 	if err := a.enforceSchema(); err != nil {
 		return err
 	}
 	return a.entry.run(ctx, a)
 }
 
-// servingSide returns the handler's view of a call: the registered schema over
-// the caller's ports.
-func (e *entry) servingSide(caller *Action, registry *Registry) (*Action, error) {
-	a := &Action{
-		schema: e.schema, id: caller.id, settings: &defaultSettings, nested: caller.nested,
-		registry: registry, entry: e, started: true, accepted: true,
+// handlerStatus returns the result of the chain as the caller will get it.
+func (a *Action) handlerStatus(err error) error {
+	if err == nil {
+		return nil
 	}
-	a.call = backstage.Call{
-		Ancestors: caller.call.Ancestors, Headers: caller.headers(), Log: caller.call.Log,
-		Inputs: caller.call.Inputs, Outputs: caller.call.Outputs, Serving: true,
-	}
-	if !samePorts(caller.schema.Inputs, e.schema.Inputs) || !samePorts(caller.schema.Outputs, e.schema.Outputs) {
-		if err := a.matchPorts(&caller.call); err != nil {
-			return nil, err
-		}
-	}
-	return a, nil
+	status := portable(err)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	status.NotStarted = status.NotStarted && !a.entered
+	return status
 }
+
+func (s *serving) Status() error {
+	a := &s.action
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.finished {
+		return a.err
+	}
+	return contextError(a.ctx)
+}
+
+func (s *serving) EndPorts(status error) { s.action.endPorts(status) }
 
 // enforceSchema gives the ports their rules, and refuses a call that is known
 // to lack a required input or header.
 func (a *Action) enforceSchema() error {
 	e := a.entry
-	for i, input := range a.call.Inputs {
+	for i, input := range a.ports.Inputs {
 		if rules := e.inputRules[i]; rules.Missing != nil {
 			if state := input.State(); state.Written == 0 && (state.End == queue.Closed || state.End == queue.Final) {
 				return e.schema.missingInput(input.Port().Name)
@@ -123,7 +152,7 @@ func (a *Action) enforceSchema() error {
 		}
 		input.SetRules(e.inputRules[i])
 	}
-	for i, output := range a.call.Outputs {
+	for i, output := range a.ports.Outputs {
 		if rules := e.outputRules[i]; rules != nil {
 			output.SetRules(rules)
 		}
@@ -145,9 +174,9 @@ func samePorts(callers, handlers []Port) bool {
 
 // matchPorts pairs ports by name. Inputs that the caller does not use are
 // empty or autofilled, and outputs that it does not use are discarded.
-func (a *Action) matchPorts(caller *backstage.Call) error {
+func (a *Action) matchPorts(caller *queue.Ports) error {
 	inputs, outputs := caller.InUse(nil, nil)
-	if err := a.schema.Accepts(backstage.Names(nil, inputs), backstage.Names(nil, outputs)); err != nil {
+	if err := a.schema.Accepts(queue.Names(nil, inputs), queue.Names(nil, outputs)); err != nil {
 		return err
 	}
 	match := func(ports []Port, used []*queue.Queue, unused func(*Port, *queue.Queue)) []*queue.Queue {
@@ -163,8 +192,8 @@ func (a *Action) matchPorts(caller *backstage.Call) error {
 		}
 		return matched
 	}
-	a.call.Inputs = match(a.schema.Inputs, inputs, autofill)
-	a.call.Outputs = match(a.schema.Outputs, outputs, func(_ *Port, q *queue.Queue) { q.Discard() })
+	a.ports.Inputs = match(a.schema.Inputs, inputs, autofill)
+	a.ports.Outputs = match(a.schema.Outputs, outputs, func(_ *Port, q *queue.Queue) { q.Discard() })
 	return nil
 }
 

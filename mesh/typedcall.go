@@ -52,7 +52,7 @@ func (c *typedCall) run(ex Executor, out reflect.Value) (err error) {
 	c.mu.Lock()
 	sourceErr := c.sourceErr
 	c.mu.Unlock()
-	a.endPorts(err)
+	a.closePorts(err)
 	c.awaitDrains()
 	readErr := c.layout.readOutputs(a, out)
 	return c.outcome(err, sourceErr, readErr)
@@ -81,7 +81,7 @@ func (c *typedCall) writeUnary() error {
 		var err error
 		switch f := &c.layout.in[i]; f.role {
 		case unary:
-			err = f.write((*Node)(a.call.Inputs[f.port]), c.in, a.schema.Inputs[f.port].Autofilled)
+			err = f.write((*Node)(a.ports.Inputs[f.port]), c.in, a.schema.Inputs[f.port].Autofilled)
 		case header:
 			err = f.writeHeader(a, c.in)
 		}
@@ -98,9 +98,9 @@ func (c *typedCall) connectStreams() {
 	for i := range c.layout.in {
 		switch f := &c.layout.in[i]; f.role {
 		case streamIn:
-			f.streamOf(c.in).connect(c, (*Node)(c.action.call.Inputs[f.port]))
+			f.streamOf(c.in).connect(c, (*Node)(c.action.ports.Inputs[f.port]))
 		case streamOut:
-			f.streamOf(c.in).connect(c, (*Node)(c.action.call.Outputs[f.port]))
+			f.streamOf(c.in).connect(c, (*Node)(c.action.ports.Outputs[f.port]))
 		}
 	}
 }
@@ -150,7 +150,7 @@ func (c *typedCall) drainEnded(port *Node, read, write error) {
 	if write != nil {
 		if c.ctx.Err() == nil {
 			c.sinkErr = write
-			c.action.cancel()
+			c.action.cancel(nil)
 		}
 		port.Discard()
 	}

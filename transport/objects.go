@@ -10,9 +10,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/link"
 	"github.com/actionmesh/actionmesh/internal/naming"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -22,10 +23,10 @@ import (
 //
 // The bucket B is the JetStream object store NAMESPACE_workspace_B. Its name is
 // 1 to 128 of A-Z a-z 0-9 _ -, and its first file creates it.
-type ObjectStore struct{ peer *peer.Peer }
+type ObjectStore struct{ bus *bus.Conn }
 
 // Objects returns the files of the mesh.
-func (c *Conn) Objects() *ObjectStore { return &ObjectStore{c.peer} }
+func (c *Conn) Objects() *ObjectStore { return &ObjectStore{c.bus} }
 
 // Get copies a file to w, and fails unless that was all of it. A file that is not
 // there is NOT_FOUND.
@@ -91,7 +92,7 @@ func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool,
 	if err := naming.Check("bucket", bucket); err != nil {
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	}
-	t, end := newTransfer(ctx, link.StallLeases*s.peer.Lease)
+	t, end := newTransfer(ctx, link.StallLeases*s.bus.Lease)
 	defer end()
 	objects, err := s.open(t, bucket, create)
 	if err == nil {
@@ -106,7 +107,7 @@ func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool,
 		return mesh.Errorf(mesh.NotFound, "bucket %q has no file %.200q", bucket, path)
 	case errors.Is(err, jetstream.ErrDigestMismatch):
 		return mesh.Errorf(mesh.DataLoss, "the file %.200q of bucket %q is damaged, or was replaced while it was read", path, bucket)
-	case peer.IsFull(err):
+	case jet.IsFull(err):
 		return mesh.Errorf(mesh.ResourceExhausted, "bucket %q has no room for %.200q: %w", bucket, path, err)
 	case errors.Is(err, jetstream.ErrNameRequired):
 		return mesh.Errorf(mesh.InvalidArgument, "a file needs a path")
@@ -117,18 +118,15 @@ func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool,
 }
 
 func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (objects objectBucket, err error) {
-	js, err := s.peer.JetStream(s.peer.JobDomain)
-	if err != nil {
-		return objects, err
-	}
-	name := string(s.peer.Namespace) + "_workspace_" + bucket
+	js := s.bus.JetStream(s.bus.JobDomain)
+	name := string(s.bus.Namespace) + "_workspace_" + bucket
 	objects = objectBucket{js: js, name: name}
 	objects.ObjectStore, err = js.ObjectStore(ctx, name)
 	if !create || !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return objects, err
 	}
 	// The stream of an object store, made so that it gets the mesh's replicas.
-	if err := s.peer.CreateStream(ctx, js, jetstream.StreamConfig{
+	if err := js.EnsureStream(ctx, jetstream.StreamConfig{
 		Name: "OBJ_" + name, Description: "actionmesh workspace", Subjects: []string{"$O." + name + ".C.>", "$O." + name + ".M.>"},
 		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
 	}, 0); err != nil {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -56,9 +58,11 @@ type Config struct {
 }
 
 // A Conn is a peer of the mesh. It is safe for concurrent use.
-type Conn struct{ peer *peer.Peer }
-
-func init() { peer.Of = func(conn any) *peer.Peer { return conn.(*Conn).peer } }
+type Conn struct {
+	bus  *bus.Conn
+	peer *peer.Peer
+	jobs *job.Store
+}
 
 // Connect joins the mesh at the NATS servers in urls, which are separated by
 // commas. It creates the home's stream on first use. ctx bounds only the
@@ -121,22 +125,26 @@ func New(ctx context.Context, nc *nats.Conn, cfg Config) (*Conn, error) {
 }
 
 func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, error) {
-	p, err := peer.Open(ctx, nc, peer.Config{
+	b, err := bus.New(nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
-		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes, OwnsConn: owned,
+		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
 		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{p}, nil
+	p, err := peer.Open(ctx, b, owned)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{bus: b, peer: p, jobs: job.Open(b, p)}, nil
 }
 
 // ID returns the peer's id.
-func (c *Conn) ID() string { return c.peer.ID }
+func (c *Conn) ID() string { return c.bus.ID }
 
 // Home returns the name of the peer's home.
-func (c *Conn) Home() string { return c.peer.Home }
+func (c *Conn) Home() string { return c.bus.Home }
 
 // Err returns why the peer cannot take part in calls just now, or nil if it can.
 func (c *Conn) Err() error { return c.peer.Err() }

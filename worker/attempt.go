@@ -2,71 +2,62 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/queue"
-	"github.com/actionmesh/actionmesh/internal/telemetry"
+	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // attempt runs a durable call's handler, and stores what it writes.
-func (d *durable) attempt(ctx context.Context, request *job.Request, schema *mesh.Schema) error {
-	c := d.call
-	d.grown = job.NewSignal()
-	unlisten, err := c.Listen(func() { d.stop(job.ErrCancelled) }, d.grown)
+func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoint run.Endpoint, schema *mesh.Schema) error {
+	lateGrown := wait.NewSignal()
+	unlisten, err := d.stored.Listen(func() { d.stopFromOutside(job.ErrCancelled) }, lateGrown)
 	if err != nil {
 		return err
 	}
 	defer unlisten()
-	if err := c.Start(ctx, d.w.id, schema, schema.Idempotent && request.Idempotent); err != nil {
+	if err := d.stored.Start(ctx, d.w.id, schema, schema.Idempotent && request.Idempotent); err != nil {
 		return err
 	}
-	a := backstage.NewAction(schema, c.ID, d.w.config.Executor).(*mesh.Action)
-	call := backstage.CallOf(a)
-	call.Headers, call.Late, call.Log = request.Headers, c.Late, backstage.NewLog(slog.LevelInfo)
-	r := &recorder{durable: d, open: append(slices.Clone(call.Outputs), &call.Log.Queue), ready: job.NewSignal(), result: make(chan error, 1)}
-	deadline := c.Deadline
-	now := d.w.peer.Lock()
-	d.action, d.began, d.waited = a, now, time.Since(time.UnixMilli(c.Submitted))
-	d.w.peer.Unlock()
-	go func() { r.result <- d.handle(a, request, deadline) }()
+
+	call := run.Invocation{ID: d.stored.ID, Headers: request.Headers, Log: queue.NewLog(slog.LevelInfo)}
+	if d.stored.Deadline != 0 {
+		call.Deadline = time.UnixMilli(d.stored.Deadline)
+	}
+	d.w.peer.Do(func(now time.Duration) {
+		d.waited = time.Since(time.UnixMilli(d.stored.Submitted))
+		d.prepare(now, endpoint, call)
+	})
+	var feeders sync.WaitGroup
+	defer feeders.Wait() // they end with the handler's context
+	for i, port := range schema.Inputs {
+		input := d.ports.Inputs[i]
+		if at := slices.Index(request.Inputs, port.Name); at >= 0 {
+			feeders.Go(func() { feed(d.run.Context(), request, at, port, input) })
+		} else if port.Name == d.stored.Late {
+			feeders.Go(func() { d.w.jobs.FeedLate(d.run.Context(), call.ID, lateGrown, input) })
+		} else {
+			input.Finish(queue.Closed, nil)
+		}
+	}
+	d.w.peer.Do(func(time.Duration) {
+		if d.stopCause != nil {
+			d.run.Stop(d.stopCause)
+		}
+		d.start()
+	})
+	r := &recorder{durableCall: d, open: append(slices.Clone(d.ports.Outputs), &call.Log.Queue), ready: wait.NewSignal()}
 	return r.record(ctx)
 }
 
-func (d *durable) handle(a *mesh.Action, request *job.Request, deadline int64) error {
-	ctx, cancel := context.WithCancel(d.handling)
-	var feeders sync.WaitGroup
-	defer feeders.Wait()
-	defer cancel()
-	if deadline != 0 {
-		var release func()
-		ctx, release = context.WithDeadline(ctx, time.UnixMilli(deadline))
-		defer release()
-	}
-	call := backstage.CallOf(a)
-	for i, port := range a.Schema().Inputs {
-		if at := slices.Index(request.Inputs, port.Name); at >= 0 {
-			feeders.Go(func() { feed(ctx, request, at, port, call.Inputs[i]) })
-		} else if port.Name == call.Late {
-			feeders.Go(func() { d.w.jobs.FeedLate(ctx, a.ID(), d.grown, call.Inputs[i]) })
-		} else {
-			call.Inputs[i].Finish(queue.Closed, nil)
-		}
-	}
-	err := d.w.registry.Execute(telemetry.Extract(ctx, call.Headers), a)
-	endPorts(call, err)
-	d.w.count(a.Name(), d.w.peer.Lock()-d.began, err)
-	d.w.peer.Unlock()
-	return err
-}
-
+// feed fills a port with a stored input.
 func feed(ctx context.Context, request *job.Request, input int, port mesh.Port, into *queue.Queue) {
 	typed := portfile.NewTyper(port, func(chunk mesh.Chunk) error { return (*mesh.Node)(into).Put(ctx, chunk) })
 	end, err := request.Read(ctx, input, func(value queue.Segment) error {
@@ -85,14 +76,13 @@ func feed(ctx context.Context, request *job.Request, input int, port mesh.Port, 
 // A recorder moves the outputs of an attempt to the log. One entry is on its way
 // at a time, and the next holds all that was written meanwhile.
 type recorder struct {
-	*durable
-	open   []*queue.Queue
-	ready  job.Signal
-	result chan error
+	*durableCall
+	open   []*queue.Queue // the ports that have yet to end
+	ready  wait.Signal
 	frames []byte
 }
 
-// gather lets the ports take turns at going first.
+// gather takes the next entry's frames. The ports take turns at going first.
 func (r *recorder) gather() {
 	r.frames = r.frames[:0]
 	r.open = slices.DeleteFunc(r.open, func(port *queue.Queue) (ended bool) {
@@ -104,57 +94,58 @@ func (r *recorder) gather() {
 	}
 }
 
-func (r *recorder) record(ctx context.Context) (err error) {
-	var status error
-	for ticker, c, returned := time.Tick(r.renewal), r.call, false; err == nil; {
-		select {
-		case status = <-r.result:
-			returned = true
-		default:
+// record stores the attempt up to its end. It returns once the handler has finished.
+func (r *recorder) record(ctx context.Context) error {
+	err := r.recordUntilFinished(ctx)
+	if err != nil {
+		r.stopFromOutside(err)
+		<-r.finished
+	}
+	// A call whose output found no room ends, if there is room for that. After other
+	// failures, the next worker finds the attempt lost.
+	if mesh.CodeOf(err) == mesh.ResourceExhausted {
+		return r.stored.Finish(ctx, nil, err)
+	}
+	return err
+}
+
+func (r *recorder) recordUntilFinished(ctx context.Context) error {
+	for ticker := time.Tick(r.renewal); ; {
+		// If the handler had finished before the gathering, that has seen all it wrote.
+		finished := r.hasFinished()
+		r.gather()
+		if finished && len(r.frames) < job.GatherBytes {
+			return r.recordStatus(ctx)
 		}
-		if r.gather(); returned && len(r.frames) < job.GatherBytes {
-			return r.finish(ctx, status)
-		} else if len(r.frames) > 0 {
-			if err = c.Append(ctx, r.frames, c.Summary); err != nil && returned {
-				return r.fail(ctx, err)
+		if len(r.frames) > 0 {
+			if err := r.stored.Append(ctx, r.frames, r.stored.Summary); err != nil {
+				return err
 			}
 			continue
 		}
 		select {
 		case <-r.ready:
-		case status = <-r.result:
-			returned = true
+		case <-r.finished:
 		case <-ticker:
-			if c.Check(ctx) == job.ErrReplaced {
-				err = job.ErrReplaced
+			if r.stored.Check(ctx) == job.ErrReplaced {
+				return job.ErrReplaced
 			}
 		}
 	}
-	r.stop(err)
-	<-r.result //nolint:errcheck // err is why the handler was stopped
-	return r.fail(ctx, err)
 }
 
-func (r *recorder) finish(ctx context.Context, status error) error {
-	c := r.call
-	if cause, ok := errors.AsType[interrupted](context.Cause(r.handling)); ok && status != nil {
+func (r *recorder) recordStatus(ctx context.Context) error {
+	c, status := r.stored, r.status
+	if status == nil {
+		return c.Finish(ctx, r.frames, nil)
+	}
+	if r.wasInterrupted {
 		if c.Idempotent || mesh.NotStarted(status) {
-			return c.Requeue(ctx, cause.error)
+			return c.Requeue(ctx, r.stopCause)
 		}
-		status = cause.error
+		status = r.stopCause
 	}
-	if status != nil {
-		ended := mesh.ErrorOf(status)
-		ended.NotStarted, status = ended.NotStarted && c.Attempt == 1, ended
-	}
-	return r.fail(ctx, c.Finish(ctx, r.frames, status))
-}
-
-// fail ends a call whose output found no room, if there is room for that. After
-// other failures, the next worker finds the attempt lost.
-func (r *recorder) fail(ctx context.Context, err error) error {
-	if mesh.CodeOf(err) == mesh.ResourceExhausted {
-		return r.call.Finish(ctx, nil, err)
-	}
-	return err
+	failure := mesh.ErrorOf(status)
+	failure.NotStarted = failure.NotStarted && c.Attempt == 1
+	return c.Finish(ctx, r.frames, failure)
 }

@@ -7,9 +7,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -17,42 +18,74 @@ import (
 // have a durable call's ports before all are asked whether any has.
 const unfitDeliveries = 8
 
-// A durable is the worker's side of one delivery of a durable call's ticket.
-type durable struct {
-	w       *Worker
+// A durableCall is a task for one ticket of a durable call. It has a goroutine of
+// its own, since the store is reached over the network.
+type durableCall struct {
+	task
 	ticket  jetstream.Msg
 	renewal time.Duration
-	// calm says that other workers have had time to follow the last reconnect.
-	calm bool
+	// settled says that other workers have had time to follow the last reconnect.
+	settled bool
+	stored  *job.Call
 
-	// handling is the context of the handler, which stop ends.
-	handling context.Context
-	stop     context.CancelCauseFunc
-	call     *job.Call
-	grown    job.Signal // given when the call's late input has a new value
-
-	// Under the peer's lock: the action, once it runs, and since when.
-	action        *mesh.Action
-	began, waited time.Duration
+	// These are written under the peer's lock, and no longer once finished is closed.
+	stopCause      error // why the handler was first told to stop
+	wasInterrupted bool  // that was because the worker is closing
+	status         error
+	finished       chan struct{}
 }
 
-// interrupted is the cause with which a closing worker stops a handler.
-type interrupted struct{ error }
+func (d *durableCall) finish(_ time.Duration, status error) {
+	d.status = status
+	close(d.finished)
+}
 
-func (i interrupted) Unwrap() error { return i.error }
+func (d *durableCall) hasFinished() bool {
+	select {
+	case <-d.finished:
+		return true
+	default:
+		return false
+	}
+}
 
-func (d *durable) run() {
-	defer d.stop(nil)
+func (d *durableCall) interrupt(cause error) {
+	if d.stop(cause) {
+		d.wasInterrupted = true
+	}
+}
+
+// stop stops the handler, even one that has yet to begin, and reports whether it
+// was the first to. Call it under the peer's lock.
+func (d *durableCall) stop(cause error) bool {
+	if d.stopCause != nil || d.hasFinished() {
+		return false
+	}
+	d.stopCause = cause
+	if d.running {
+		d.run.Stop(cause)
+	}
+	return true
+}
+
+// stopFromOutside is stop for a goroutine that does not hold the lock.
+func (d *durableCall) stopFromOutside(cause error) {
+	d.w.peer.Do(func(time.Duration) { d.stop(cause) })
+}
+
+// process does what the call needs, and then settles the ticket.
+func (d *durableCall) process() {
+	defer d.w.peer.Do(d.delivered)
 	// Storing outlasts the handler, and a closing worker by a moment.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go d.renew(ctx, cancel)
-	delay, err := d.attend(ctx)
+	delay, err := d.advance(ctx)
 	cancel()
 	// The log is the truth, and whoever gets the ticket next reads it. So any of
 	// these may be lost, or come from a worker that has been replaced.
-	switch code := mesh.CodeOf(err); {
-	case d.call == nil && (code == mesh.NotFound || code == mesh.DataLoss || code == mesh.InvalidArgument), d.call != nil && d.call.State.Final():
+	switch {
+	case d.needsNoWorker(err):
 		_ = d.ticket.Ack()
 	case err == nil || err == job.ErrReplaced:
 		_ = d.ticket.NakWithDelay(delay)
@@ -62,14 +95,23 @@ func (d *durable) run() {
 	}
 }
 
+// needsNoWorker reports whether the call has finished, or can never be loaded.
+func (d *durableCall) needsNoWorker(err error) bool {
+	if d.stored != nil {
+		return d.stored.State.Final()
+	}
+	code := mesh.CodeOf(err)
+	return code == mesh.NotFound || code == mesh.DataLoss || code == mesh.InvalidArgument
+}
+
 // renew keeps the ticket from going to another worker.
-func (d *durable) renew(ctx context.Context, giveUp func()) {
+func (d *durableCall) renew(ctx context.Context, giveUp func()) {
 	for ticker := time.Tick(d.renewal); ; {
 		select {
 		case <-ticker:
 			_ = d.ticket.InProgress() // the next one repairs a loss
 		case <-d.w.quit:
-			peer.Pause(ctx, limit.Grace+time.Second)
+			wait.Sleep(ctx, limit.Grace+time.Second)
 			giveUp()
 			return
 		case <-ctx.Done():
@@ -78,19 +120,20 @@ func (d *durable) renew(ctx context.Context, giveUp func()) {
 	}
 }
 
-// attend does what the call's log asks for. If the call is unfinished after
+// advance does what the call's log asks for. If the call is unfinished after
 // that, its ticket comes back after delay.
-func (d *durable) attend(ctx context.Context) (delay time.Duration, err error) {
-	if d.call, err = d.w.jobs.Load(ctx, job.IDOf(d.ticket)); err != nil {
-		d.call = nil
+func (d *durableCall) advance(ctx context.Context) (delay time.Duration, _ error) {
+	c, err := d.w.jobs.Load(ctx, job.IDOf(d.ticket))
+	if err != nil {
 		return 0, err
 	}
-	c, lease := d.call, d.w.peer.Lease
+	d.stored = c
 	if c.State == job.Running {
-		if !d.calm || c.Alive(ctx) {
+		if !d.settled || c.Alive(ctx) {
 			return d.renewal, nil
 		}
-		return min(lease/10<<min(c.Attempt-1, 6), time.Minute), c.Lose(ctx)
+		backoff := min(d.w.bus.Lease/10<<min(c.Attempt-1, 6), time.Minute)
+		return backoff, c.Lose(ctx)
 	}
 	if expired, err := c.Expire(ctx); expired || c.State.Final() {
 		return 0, err
@@ -101,18 +144,25 @@ func (d *durable) attend(ctx context.Context) (delay time.Duration, err error) {
 	} else if err != nil {
 		return 0, err
 	}
-	schema, err := d.w.registry.Schema(ctx, c.Action)
-	if err == nil {
-		err = d.w.catalog.Accepts(c.Action, request.Inputs, request.Outputs)
-	}
-	if err == nil {
-		return 0, d.attempt(ctx, request, schema)
-	}
-	if meta, _ := d.ticket.Metadata(); mesh.CodeOf(err) == mesh.NotFound || meta.NumDelivered < unfitDeliveries || time.Since(meta.Timestamp) < lease {
+	endpoint, schema := backstage.Endpoint(d.w.registry, c.Action, d.w.config.Executor)
+	if endpoint == nil { // it was unregistered a moment ago
 		return retryDelay, nil
 	}
-	if d.w.anotherFits(ctx, c.Action, request.Shape()) {
-		return canvassTime, nil
+	if err := endpoint.Accepts(request.Inputs, request.Outputs); err != nil {
+		return d.passOn(ctx, request, err)
 	}
-	return 0, c.Refuse(ctx, err)
+	return 0, d.attempt(ctx, request, endpoint, schema)
+}
+
+// passOn leaves a call whose ports this worker lacks to another, or refuses it
+// with cause if no worker has them.
+func (d *durableCall) passOn(ctx context.Context, request *job.Request, cause error) (delay time.Duration, _ error) {
+	meta, _ := d.ticket.Metadata() // the broker writes it
+	if meta.NumDelivered < unfitDeliveries || time.Since(meta.Timestamp) < d.w.bus.Lease {
+		return retryDelay, nil
+	}
+	if d.w.anotherFits(ctx, d.stored.Action, request.Shape()) {
+		return fitQueryTime, nil
+	}
+	return 0, d.stored.Refuse(ctx, cause)
 }

@@ -1,10 +1,12 @@
 package worker
 
 import (
-	"context"
 	"slices"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -14,12 +16,12 @@ const fitsKeptBytes = 1 << 20
 
 // A fit says how the calls of one shape map to a registered action.
 type fit struct {
-	err    error // why they do not
-	schema *mesh.Schema
+	err      error // why they do not
+	endpoint run.Endpoint
+	class    sched.Class
 	// The positions in the schema of the shape's ports.
 	inputs, outputs []int
-	// spare calls, the built-in ones, take no slot.
-	idempotent, spare bool
+	idempotent      bool
 }
 
 // fits remembers fits by the encoded shape, until the registry changes.
@@ -39,11 +41,12 @@ func (w *Worker) fit(shape []byte) *fit {
 		return f
 	}
 	if w.fits.byShape == nil || w.fits.bytes > fitsKeptBytes {
-		w.fits = fits{byShape: map[string]*fit{}, stale: w.catalog.Changed()}
+		w.fits = fits{byShape: map[string]*fit{}, stale: backstage.Changed(w.registry)}
 	}
 	f := w.newFit(shape)
 	if len(shape) < fitsKeptBytes/16 {
-		w.fits.byShape[string(shape)], w.fits.bytes = f, w.fits.bytes+len(shape)+64
+		w.fits.byShape[string(shape)] = f
+		w.fits.bytes += len(shape) + 64
 	}
 	return f
 }
@@ -53,22 +56,20 @@ func (w *Worker) newFit(encoded []byte) *fit {
 	if err := shape.Read(encoded); err != nil {
 		return &fit{err: mesh.Errorf(mesh.InvalidArgument, "the call's action and ports are malformed: %v", err)}
 	}
-	if !w.catalog.Runnable(shape.Action) {
+	endpoint, schema := backstage.Endpoint(w.registry, shape.Action, w.config.Executor)
+	if endpoint == nil {
 		return &fit{err: mesh.Errorf(mesh.NotFound, "worker %s does not serve the action %.140q", w.id, shape.Action)}
 	}
-	schema, err := w.registry.Schema(context.Background(), shape.Action)
-	if err == nil {
-		err = w.catalog.Accepts(shape.Action, shape.Inputs, shape.Outputs)
-	}
-	if err == nil { // the action may have been replaced in between
-		err = schema.Accepts(shape.Inputs, shape.Outputs)
-	}
-	if err != nil {
+	if err := endpoint.Accepts(shape.Inputs, shape.Outputs); err != nil {
 		return &fit{err: err}
 	}
+	class := sched.Class{Action: shape.Action, Kind: sched.Live}
+	if naming.Reserved(shape.Action) && !w.service {
+		class.Kind = sched.Builtin
+	}
 	return &fit{
-		schema: schema, inputs: positions(schema.Inputs, shape.Inputs), outputs: positions(schema.Outputs, shape.Outputs),
-		idempotent: schema.Idempotent, spare: naming.Reserved(shape.Action) && !w.catalog.Service,
+		endpoint: endpoint, class: class, idempotent: schema.Idempotent,
+		inputs: positions(schema.Inputs, shape.Inputs), outputs: positions(schema.Outputs, shape.Outputs),
 	}
 }
 

@@ -3,37 +3,45 @@ package worker
 import (
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/wire"
-	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // Inspect implements peer.Machine.
 func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
-	add := func(a *mesh.Action, call wire.CallView) {
-		if hidden := backstage.CallOf(a); !naming.Reserved(a.Name()) {
-			call.ID, call.Action, call.Peer, call.Serving = a.ID(), a.Name(), m.id, true
-			view.Add(call, hidden.Ancestors, hidden.Inputs, hidden.Outputs)
+	for t := range m.tasks {
+		if t.run == nil || naming.Reserved(t.class.Action) {
+			continue
 		}
-	}
-	for r := range m.runs {
-		add(r.action, wire.CallView{Ran: (now - r.began).Microseconds()})
-	}
-	for d := range m.durables {
-		if d.action != nil {
-			add(d.action, wire.CallView{Durable: true, Waited: d.waited.Microseconds(), Ran: (now - d.began).Microseconds()})
-		}
+		view.Add(wire.CallView{
+			ID: t.call.ID, Action: t.class.Action, Peer: m.id, Serving: true, Durable: t.class.Kind == sched.Durable,
+			Waited: t.waited.Microseconds(), Ran: (now - t.began).Microseconds(),
+		}, t.call.Ancestors, t.ports.Inputs, t.ports.Outputs)
 	}
 }
 
-// count notes a finished call for the next announcements. Hold the peer's lock.
+// load counts the running live calls of each action. Call it under the peer's lock.
+func (w *Worker) load() map[string]int {
+	load := map[string]int{}
+	for t := range w.tasks {
+		action := t.class.Action
+		if t.class.Kind == sched.Live && (load[action] > 0 || len(load) < wire.AnnouncedActions) {
+			load[action]++
+		}
+	}
+	return load
+}
+
+// count notes a finished call for the next announcements. Call it under the peer's lock.
 func (w *Worker) count(action string, took time.Duration, err error) {
 	tally, known := w.tally[action]
 	if !known && (len(w.tally) >= wire.AnnouncedActions || naming.Reserved(action)) {
 		return
 	}
-	if tally.Calls, tally.Micros = tally.Calls+1, tally.Micros+took.Microseconds(); err != nil {
+	tally.Calls++
+	tally.Micros += took.Microseconds()
+	if err != nil {
 		tally.Errors++
 	}
 	if w.tally == nil {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -27,24 +28,24 @@ type presence struct {
 	survey      *nats.Subscription
 	fingerprint string
 	changed     <-chan struct{}
-	asked       chan struct{}
+	asked       wait.Signal // for an announcement
 }
 
 func (p *presence) init(w *Worker) {
-	*p = presence{w: w, subs: map[string][]*nats.Subscription{}, asked: make(chan struct{}, 1)}
+	*p = presence{w: w, subs: map[string][]*nats.Subscription{}, asked: wait.NewSignal()}
 }
 
 func (p *presence) open(ctx context.Context) (err error) {
-	peer := p.w.peer
-	if !p.w.catalog.Service {
-		if p.survey, err = peer.NATS.Subscribe(peer.Namespace.Survey(), func(*nats.Msg) { p.announceSoon() }); err != nil {
+	conn := p.w.bus
+	if !p.w.service {
+		if p.survey, err = conn.NATS.Subscribe(conn.Namespace.Survey(), func(*nats.Msg) { p.asked.Wake() }); err != nil {
 			return mesh.Errorf(mesh.Unavailable, "subscribe to surveys: %w", err)
 		}
 	}
 	if err := p.follow(); err != nil {
 		return err
 	}
-	if err = peer.Confirm(ctx, slices.Concat(slices.Collect(maps.Values(p.subs))...)...); err == nil {
+	if err = conn.Confirm(ctx, slices.Concat(slices.Collect(maps.Values(p.subs))...)...); err == nil {
 		p.announce(false)
 	}
 	return err
@@ -52,7 +53,7 @@ func (p *presence) open(ctx context.Context) (err error) {
 
 // keep maintains the presence until quit is closed, and then ends it.
 func (p *presence) keep(quit <-chan struct{}) {
-	ticker := time.NewTicker(p.w.peer.Lease / wire.AnnouncementsPerLease)
+	ticker := time.NewTicker(p.w.bus.Lease / wire.AnnouncementsPerLease)
 	defer ticker.Stop()
 	for {
 		select {
@@ -62,9 +63,7 @@ func (p *presence) keep(quit <-chan struct{}) {
 			}
 		case <-p.asked:
 		case <-ticker.C:
-			p.w.peer.Lock()
-			p.w.finished, p.w.tally = p.w.tally, nil
-			p.w.peer.Unlock()
+			p.w.peer.Do(func(time.Duration) { p.w.finished, p.w.tally = p.w.tally, nil })
 		case <-quit:
 			p.end()
 			return
@@ -85,7 +84,7 @@ func (p *presence) end() {
 		_ = p.survey.Unsubscribe() // fails only on a closed connection
 	}
 	p.announce(true)
-	if nc := p.w.peer.NATS; nc.IsConnected() {
+	if nc := p.w.bus.NATS; nc.IsConnected() {
 		_ = nc.FlushTimeout(time.Second) // else the announcement expires
 	}
 }
@@ -93,7 +92,7 @@ func (p *presence) end() {
 // follow subscribes to the registry's actions, and to no others.
 func (p *presence) follow() error {
 	w := p.w
-	p.changed = w.catalog.Changed()
+	p.changed = backstage.Changed(w.registry)
 	document, _ := w.registry.Describe(mesh.Filter{AllPorts: true}) // fails only for patterns
 	encoded, err := json.Marshal(document)
 	if err != nil {
@@ -101,9 +100,9 @@ func (p *presence) follow() error {
 	}
 	p.fingerprint = wire.Fingerprint(encoded)
 
-	served := map[string]bool{"__ping": !w.catalog.Service}
+	served := map[string]bool{"__ping": !w.service}
 	for _, name := range w.registry.Names() {
-		served[name] = w.catalog.Runnable(name)
+		served[name] = backstage.Runnable(w.registry, name)
 	}
 	for name := range p.subs {
 		if !served[name] {
@@ -121,9 +120,9 @@ func (p *presence) follow() error {
 }
 
 func (p *presence) add(name string) error {
-	peer := p.w.peer
-	for subject, group := range map[string]string{peer.Namespace.Call(name): wire.QueueGroup, peer.Namespace.Want(name): ""} {
-		sub, err := peer.Subscribe(subject, group, (*machine)(p.w))
+	namespace := p.w.bus.Namespace
+	for subject, group := range map[string]string{namespace.Call(name): wire.QueueGroup, namespace.Want(name): ""} {
+		sub, err := p.w.peer.Subscribe(subject, group, (*machine)(p.w))
 		if err != nil {
 			return err
 		}
@@ -139,32 +138,20 @@ func (p *presence) drop(name string) {
 	delete(p.subs, name)
 }
 
-func (p *presence) announceSoon() {
-	select {
-	case p.asked <- struct{}{}:
-	default:
-	}
-}
-
 func (p *presence) announce(gone bool) {
-	w, peer := p.w, p.w.peer
-	if w.catalog.Service {
+	w, conn := p.w, p.w.bus
+	if w.service {
 		return
 	}
 	a := wire.Announcement{
-		Worker: w.id, Home: peer.Home, Fingerprint: p.fingerprint, Slots: w.config.Slots, Load: map[string]int{},
-		Gone: gone, LeaseMillis: peer.Lease.Milliseconds(),
+		Worker: w.id, Home: conn.Home, Fingerprint: p.fingerprint, Slots: w.config.Slots,
+		Gone: gone, LeaseMillis: conn.Lease.Milliseconds(),
 	}
 	if !w.config.LiveOnly {
-		a.JobHome = peer.JobHome
+		a.JobHome = conn.JobHome
 	}
-	peer.Lock()
-	a.Running, a.Draining, a.Finished = w.slots.Used(), w.draining, w.finished
-	for r := range w.runs {
-		if name := r.action.Name(); !naming.Reserved(name) && (a.Load[name] > 0 || len(a.Load) < wire.AnnouncedActions) {
-			a.Load[name]++
-		}
-	}
-	peer.Unlock()
-	_ = peer.NATS.Publish(peer.Namespace.Announce(), a.Encode()) // the next one repairs a loss
+	w.peer.Do(func(time.Duration) {
+		a.Running, a.Load, a.Draining, a.Finished = w.slots.Used(), w.load(), w.draining, w.finished
+	})
+	_ = conn.NATS.Publish(conn.Namespace.Announce(), a.Encode()) // the next one repairs a loss
 }

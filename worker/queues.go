@@ -11,9 +11,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/claim"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/job"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/wait"
 )
 
 const (
@@ -21,8 +22,6 @@ const (
 	pullTime   = 5 * time.Second
 	retryDelay = 250 * time.Millisecond
 )
-
-var durably = claim.Request{Durable: true}
 
 // takeDurable takes calls from the queues of the worker's actions until ctx ends.
 // Only submitters create queues, so an action that has none costs nothing.
@@ -32,16 +31,16 @@ func (w *Worker) takeDurable(ctx context.Context) {
 	defer pullers.Wait()
 	wanted := func(action string) bool {
 		_, busy := pulling.Load(action)
-		return !busy && w.catalog.Runnable(action)
+		return !busy && backstage.Runnable(w.registry, action)
 	}
-	sub, _ := w.peer.NATS.Subscribe(w.peer.Namespace.Queues(), func(msg *nats.Msg) {
+	sub, _ := w.bus.NATS.Subscribe(w.bus.Namespace.Queues(), func(msg *nats.Msg) {
 		if wanted(string(msg.Data)) {
 			w.queuesChanged.Wake()
 		}
 	})
 	defer sub.Unsubscribe() //nolint:errcheck // without it, the poll below finds new queues
 	for ctx.Err() == nil {
-		changed, poll := w.catalog.Changed(), w.peer.Lease
+		changed, poll := backstage.Changed(w.registry), w.bus.Lease
 		names, err := w.jobs.QueueNames(ctx)
 		if err != nil {
 			slog.Debug("actionmesh: the worker cannot list the queues", "worker", w.id, "error", err)
@@ -52,7 +51,7 @@ func (w *Worker) takeDurable(ctx context.Context) {
 				pulling.Store(action, true)
 				pullers.Go(func() {
 					defer pulling.Delete(action)
-					(&puller{w: w, action: action, claims: make(chan int64, 1)}).run(ctx)
+					newPuller(w, action).run(ctx)
 				})
 			}
 		}
@@ -62,20 +61,26 @@ func (w *Worker) takeDurable(ctx context.Context) {
 		case <-time.After(poll):
 		case <-ctx.Done():
 		}
-		peer.Pause(ctx, announceGap)
+		wait.Sleep(ctx, announceGap)
 	}
 }
 
 // A puller takes the durable calls of one action.
 type puller struct {
-	w      *Worker
-	action string
-	claims chan int64 // the tokens of slots that are held for it
+	w       *Worker
+	action  string
+	request sched.Request
+	claims  chan int64 // the tokens of slots that are held for it
+}
+
+func newPuller(w *Worker, action string) *puller {
+	request := sched.Request{Class: sched.Class{Action: action, Kind: sched.Durable}}
+	return &puller{w: w, action: action, request: request, claims: make(chan int64, 1)}
 }
 
 func (p *puller) run(ctx context.Context) {
 	var queue jetstream.Consumer
-	for ctx.Err() == nil && p.w.catalog.Runnable(p.action) {
+	for ctx.Err() == nil && backstage.Runnable(p.w.registry, p.action) {
 		var err error
 		if queue == nil {
 			queue, err = p.w.jobs.Queue(ctx, p.action)
@@ -83,11 +88,11 @@ func (p *puller) run(ctx context.Context) {
 		if err == nil {
 			err = p.pull(ctx, queue)
 		}
-		if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) {
+		if jet.IsMissing(err) {
 			return
 		} else if err != nil {
 			queue = nil
-			peer.Pause(ctx, retryDelay)
+			wait.Sleep(ctx, retryDelay)
 		}
 	}
 }
@@ -96,8 +101,7 @@ func (p *puller) run(ctx context.Context) {
 // lets the slot go, and asks for the next call with none held.
 func (p *puller) pull(ctx context.Context, queue jetstream.Consumer) error {
 	w := p.w
-	w.slots.Want(w.peer.Lock(), wantKey{puller: p}, durably, 1, 0)
-	w.peer.Unlock()
+	w.peer.Do(func(now time.Duration) { w.slots.Want(now, wantKey{puller: p}, p.request, 1, 0) })
 	var token int64
 	select {
 	case token = <-p.claims:
@@ -106,17 +110,19 @@ func (p *puller) pull(ctx context.Context, queue jetstream.Consumer) error {
 	}
 	ticket, err := first(queue.FetchNoWait(1))
 	if ticket == nil {
-		w.slots.Release(w.peer.Lock(), token)
-		w.checkIdle()
-		w.peer.Unlock()
+		w.peer.Do(func(now time.Duration) { w.release(now, token) })
 	}
 	if ticket == nil && err == nil {
 		waiting, cancel := context.WithTimeout(ctx, pullTime)
 		defer cancel()
 		ticket, err = first(queue.Fetch(1, jetstream.FetchContext(waiting), jetstream.FetchHeartbeat(time.Second)))
 	}
-	if ticket != nil && !w.startDurable(ticket, token, queue.CachedInfo().Config.AckWait) {
-		return ticket.Nak() // a live call took the slot; another worker may have one
+	if ticket != nil {
+		var started bool
+		w.peer.Do(func(now time.Duration) { started = p.start(now, ticket, token, queue.CachedInfo().Config.AckWait) })
+		if !started {
+			return ticket.Nak() // a live call took the slot; another worker may have one
+		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil
@@ -143,34 +149,19 @@ func (p *puller) claimed(token int64) {
 	p.claims <- token
 }
 
-// startDurable runs a call on the slot held under token, or on any that is free.
-func (w *Worker) startDurable(ticket jetstream.Msg, token int64, ackWait time.Duration) bool {
-	now := w.peer.Lock()
-	defer w.peer.Unlock()
+// start runs a call on the slot held under token, or on any that is free, and
+// reports whether there was one. Call it under the peer's lock.
+func (p *puller) start(now time.Duration, ticket jetstream.Msg, token int64, ackWait time.Duration) bool {
+	w := p.w
 	if w.closed {
 		return false
 	}
-	seat := w.slots.Redeem(now, token, durably, 0, 0)
-	if seat == nil {
+	permit := w.slots.Redeem(now, token, p.request, 0, 0)
+	if permit == nil {
 		return false
 	}
-	d := &durable{w: w, ticket: ticket, renewal: ackWait / 5, calm: now >= w.peer.CalmAt()}
-	d.handling, d.stop = context.WithCancelCause(w.base)
-	w.durables[d] = struct{}{}
-	w.slots.Run(seat, job.IDOf(ticket))
-	go func() {
-		d.run()
-		now := w.peer.Lock()
-		defer w.peer.Unlock()
-		delete(w.durables, d)
-		w.checkIdle()
-		if d.action != nil && backstage.CallOf(d.action).Abandoned != nil {
-			// A handler that ignores its context keeps its seat, as in a live call.
-			w.peer.Unlock()
-			<-backstage.CallOf(d.action).Abandoned //nolint:errcheck // the call has ended without it
-			now = w.peer.Lock()
-		}
-		w.slots.Free(now, seat)
-	}()
+	d := &durableCall{ticket: ticket, renewal: ackWait / 5, settled: now >= w.peer.SettledAt(), finished: make(chan struct{})}
+	w.admit(now, &d.task, d, p.request.Class, job.IDOf(ticket), permit)
+	go d.process()
 	return true
 }

@@ -3,8 +3,9 @@ package worker
 import (
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/claim"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
 
@@ -21,47 +22,60 @@ type wantKey struct {
 func (m *machine) Serve(now time.Duration, from *peer.Remote, f *wire.Frame) {
 	w := (*Worker)(m)
 	if f.Kind == wire.Release {
-		w.slots.Release(now, f.Token)
-		w.checkIdle()
+		w.release(now, f.Token)
 		return
 	}
 	fit := w.fit(f.Shape)
-	request := claim.Request{Ancestors: f.Ancestors, Spare: fit.spare}
-	key := wantKey{caller: from, ref: f.Ref, idempotent: fit.idempotent}
 	switch {
 	case f.Kind == wire.Start:
-		w.serveStart(now, from, f, fit, request)
+		w.serveStart(now, from, f, fit)
 	case fit.err != nil:
-		from.Tell(&wire.Frame{Kind: wire.Unfit, Ref: -f.Ref, Status: peer.StatusOf(fit.err)})
-	case w.closed,
-		f.Kind == wire.Want && !w.slots.Want(now, key, request, f.Waiting, f.Age),
-		f.Kind == wire.Offer && !w.serveOffer(now, key, f, fit, request):
-		from.Tell(&wire.Frame{Kind: wire.Busy, Ref: -f.Ref})
+		from.Tell(&wire.Frame{Kind: wire.Unfit, Ref: -f.Ref, Status: exchange.StatusOf(fit.err)})
+	default:
+		if taken := w.serveRequest(now, from, f, fit); !taken {
+			from.Tell(&wire.Frame{Kind: wire.Busy, Ref: -f.Ref})
+		}
 	}
 }
 
-// serveOffer starts or claims a call, and reports whether there was a seat.
-func (w *Worker) serveOffer(now time.Duration, key wantKey, f *wire.Frame, fit *fit, request claim.Request) bool {
-	seat := w.slots.Take(request)
+// requestOf says what the call in an Offer, Want or Start frame needs.
+func requestOf(f *wire.Frame, fit *fit) sched.Request {
+	return sched.Request{Class: fit.class, Ancestors: f.Ancestors}
+}
+
+// serveRequest starts or claims a call for an offer or a want, and reports
+// whether there was a permit for that.
+func (w *Worker) serveRequest(now time.Duration, from *peer.Remote, f *wire.Frame, fit *fit) bool {
+	if w.closed {
+		return false
+	}
+	key := wantKey{caller: from, ref: f.Ref, idempotent: fit.idempotent}
+	if f.Kind == wire.Want {
+		return w.slots.Want(now, key, requestOf(f, fit), f.Waiting, f.Age)
+	}
+	permit := w.slots.Take(requestOf(f, fit))
 	switch {
-	case seat == nil:
+	case permit == nil:
 		return false
 	case fit.idempotent && f.Call.ID != "":
-		w.start(now, key.caller, f, fit, seat)
+		w.startLive(now, from.Mux, f, fit, permit)
 	default:
-		w.claim(key, w.slots.Hold(now, seat))
+		w.claim(key, w.slots.Hold(now, permit))
 	}
 	return true
 }
 
-func (w *Worker) serveStart(now time.Duration, from *peer.Remote, f *wire.Frame, fit *fit, request claim.Request) {
-	if fit.err != nil || w.closed {
-		w.slots.Release(now, f.Token)
-	} else if seat := w.slots.Redeem(now, f.Token, request, f.Waiting, f.Age); seat != nil {
-		w.start(now, from, f, fit, seat)
+func (w *Worker) serveStart(now time.Duration, from *peer.Remote, f *wire.Frame, fit *fit) {
+	var permit *sched.Permit
+	if fit.err == nil && !w.closed {
+		permit = w.slots.Redeem(now, f.Token, requestOf(f, fit), f.Waiting, f.Age)
+	}
+	if permit == nil {
+		w.release(now, f.Token)
+		from.Mux.Send(&wire.Frame{Kind: wire.Finish, Ref: -f.Ref, Outcome: wire.Requeue})
 		return
 	}
-	from.Send(&wire.Frame{Kind: wire.Finish, Ref: -f.Ref, Outcome: wire.Requeue})
+	w.startLive(now, from.Mux, f, fit, permit)
 }
 
 func (w *Worker) claim(key wantKey, token int64) {
@@ -70,4 +84,9 @@ func (w *Worker) claim(key wantKey, token int64) {
 		return
 	}
 	key.caller.Tell(&wire.Frame{Kind: wire.Claim, Ref: -key.ref, Worker: w.number, Token: token, Idempotent: key.idempotent})
+}
+
+func (w *Worker) release(now time.Duration, token int64) {
+	w.slots.Release(now, token)
+	w.checkIdle()
 }

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/claim"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -36,19 +39,20 @@ type Config struct {
 
 // A Worker claims and runs calls. It is safe for concurrent use.
 type Worker struct {
+	bus      *bus.Conn
 	peer     *peer.Peer
 	registry *mesh.Registry
-	catalog  *backstage.Catalog
+	service  bool // it is the discovery service's, which is not announced
 	config   Config
 	base     context.Context // of every handler
 	number   int64
 	id       string
 
 	presence presence
-	crew     crew
+	pool     goroutinePool
 
 	jobs          *job.Store
-	queuesChanged job.Signal
+	queuesChanged wait.Signal
 	// taking lasts for as long as the worker takes durable calls.
 	taking     context.Context
 	stopTaking context.CancelFunc
@@ -56,10 +60,9 @@ type Worker struct {
 	quit, stopped chan struct{}
 
 	// Under the peer's lock.
-	slots    *claim.Slots[wantKey]
-	fits     fits
-	runs     map[*run]struct{}
-	durables map[*durable]struct{}
+	slots *sched.Slots[wantKey]
+	fits  fits
+	tasks map[*task]struct{}
 	// The calls that have finished since the last periodic announcement, and
 	// between that and the one before.
 	tally, finished  map[string]wire.Tally
@@ -77,32 +80,22 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker needs a connection, a registry, and slots that are not negative")
 	}
 	cfg.Slots = cmp.Or(cfg.Slots, limit.Slots)
-	p := peer.Of(conn)
-	jobs, err := job.Open(p)
+	w := &Worker{
+		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
+		registry: registry, service: backstage.IsService(registry), config: cfg,
+		queuesChanged: wait.NewSignal(), tasks: map[*task]struct{}{},
+		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}),
+	}
+	w.slots = sched.NewSlots(cfg.Slots, w.claim)
+	w.pool = goroutinePool{make(chan *task), w.quit}
+	w.presence.init(w)
+	var err error
+	w.peer.Do(func(time.Duration) { err = w.attach(ctx) })
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{
-		jobs: jobs, queuesChanged: job.NewSignal(), durables: map[*durable]struct{}{},
-		peer: p, registry: registry, catalog: backstage.CatalogOf(registry), config: cfg,
-		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}), runs: map[*run]struct{}{},
-	}
-	w.slots = claim.NewSlots(cfg.Slots, w.claim)
-	w.crew = crew{make(chan *run), w.quit}
-	w.presence.init(w)
-	p.Lock()
-	if err = p.Attach((*machine)(w)); err == nil {
-		w.taking, w.stopTaking = context.WithCancel(context.Background())
-		w.number = p.AddServer((*machine)(w))
-		w.id = wire.WorkerID(p.ID, w.number)
-		w.base = context.WithValue(telemetry.Detach(context.WithoutCancel(ctx)), idKey{}, w.id)
-		p.Farewells.Add(1)
-	}
-	if p.Unlock(); err != nil {
-		return nil, err
-	}
 	err = w.presence.open(ctx)
-	go w.live()
+	go w.serve()
 	if err != nil {
 		_ = w.Close()
 		return nil, err
@@ -110,16 +103,33 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	return w, nil
 }
 
-// live keeps the worker present on the mesh until it quits.
-func (w *Worker) live() {
-	defer w.peer.Farewells.Done()
+// attach gives the worker its place on the peer. Call it under the peer's lock.
+func (w *Worker) attach(ctx context.Context) error {
+	if err := w.peer.Attach((*machine)(w)); err != nil {
+		return err
+	}
+	w.taking, w.stopTaking = context.WithCancel(context.Background())
+	w.number = w.peer.AddServer((*machine)(w))
+	w.id = wire.WorkerID(w.bus.ID, w.number)
+	w.base = context.WithValue(telemetry.Detach(context.WithoutCancel(ctx)), idKey{}, w.id)
+	return nil
+}
+
+func (w *Worker) detach(time.Duration) {
+	w.peer.RemoveServer(w.number)
+	w.peer.Detach((*machine)(w))
+}
+
+// serve keeps the worker present on the mesh until it quits.
+func (w *Worker) serve() {
 	defer close(w.stopped)
-	if !w.catalog.Service {
+	defer w.peer.Do(w.detach)
+	if !w.service {
 		defer telemetry.ObserveSlots(w.id, w.slotsInUse)()
 	}
 	var taker sync.WaitGroup
 	defer taker.Wait()
-	if !w.catalog.Service && !w.config.LiveOnly {
+	if !w.service && !w.config.LiveOnly {
 		taker.Go(func() { w.takeDurable(w.taking) })
 	}
 	w.presence.keep(w.quit)
@@ -128,19 +138,12 @@ func (w *Worker) live() {
 	ctx, cancel := context.WithTimeout(context.Background(), limit.Grace+2*time.Second)
 	defer cancel()
 	w.awaitIdle(ctx)
-	if w.peer.NATS.IsConnected() {
-		w.peer.Flush(ctx)
-	}
-	w.peer.Lock()
-	defer w.peer.Unlock()
-	w.peer.RemoveServer(w.number)
-	w.peer.Detach((*machine)(w))
+	w.peer.Flush(ctx)
 }
 
 func (w *Worker) slotsInUse() (used, free int) {
-	w.peer.Lock()
-	defer w.peer.Unlock()
-	return w.slots.Used(), w.config.Slots - w.slots.Used()
+	w.peer.Do(func(time.Duration) { used = w.slots.Used() })
+	return used, w.config.Slots - used
 }
 
 // ID returns the worker's id: that of its connection, with ".2" and so on for
@@ -159,9 +162,9 @@ func ID(ctx context.Context) string {
 // Ready returns nil if the worker is connected, is not draining and its
 // [Config.Health] passes, and otherwise why not.
 func (w *Worker) Ready(ctx context.Context) error {
-	w.peer.Lock()
-	draining := w.draining
-	if w.peer.Unlock(); draining {
+	var draining bool
+	w.peer.Do(func(time.Duration) { draining = w.draining })
+	if draining {
 		return mesh.Errorf(mesh.Unavailable, "worker %s is shutting down", w.id)
 	}
 	if err := w.peer.Err(); err != nil || w.config.Health == nil {
@@ -174,10 +177,8 @@ func (w *Worker) Ready(ctx context.Context) error {
 // If ctx ends first, they fail with an UNAVAILABLE that says so, idempotent ones
 // move to another worker where they can, and Drain returns ctx's error.
 func (w *Worker) Drain(ctx context.Context) error {
-	w.peer.Lock()
-	w.drain()
-	w.peer.Unlock()
-	w.presence.announceSoon()
+	w.peer.Do(func(time.Duration) { w.drain() })
+	w.presence.asked.Wake()
 	var err error
 	if !w.awaitIdle(ctx) {
 		err = backstage.ContextError(ctx)
@@ -194,8 +195,7 @@ func (w *Worker) Close() error {
 }
 
 func (w *Worker) close(cause error) {
-	(*machine)(w).Closed(w.peer.Lock(), cause)
-	w.peer.Unlock()
+	w.peer.Do(func(now time.Duration) { (*machine)(w).Closed(now, cause) })
 	<-w.stopped
 }
 
@@ -208,7 +208,7 @@ func (w *Worker) drain() {
 
 // checkIdle waits for claims too: their callers are about to start them.
 func (w *Worker) checkIdle() {
-	if w.draining && len(w.runs)+len(w.durables) == 0 && (w.closed || w.slots.Held() == 0) {
+	if w.draining && len(w.tasks) == 0 && (w.closed || w.slots.Held() == 0) {
 		w.idleOnce.Do(func() { close(w.idle) })
 	}
 }
@@ -232,15 +232,15 @@ type machine Worker
 func (m *machine) Tick(now time.Duration) {
 	m.slots.Tick(now)
 	if m.slots.Wanted() {
-		for r := range m.runs {
-			r.yieldIfStuck(now)
+		for t := range m.tasks {
+			t.yieldIfStuck(now)
 		}
 	}
 	(*Worker)(m).checkIdle()
 }
 
 func (m *machine) Reconnected(time.Duration) {
-	m.presence.announceSoon()
+	m.presence.asked.Wake()
 	m.queuesChanged.Wake()
 }
 
@@ -251,11 +251,8 @@ func (m *machine) Closed(_ time.Duration, cause error) {
 		return
 	}
 	m.closed = true
-	for r := range m.runs {
-		r.interrupt(cause)
-	}
-	for d := range m.durables {
-		d.stop(interrupted{cause})
+	for t := range m.tasks {
+		t.delivery.interrupt(cause)
 	}
 	(*Worker)(m).drain()
 	close(m.quit)

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -119,7 +119,7 @@ func TestASharedConnectionLetsGoOfAClosedConn(t *testing.T) {
 	defer nc.Close()
 	conn, err := transport.New(t.Context(), nc, transport.Config{})
 	check.OK(t, err)
-	closed := weak.Make(peer.Of(conn))
+	closed := weak.Make(connection.Peer(conn))
 	check.OK(t, conn.Close())
 	check.Eventually(t, "the peer is collected", func() bool {
 		runtime.GC()

@@ -165,7 +165,7 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 	defer nc.Close()
 
 	header := wire.Header{From: []byte("x"), Instance: 1, Home: []byte("local"), MaxPayload: 1 << 20, Epoch: 1}
-	offer := wire.Frame{Kind: wire.Offer, Ref: 1, Worker: 1, Shape: (&wire.Shape{Action: "upper", Inputs: []string{"text"}}).Append(nil), Call: wire.Call{ID: "a", Inputs: []byte{0x93, 18, 0, 9}}}
+	offer := wire.Frame{Kind: wire.Offer, Ref: 1, Worker: 1, Shape: (&wire.Shape{Action: "upper", Inputs: []string{"text"}}).Append(nil), Call: wire.Invocation{ID: "a", Inputs: []byte{0x93, 18, 0, 9}}}
 	valid := [][]byte{header.Seal(offer.Append(wire.Begin(nil))), wire.Announcement{Worker: "x", Fingerprint: "f", LeaseMillis: 1}.Encode()}
 	messages := [][]byte{nil, bytes.Repeat([]byte{0x91}, 1<<19)}
 	for _, code := range []byte{0xc6, 0xdb, 0xdd, 0xdf, 0xc9} {

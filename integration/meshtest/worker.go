@@ -6,7 +6,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
@@ -51,6 +51,6 @@ func (m *Mesh) AddWorker(cfg worker.Config, bindings ...mesh.Binding) *Worker {
 // Kill drops the worker's connection without a word, as the death of its
 // process would, and cancels its handlers. Its callers find out within the lease.
 func (w *Worker) Kill() {
-	peer.Of(w.conn).NATS.Close()
+	connection.Bus(w.conn).NATS.Close()
 	_ = w.conn.Close()
 }

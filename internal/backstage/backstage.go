@@ -1,123 +1,78 @@
-// Package backstage is what package mesh shares with the worker, the
-// dispatcher and discovery without promising it to users. It cannot name
-// mesh's types, so mesh fills in the accessors when it is initialised.
+// Package backstage reaches the parts of package mesh that the rest of the module
+// needs, and that are not promised to users. It holds accessors and no state.
 package backstage
 
 import (
 	"context"
 
-	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/backstage/hook"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// A Call is the hidden part of a mesh.Action.
-type Call struct {
-	// Ancestors are the ids of the calls above this one, the root first.
-	Ancestors []string
-	// Headers has lower-case names. It is replaced, never changed in place.
-	Headers map[string]string
-	// Log is where the handler's log goes, or nil for the process logger.
-	Log *Log
-	// Inputs and Outputs follow the order of the action's schema.
-	Inputs, Outputs []*queue.Queue
-	// WaitForWorker keeps the call waiting when nobody serves its action.
-	WaitForWorker bool
-	// Inline, if set, runs the handler on the caller's goroutine, even past its
-	// grace. It cancels the context of the call.
-	Inline context.CancelFunc
-	// Late names the input that takes values after the call has been submitted as
-	// a durable one. It must be empty until then.
-	Late string
-	// Verified says that a verifier has checked the scopes of the action.
-	Verified bool
-	// Serving marks the handler's view of a call.
-	Serving bool
-	// Once says that a serving side has had the call, and that its action is not
-	// idempotent there.
-	Once bool
-	// Abandoned is set if a handler has outlasted its grace, and gives its result.
-	Abandoned <-chan error
-}
+// accessors is implemented in mesh/backstage.go.
+var accessors = hook.Mesh.(interface {
+	Ports(*mesh.Action) *queue.Ports
+	Ancestors(*mesh.Action) []string
+	Headers(*mesh.Action) map[string]string
+	WaitsForWorker(*mesh.Action) bool
+	Serving(*mesh.Action) bool
+	Verified(*mesh.Action) bool
+	MarkVerified(*mesh.Action)
+	NotIdempotent(*mesh.Action) bool
+	MarkNotIdempotent(*mesh.Action)
 
-// A Catalog is the hidden part of a mesh.Registry.
-type Catalog struct {
-	// Service marks the registry of the discovery service. It may hold reserved
-	// names, and its worker serves them for the whole mesh and is not announced.
-	Service bool
+	NewServiceRegistry() *mesh.Registry
+	IsService(*mesh.Registry) bool
+	Changed(*mesh.Registry) <-chan struct{}
+	Runnable(r *mesh.Registry, name string) bool
+	Endpoint(r *mesh.Registry, name string, nested mesh.Executor) (run.Endpoint, *mesh.Schema)
+
+	ContextError(context.Context) error
+	Portable(error) *mesh.Error
+	InputCheck(action string, port *mesh.Port) (func(mediaType string, data []byte) error, error)
+})
+
+// Of an action.
+var (
+	// Ports returns its queues.
+	Ports = accessors.Ports
+	// Ancestors returns the ids of the calls above it, the root first.
+	Ancestors = accessors.Ancestors
+	// Headers returns its headers without a copy. Do not change them.
+	Headers = accessors.Headers
+	// WaitsForWorker reports whether it was given mesh.WaitForWorker.
+	WaitsForWorker = accessors.WaitsForWorker
+	// Serving reports whether it is the handler's side of a call.
+	Serving = accessors.Serving
+	// Verified reports whether a verifier has checked its scopes.
+	Verified, MarkVerified = accessors.Verified, accessors.MarkVerified
+	// NotIdempotent reports whether a handler has had the call whose own schema is
+	// not idempotent, whatever the caller's says.
+	NotIdempotent, MarkNotIdempotent = accessors.NotIdempotent, accessors.MarkNotIdempotent
+)
+
+// Of a registry.
+var (
+	// NewServiceRegistry returns the registry for the discovery service. It may hold
+	// reserved names. Its worker serves them for the whole mesh, and is not announced.
+	NewServiceRegistry, IsService = accessors.NewServiceRegistry, accessors.IsService
 	// Changed returns a channel that is closed by the registry's next change.
-	Changed func() <-chan struct{}
-	// Runnable reports whether the registry has a handler for an action.
-	Runnable func(name string) bool
-	// Accepts is Schema.Accepts for an action's whole schema, autofills included.
-	Accepts func(name string, inputs, outputs []string) error
-}
+	Changed = accessors.Changed
+	// Runnable reports whether it has a handler for an action.
+	Runnable = accessors.Runnable
+	// Endpoint returns an action with its published schema, or nil if it has no
+	// handler. nested, which may be nil, takes nested calls that the registry lacks.
+	Endpoint = accessors.Endpoint
+)
 
 var (
-	// CallOf takes a *mesh.Action.
-	CallOf func(action any) *Call
-	// CatalogOf takes a *mesh.Registry.
-	CatalogOf func(registry any) *Catalog
-	// NewAction returns a *mesh.Action for a valid *mesh.Schema. nested is a
-	// mesh.Executor or nil.
-	NewAction func(schema any, id string, nested any) any
 	// ContextError returns the status of work ended by ctx, which must be done.
-	ContextError func(ctx context.Context) error
-	// Portable returns err as it would arrive from another process.
-	Portable func(err error) error
+	ContextError = accessors.ContextError
+	// Portable returns an error as it would arrive from another process.
+	Portable = accessors.Portable
 	// InputCheck returns the check that a worker makes of each value of an input,
-	// a *mesh.Port, or nil if there is none.
-	InputCheck func(action string, port any) (func(mediaType string, data []byte) error, error)
+	// or nil if there is none.
+	InputCheck = accessors.InputCheck
 )
-
-// InUse appends to inputs and outputs the ports that a handler must have for
-// this call: all but optional inputs that ended empty and discarded outputs.
-func (c *Call) InUse(inputs, outputs []*queue.Queue) (_, _ []*queue.Queue) {
-	for _, input := range c.Inputs {
-		state := input.State()
-		if input.Port().Required || state.Written > 0 || state.End == queue.Open || state.End == queue.Aborted {
-			inputs = append(inputs, input)
-		}
-	}
-	for _, output := range c.Outputs {
-		if !output.State().Discarding {
-			outputs = append(outputs, output)
-		}
-	}
-	return inputs, outputs
-}
-
-// Names appends the names of ports to names.
-func Names(names []string, ports []*queue.Queue) []string {
-	for _, port := range ports {
-		names = append(names, port.Port().Name)
-	}
-	return names
-}
-
-// Retain keeps the inputs for another attempt.
-func (c *Call) Retain() {
-	for _, input := range c.Inputs {
-		input.Retain(limit.Replay)
-	}
-}
-
-// Restart prepares the ports for another attempt, and reports whether it could:
-// every input must be replayable, and no output may have reached a reader.
-func (c *Call) Restart() bool {
-	for _, output := range c.Outputs {
-		if output.State().Seen {
-			return false
-		}
-	}
-	for _, input := range c.Inputs {
-		if input.State().End == queue.Aborted || !input.Rewind() {
-			return false
-		}
-	}
-	for _, output := range c.Outputs {
-		if !output.Unwrite() {
-			return false
-		}
-	}
-	return true
-}

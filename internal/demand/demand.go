@@ -10,10 +10,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/job"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
 )
 
 // maxSources bounds the dispatchers whose reports are kept.
@@ -37,14 +38,12 @@ type report struct {
 	expires time.Time
 }
 
-// Start listens to the dispatchers of p's mesh.
-func Start(p *peer.Peer) (m *Meter, err error) {
-	m = &Meter{reports: map[string]report{}}
-	if m.jobs, err = job.Open(p); err != nil {
-		return nil, err
-	}
-	if m.sub, err = p.NATS.Subscribe(p.Namespace.Demand(), m.receive); err != nil {
-		return nil, mesh.Errorf(mesh.Unavailable, "subscribe to %s: %w", p.Namespace.Demand(), err)
+// Start listens to the dispatchers of conn's mesh.
+func Start(conn *transport.Conn) (m *Meter, err error) {
+	m = &Meter{jobs: connection.Jobs(conn), reports: map[string]report{}}
+	b := connection.Bus(conn)
+	if m.sub, err = b.NATS.Subscribe(b.Namespace.Demand(), m.receive); err != nil {
+		return nil, mesh.Errorf(mesh.Unavailable, "subscribe to %s: %w", b.Namespace.Demand(), err)
 	}
 	return m, nil
 }
@@ -62,7 +61,8 @@ func (m *Meter) receive(msg *nats.Msg) {
 	if len(m.reports) >= maxSources {
 		clear(m.reports) // the live ones are back within a second
 	}
-	if m.reports[demand.Source] = (report{demand.Waiting, time.Now().Add(3 * wire.DemandInterval)}); len(demand.Waiting) == 0 {
+	m.reports[demand.Source] = report{demand.Waiting, time.Now().Add(3 * wire.DemandInterval)}
+	if len(demand.Waiting) == 0 {
 		delete(m.reports, demand.Source)
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/naming"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -27,13 +29,15 @@ type Call struct {
 
 	writer
 	last record
+	// failure is what Err returns for a listed call, which keeps no body.
+	failure error
 }
 
 // Load returns a call as it stands, or NOT_FOUND.
 func (s *Store) Load(ctx context.Context, id string) (*Call, error) {
 	c, err := s.load(ctx, id)
 	if err == nil && c.State == "" {
-		return nil, mesh.Errorf(mesh.NotFound, "there is no durable call %s in the store %s: the id is unknown, or the call has expired", id, s.tapes)
+		return nil, mesh.Errorf(mesh.NotFound, "there is no durable call %s in the store %s: the id is unknown, or the call has expired", id, s.journals)
 	}
 	return c, err
 }
@@ -62,7 +66,7 @@ func (c *Call) Append(ctx context.Context, body []byte, next Summary) error {
 		return err
 	}
 	c.Summary, c.Updated, c.last.body = next, time.Now(), body
-	_ = c.store.peer.NATS.Publish(c.store.peer.Namespace.Wake(c.ID), nil) // readers also poll
+	_ = c.store.bus.NATS.Publish(c.store.bus.Namespace.Wake(c.ID), nil) // readers also poll
 	return nil
 }
 
@@ -103,7 +107,8 @@ func (c *Call) Requeue(ctx context.Context, cause error) error {
 
 // Lose ends an attempt whose worker is gone. The call waits again if it may.
 func (c *Call) Lose(ctx context.Context) error {
-	switch c.Lost++; {
+	c.Lost++
+	switch {
 	case !c.Idempotent:
 		return c.Finish(ctx, nil, mesh.Errorf(mesh.Unavailable, "worker %s was lost while it had the call, which may have run; it is not idempotent, so it is not tried again", c.Worker))
 	case c.Lost >= c.MaxAttempts:
@@ -114,7 +119,7 @@ func (c *Call) Lose(ctx context.Context) error {
 
 // end keeps the Finish frame within the last record, where Err looks for it.
 func (c *Call) end(ctx context.Context, frames []byte, state State, outcome wire.Outcome, status error) error {
-	f := wire.Frame{Kind: wire.Finish, Outcome: outcome, Status: peer.StatusOf(status)}
+	f := wire.Frame{Kind: wire.Finish, Outcome: outcome, Status: exchange.StatusOf(status)}
 	if len(f.Status.Message) > limit.StoredError {
 		f.Status.Message = f.Status.Message[:limit.StoredError] + "... (cut to the limit of a stored error)"
 	}
@@ -129,25 +134,25 @@ func (c *Call) end(ctx context.Context, frames []byte, state State, outcome wire
 		body = body[len(frames):]
 	}
 	next := c.Summary
-	if next.State = state; state.Final() {
+	next.State = state
+	if state.Final() {
 		next.Code = mesh.CodeOf(status)
 	}
 	return c.Append(ctx, body, next)
 }
 
-// Err returns the status of a call that has finished. A listed call has only
-// its code.
+// Err returns the status of a call that has finished.
 func (c *Call) Err() error {
-	if c.Code == mesh.OK {
-		return nil
+	if c.Code == mesh.OK || c.failure != nil {
+		return c.failure
 	}
 	var f wire.Frame
 	for body, err := c.last.body, error(nil); len(body) > 0 && err == nil; {
 		if body, err = f.Read(body); err == nil && f.Kind == wire.Finish {
-			return peer.ErrorOf(f.Status)
+			return exchange.ErrorOf(f.Status)
 		}
 	}
-	return &mesh.Error{Code: c.Code, Message: "the call's status has the message"}
+	return mesh.Errorf(c.Code, "the call has ended as %s, and its message is no longer in the store", c.State)
 }
 
 // Expire ends a call that is past its deadline with no worker to end it, and
@@ -156,7 +161,7 @@ func (c *Call) Expire(ctx context.Context) (bool, error) {
 	switch {
 	case c.State == Waiting && c.overdue(0):
 		return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed while the call waited for a worker of %q", c.Action))
-	case c.State == Running && c.overdue(limit.Grace+lostLeases*c.store.peer.Lease):
+	case c.State == Running && c.overdue(limit.Grace+lostLeases*c.store.bus.Lease):
 		return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed, and worker %s, which had the call, was lost", c.Worker))
 	}
 	return false, nil
@@ -166,9 +171,9 @@ func (c *Call) Expire(ctx context.Context) (bool, error) {
 func (c *Call) Alive(ctx context.Context) bool { return c.control(ctx, "") }
 
 func (c *Call) control(ctx context.Context, request string) bool {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 	defer cancel()
-	_, err := c.store.peer.NATS.RequestWithContext(ctx, c.store.peer.Namespace.Control(c.ID), []byte(request))
+	_, err := c.store.bus.NATS.RequestWithContext(ctx, c.store.bus.Namespace.Control(c.ID), []byte(request))
 	return err == nil
 }
 
@@ -191,13 +196,13 @@ func (s *Store) Status(ctx context.Context, id string) (*Call, error) {
 // Cancel returns once the call has finished, in whatever way.
 func (s *Store) Cancel(ctx context.Context, id string) (*Call, error) {
 	// A worker that answers gets the time to store its handler's last words.
-	for patience := time.Now().Add(limit.Grace + requestTimeout); ; {
+	for patience := time.Now().Add(limit.Grace + jet.RequestTimeout); ; {
 		c, err := s.Load(ctx, id)
 		if err != nil || c.State.Final() {
 			return c, err
 		}
 		if c.State == Running && time.Now().Before(patience) && c.control(ctx, cancelRequest) {
-			peer.Pause(ctx, retryDelay/10)
+			wait.Sleep(ctx, jet.RetryDelay/10)
 		} else if err := c.Refuse(ctx, ErrCancelled); err != ErrReplaced {
 			if err == nil {
 				c.dequeue(ctx)

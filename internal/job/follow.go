@@ -8,6 +8,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -25,7 +27,7 @@ type Follower struct {
 
 	id    string
 	log   reader
-	woken Signal
+	woken wait.Signal
 	sub   *nats.Subscription
 	poll  time.Duration
 	// stored is how many records the log had at first, and bounded that no more are read.
@@ -44,9 +46,11 @@ func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *F
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: NewSignal(), stored: c.at.Number}
-	if f.log.wait = f.wait; at == (Position{}) {
-		if f.log.at = c.Begin; c.State == Waiting && c.Attempt > 0 {
+	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: wait.NewSignal(), stored: c.at.Number}
+	f.log.wait = f.wait
+	if at == (Position{}) {
+		f.log.at = c.Begin
+		if c.State == Waiting && c.Attempt > 0 {
 			f.log.at = c.at
 		}
 	} else if f.log.at.Number > c.last.Number {
@@ -58,7 +62,7 @@ func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *F
 		}
 		f.note(head)
 	}
-	f.sub, err = s.peer.NATS.Subscribe(s.peer.Namespace.Wake(id), func(*nats.Msg) { f.woken.Wake() })
+	f.sub, err = s.bus.NATS.Subscribe(s.bus.Namespace.Wake(id), func(*nats.Msg) { f.woken.Wake() })
 	if err != nil {
 		return nil, mesh.Errorf(mesh.Unavailable, "follow call %s: %w", id, err)
 	}
@@ -99,8 +103,8 @@ func (f *Follower) wait(ctx context.Context) error {
 	if f.atBound() { // in an entry that is not yet whole
 		return io.EOF
 	}
-	p := f.log.store.peer
-	longest := p.Lease / 10
+	s := f.log.store
+	longest := s.bus.Lease / 10
 	f.poll = min(max(2*f.poll, firstPoll), longest)
 	select {
 	case <-f.woken:
@@ -108,8 +112,8 @@ func (f *Follower) wait(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return backstage.ContextError(ctx)
-	case <-p.Done():
-		return p.Err()
+	case <-s.monitor.Done():
+		return s.monitor.Err()
 	case <-time.After(f.poll):
 	}
 	if f.poll < longest {
@@ -125,14 +129,13 @@ func (f *Follower) wait(ctx context.Context) error {
 	return nil
 }
 
+// tend does for a call what a worker would, if there were one.
 func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
-	p := c.store.peer
-	now := p.Lock()
-	calm := p.Connected() && now >= p.CalmAt()
-	p.Unlock()
-	if f.silentSince == 0 || c.State != Running || !calm || c.Alive(ctx) {
+	lease := c.store.bus.Lease
+	now, settled := c.store.monitor.Clock()
+	if f.silentSince == 0 || c.State != Running || !settled || c.Alive(ctx) {
 		f.silentSince = now
-	} else if now-f.silentSince > lostLeases*p.Lease {
+	} else if now-f.silentSince > lostLeases*lease {
 		err = c.Lose(ctx)
 	}
 	if err == nil {
@@ -144,10 +147,11 @@ func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
 	case c.State.Final():
 		c.dequeue(ctx)
 		return nil
-	case c.State == Waiting && time.Since(f.queuedAt) > p.Lease:
-		queueing, cancel := context.WithTimeout(ctx, requestTimeout)
+	case c.State == Waiting && time.Since(f.queuedAt) > lease:
+		queueing, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 		defer cancel()
-		f.queuedAt, _ = time.Now(), c.enqueue(queueing) // the next one repairs a failure
+		f.queuedAt = time.Now()
+		_ = c.enqueue(queueing) // the next one repairs a failure
 	}
 	return c.store.checkRoom(ctx)
 }

@@ -1,8 +1,9 @@
 package job
 
 import (
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
 
@@ -12,23 +13,9 @@ const LogPort = "__log__"
 // GatherBytes is the size at which an entry takes no further values.
 const GatherBytes = 384 << 10
 
-// A Signal is a queue.Waker that can be waited for.
-type Signal chan struct{}
-
-// NewSignal returns a signal that has not been given.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Wake implements queue.Waker.
-func (s Signal) Wake() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // Gather appends the frames of what port has ready, and reports whether they
 // end it. If it appends none, ready is given when there are. visit may be nil.
-func Gather(frames []byte, port *queue.Queue, ready Signal, visit func(queue.Segment)) (_ []byte, ended bool) {
+func Gather(frames []byte, port *queue.Queue, ready wait.Signal, visit func(queue.Segment)) (_ []byte, ended bool) {
 	for first := true; len(frames) < GatherBytes && !ended; first = false {
 		run, ok, end, err := port.Take(ready)
 		if !ok && end == queue.Open {
@@ -37,9 +24,10 @@ func Gather(frames []byte, port *queue.Queue, ready Signal, visit func(queue.Seg
 		if first {
 			frames = (&wire.Frame{Kind: wire.Select, Name: port.Port().Name}).Append(frames)
 		}
-		f := peer.DataFrame(0, run)
-		if ended = !ok; ended {
-			f = wire.Frame{Kind: wire.End, End: end, Status: peer.StatusOf(err)}
+		f := exchange.DataFrame(0, run)
+		ended = !ok
+		if ended {
+			f = wire.Frame{Kind: wire.End, End: end, Status: exchange.StatusOf(err)}
 		} else if visit != nil {
 			visit(run)
 		}

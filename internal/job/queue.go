@@ -2,14 +2,13 @@ package job
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -22,7 +21,7 @@ func (c *Call) ticket() string { return c.store.subjects + "queue." + c.Action +
 // enqueue puts a ticket for the call in its action's queue, unless one is there.
 func (c *Call) enqueue(ctx context.Context) error {
 	_, err := c.store.publish(ctx, &nats.Msg{Subject: c.ticket(), Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}}, true)
-	if err != nil && peer.ErrorCode(err) != wrongLastSequence {
+	if err != nil && !jet.IsConflict(err) {
 		return err
 	}
 	return c.store.ensureQueue(ctx, c.Action)
@@ -34,31 +33,31 @@ func (c *Call) dequeue(ctx context.Context) { c.store.purge(ctx, c.store.queues,
 
 // ensureQueue creates the action's consumer, and the streams if they are missing.
 func (s *Store) ensureQueue(ctx context.Context, action string) error {
-	if at, ok := s.ensured.Load(action); ok && time.Since(at.(time.Time)) < s.peer.Lease {
+	if at, ok := s.ensured.Load(action); ok && time.Since(at.(time.Time)) < s.bus.Lease {
 		return nil
 	}
 	began := time.Now()
 	cfg := jetstream.ConsumerConfig{
 		Durable: action, FilterSubject: s.subjects + "queue." + action + ".*", AckPolicy: jetstream.AckExplicitPolicy,
-		AckWait: lostLeases * s.peer.Lease, MaxAckPending: -1, MaxWaiting: 1 << 14,
+		AckWait: lostLeases * s.bus.Lease, MaxAckPending: -1, MaxWaiting: 1 << 14,
 	}
 	err := s.retry(ctx, func(ctx context.Context) error {
 		_, err := s.js.CreateConsumer(ctx, s.queues, cfg)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if jet.IsMissing(err) {
 			if err = s.createStreams(ctx, time.Since(began)); err == nil {
 				_, err = s.js.CreateConsumer(ctx, s.queues, cfg)
 			}
 		}
 		return err
 	})
-	if err != nil && !errors.Is(err, jetstream.ErrConsumerExists) {
-		if peer.ErrorCode(err) != 0 {
+	if err != nil && !jet.IsDuplicate(err) {
+		if jet.IsRefusal(err) {
 			return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a queue for %q: %w", action, err)
 		}
 		return err
 	}
 	s.ensured.Store(action, began)
-	_ = s.peer.NATS.Publish(s.peer.Namespace.Queues(), []byte(action)) // workers also poll
+	_ = s.bus.NATS.Publish(s.bus.Namespace.Queues(), []byte(action)) // workers also poll
 	return nil
 }
 
@@ -79,10 +78,10 @@ func (s *Store) QueueNames(ctx context.Context) ([]string, error) {
 }
 
 func listQueues[T any](ctx context.Context, s *Store, list func(context.Context, jetstream.Stream) (<-chan T, func() error)) (all []T, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 3*jet.RequestTimeout)
 	defer cancel()
 	stream, err := s.js.Stream(ctx, s.queues)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	if jet.IsMissing(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -96,7 +95,7 @@ func listQueues[T any](ctx context.Context, s *Store, list func(context.Context,
 
 // Queue returns the consumer of an action's queue. It does not retry.
 func (s *Store) Queue(ctx context.Context, action string) (jetstream.Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 	defer cancel()
 	return s.js.Consumer(ctx, s.queues, action)
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/limit"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -45,8 +46,9 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 		}
 	}
 	err = s.retry(ctx, func(ctx context.Context) error {
-		reply, err := s.peer.NATS.RequestWithContext(ctx, s.api+"STREAM.MSG.GET."+s.tapes, text)
-		if answer.Error = nil; err == nil {
+		reply, err := s.bus.NATS.RequestWithContext(ctx, s.js.API("STREAM.MSG.GET."+s.journals), text)
+		answer.Error = nil
+		if err == nil {
 			err = json.Unmarshal(reply.Data, &answer)
 		}
 		if answer.Error != nil {
@@ -54,7 +56,7 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 		}
 		return err
 	})
-	if code := peer.ErrorCode(err); code == jetstream.JSErrCodeMessageNotFound || code == jetstream.JSErrCodeStreamNotFound {
+	if jet.IsMissing(err) {
 		return r, errAbsent
 	} else if err != nil {
 		return r, err
@@ -63,20 +65,20 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 	return readRecord(header, answer.Message.Seq, answer.Message.Time, answer.Message.Data)
 }
 
-// page asks any replica for the next records of a tape.
+// page asks any replica for the next records of a journal.
 func (s *Store) page(ctx context.Context, request getRequest) (records []record, err error) {
 	text, _ := json.Marshal(request) // all of its types can be encoded
-	nc, direct := s.peer.NATS, true
+	nc, direct := s.bus.NATS, true
 	err = s.retry(ctx, func(ctx context.Context) error {
 		sub, err := nc.SubscribeSync(nc.NewInbox())
 		if err != nil {
 			return err
 		}
 		defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-		records, err = nil, nc.PublishRequest(s.api+"DIRECT.GET."+s.tapes, sub.Subject, text)
+		records, err = nil, nc.PublishRequest(s.js.API("DIRECT.GET."+s.journals), sub.Subject, text)
 		for more := true; more && err == nil; {
 			var msg *nats.Msg
-			if msg, err = sub.NextMsgWithContext(ctx); errors.Is(err, nats.ErrNoResponders) {
+			if msg, err = sub.NextMsgWithContext(ctx); jet.IsNoResponders(err) {
 				direct = false
 				return nil
 			} else if err != nil || msg.Header.Get("Status") != "" {
@@ -107,7 +109,7 @@ type entry struct {
 	body []byte
 }
 
-// A reader returns the entries of a tape in order. It skips one that its writer
+// A reader returns the entries of a journal in order. It skips one that its writer
 // left unfinished, and fails if any record is missing.
 type reader struct {
 	store   *Store
@@ -116,8 +118,8 @@ type reader struct {
 	ahead   []record
 	// repeats says that a record may be stored more than once.
 	repeats bool
-	// wait is called when the tape has nothing more for now. If it is nil, the
-	// tape is complete.
+	// wait is called when the journal has nothing more for now. If it is nil, the
+	// journal is complete.
 	wait func(context.Context) error
 }
 
@@ -135,7 +137,8 @@ func (r *reader) next(ctx context.Context) (e entry, _ error) {
 		default:
 			e.body = append(e.body, next.body...)
 		}
-		if e.call = next.Call; !next.More {
+		e.call = next.Call
+		if !next.More {
 			return e, nil
 		}
 	}
@@ -165,13 +168,13 @@ func (r *reader) nextRecord(ctx context.Context) (next record, err error) {
 		} else if next, err = r.last(ctx); err == nil && next.Number < r.at.Number {
 			err = r.lost("its end is missing")
 		} else if err == nil {
-			peer.Pause(ctx, retryDelay/10) // a replica is behind
+			wait.Sleep(ctx, jet.RetryDelay/10) // a replica is behind
 		}
 	}
 	return next, err
 }
 
-// last returns the tape's last record, unless the tape has lost some that the
+// last returns the journal's last record, unless the journal has lost some that the
 // reader has had.
 func (r *reader) last(ctx context.Context) (record, error) {
 	last, err := r.store.get(ctx, getRequest{Last: r.subject})

@@ -31,7 +31,7 @@ const (
 // Final reports whether nothing follows the state.
 func (s State) Final() bool { return s != "" && s != Waiting && s != Running }
 
-// A Position is a place on a tape: before the record with Number, which comes
+// A Position is a place on a journal: before the record with Number, which comes
 // after the stream sequence After.
 type Position struct {
 	After  uint64 `json:"after"`
@@ -81,7 +81,7 @@ type label struct {
 	Call   Summary `json:"call,omitzero"`
 }
 
-// A record is one message of a tape.
+// A record is one message of a journal.
 type record struct {
 	label
 	sequence uint64

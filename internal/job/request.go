@@ -7,9 +7,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/naming"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -67,13 +68,13 @@ func (r *Request) Feed(ctx context.Context, input int, port *queue.Queue) {
 
 // Read passes the values of an input to put, and returns how it ends.
 func (r *Request) Read(ctx context.Context, input int, put func(queue.Segment) error) (end queue.End, err error) {
-	tape := reader{store: r.store, subject: r.store.inputOf(r.frame.Call.ID, strconv.Itoa(input)), repeats: true}
+	journal := reader{store: r.store, subject: r.store.inputOf(r.frame.Call.ID, strconv.Itoa(input)), repeats: true}
 	e, port := entry{body: r.frame.Call.Inputs}, input
 	for err == nil {
-		if end, err = tape.values(e.body, port, put); end != queue.Open {
+		if end, err = journal.values(e.body, port, put); end != queue.Open {
 			return end, nil
 		} else if err == nil {
-			e, err = tape.next(ctx)
+			e, err = journal.next(ctx)
 		}
 		port = 0
 	}
@@ -90,7 +91,7 @@ func (r *reader) values(frames []byte, port int, put func(queue.Segment) error) 
 		case f.Kind == wire.End && (f.End == queue.Final || f.End == queue.Closed):
 			return f.End, nil
 		case f.Kind == wire.Data:
-			run, err := peer.SegmentOf(f, string(f.Type))
+			run, err := exchange.SegmentOf(f, string(f.Type))
 			if err != nil {
 				return queue.Open, r.lost(err.Error())
 			}
@@ -115,9 +116,9 @@ func (c *Call) Start(ctx context.Context, worker string, schema *mesh.Schema, id
 
 // Listen answers for the call as its worker, until stop is called. grown is given
 // when the call's late input has a new value.
-func (c *Call) Listen(cancel func(), grown Signal) (stop func(), _ error) {
-	p := c.store.peer
-	sub, err := p.NATS.Subscribe(p.Namespace.Control(c.ID), func(msg *nats.Msg) {
+func (c *Call) Listen(cancel func(), grown wait.Signal) (stop func(), _ error) {
+	conn := c.store.bus
+	sub, err := conn.NATS.Subscribe(conn.Namespace.Control(c.ID), func(msg *nats.Msg) {
 		switch string(msg.Data) {
 		case cancelRequest:
 			cancel()

@@ -17,9 +17,11 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/limit"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -59,8 +61,8 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error
 	u := &upload{store: s, id: rand.Text(), keyed: sub.Key != "", known: c.State != ""}
 	orphaned := true
 	defer func() {
-		if orphaned && u.taped {
-			s.purge(ctx, s.tapes, s.inputOf(u.id, "*"))
+		if orphaned && u.journalled {
+			s.purge(ctx, s.journals, s.inputOf(u.id, "*"))
 		}
 	}()
 	if err := u.run(ctx, sub.Inputs); err != nil {
@@ -68,7 +70,7 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error
 	}
 	request, summary := sub.request(u), sub.summary(u)
 	// A submitter that gives up now would leave a call that no worker hears of.
-	ctx, release := outlast(ctx, requestTimeout)
+	ctx, release := outlast(ctx, jet.RequestTimeout)
 	defer release()
 	for c.State == "" {
 		c.creates, orphaned = true, false
@@ -97,7 +99,7 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error
 func outlast(ctx context.Context, by time.Duration) (_ context.Context, release func()) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		peer.Pause(longer, by)
+		wait.Sleep(longer, by)
 		cancel(backstage.ContextError(ctx))
 	})
 	return longer, func() { stop(); cancel(nil) }
@@ -108,10 +110,10 @@ func (s *Store) inputOf(upload, port string) string {
 }
 
 func (sub *Submission) request(u *upload) []byte {
-	shape := wire.Shape{Action: sub.Action, Inputs: backstage.Names(nil, sub.Inputs), Outputs: sub.Outputs}
+	shape := wire.Shape{Action: sub.Action, Inputs: queue.Names(nil, sub.Inputs), Outputs: sub.Outputs}
 	f := wire.Frame{
 		Kind: wire.Submitted, Shape: shape.Append(nil), Idempotent: sub.Schema == nil || sub.Schema.Idempotent,
-		Call: wire.Call{ID: u.id, Headers: sub.Headers, Inputs: u.inline},
+		Call: wire.Invocation{ID: u.id, Headers: sub.Headers, Inputs: u.inline},
 	}
 	if sub.Schema != nil {
 		f.Schema, _ = json.Marshal(mesh.Description{Schema: sub.Schema}) // it is only informative
@@ -139,15 +141,15 @@ func (sub *Submission) summary(u *upload) Summary {
 	return summary
 }
 
-// An upload stores the inputs of one submission, each large one on a tape.
+// An upload stores the inputs of one submission, each large one on a journal.
 type upload struct {
 	store *Store
 	id    string
 	// known says that the call is stored already, so that only digests are needed.
 	keyed, known bool
 
-	inline []byte
-	taped  bool
+	inline     []byte
+	journalled bool
 
 	mu      sync.Mutex
 	digests map[string][]byte // of the ports that have values
@@ -160,12 +162,14 @@ func (u *upload) run(ctx context.Context, inputs []*queue.Queue) error {
 	u.digests = map[string][]byte{}
 	for i, input := range inputs {
 		var rides bool
-		u.inline, rides = peer.AppendInline(u.inline, i, input, inlineBytes)
-		tape := u.store.writer(u.store.inputOf(u.id, strconv.Itoa(i)), Position{})
+		u.inline, rides = exchange.AppendInline(u.inline, i, input, inlineBytes)
+		journal := u.store.writer(u.store.inputOf(u.id, strconv.Itoa(i)), Position{})
 		stores := !rides && !u.known
-		if u.taped, tape.creates, tape.alone = u.taped || stores, true, true; stores || u.keyed {
+		journal.creates, journal.alone = true, true
+		u.journalled = u.journalled || stores
+		if stores || u.keyed {
 			ports.Go(func() {
-				if err := u.copyPort(ctx, input, &tape, stores); err != nil {
+				if err := u.copyPort(ctx, input, &journal, stores); err != nil {
 					fail(err)
 				}
 			})
@@ -175,33 +179,36 @@ func (u *upload) run(ctx context.Context, inputs []*queue.Queue) error {
 	return context.Cause(ctx)
 }
 
-func (u *upload) copyPort(ctx context.Context, input *queue.Queue, tape *writer, stores bool) error {
+func (u *upload) copyPort(ctx context.Context, input *queue.Queue, journal *writer, stores bool) error {
 	var digest hash.Hash
 	var visit func(queue.Segment)
 	if u.keyed {
 		digest = sha256.New()
 		visit = func(run queue.Segment) { digestValues(digest, run) }
 	}
-	ready := NewSignal()
+	ready := wait.NewSignal()
 	for frames, ended := []byte(nil), false; !ended; {
-		if frames, ended = Gather(frames[:0], input, ready, visit); ended && input.State().Err != nil {
+		frames, ended = Gather(frames[:0], input, ready, visit)
+		if ended && input.State().Err != nil {
 			return input.State().Err
-		} else if len(frames) == 0 {
+		}
+		if len(frames) == 0 {
 			select {
 			case <-ready:
 			case <-ctx.Done():
 				return backstage.ContextError(ctx)
 			}
 		} else if stores {
-			if err := tape.write(ctx, frames, Summary{}, Summary{}); err != nil {
+			if err := journal.write(ctx, frames, Summary{}, Summary{}); err != nil {
 				return err
 			}
 		}
 	}
-	if u.mu.Lock(); u.keyed && input.State().Written > 0 {
+	if u.keyed && input.State().Written > 0 {
+		u.mu.Lock()
+		defer u.mu.Unlock()
 		u.digests[input.Port().Name] = digest.Sum(nil)
 	}
-	u.mu.Unlock()
 	return nil
 }
 

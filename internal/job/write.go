@@ -11,14 +11,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// ErrReplaced says that somebody else has written to a tape.
+// ErrReplaced says that somebody else has written to a journal.
 var ErrReplaced = mesh.Errorf(mesh.Aborted, "the call has been cancelled, or taken over by another worker")
 
-// A writer appends entries to a tape: a subject whose records are numbered.
+// A writer appends entries to a journal: a subject whose records are numbered.
 type writer struct {
 	store   *Store
 	subject string
@@ -26,7 +26,7 @@ type writer struct {
 	token   string
 	// creates says that the streams may be missing.
 	creates bool
-	// alone says that nobody else knows the tape. Its records are then stored
+	// alone says that nobody else knows the journal. Its records are then stored
 	// without a comparison, for which the broker would hold each block in memory
 	// for ten seconds, and a repeat is left for readers to skip.
 	alone bool
@@ -37,7 +37,7 @@ func (s *Store) writer(subject string, at Position) writer {
 }
 
 // recordBytes leaves room for labels, and for the base64 of the JetStream API.
-func (s *Store) recordBytes() int { return min(int(s.peer.NATS.MaxPayload())*2/3-4<<10, 512<<10) }
+func (s *Store) recordBytes() int { return min(int(s.bus.NATS.MaxPayload())*2/3-4<<10, 512<<10) }
 
 // write stores one entry. Its last part carries after, and others before.
 func (w *writer) write(ctx context.Context, body []byte, before, after Summary) error {
@@ -60,18 +60,23 @@ func (w *writer) writeRecord(ctx context.Context, l label, body []byte) error {
 		msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(w.at.After, 10))
 	}
 	sequence, err := w.store.publish(ctx, msg, w.creates)
-	if peer.ErrorCode(err) == wrongLastSequence {
+	if jet.IsConflict(err) {
 		// An earlier try may have been stored, and its answer lost.
-		var next record
-		if next, err = w.store.get(ctx, getRequest{Next: w.subject, From: w.at.After + 1}); err == errAbsent || err == nil && next.Writer != w.token {
-			err = ErrReplaced
-		}
-		sequence = next.sequence
+		sequence, err = w.findOwnRecord(ctx)
 	}
 	if err == nil {
 		w.at = Position{sequence, l.Number + 1}
 	}
 	return err
+}
+
+// findOwnRecord returns the sequence of the next record, if this writer wrote it.
+func (w *writer) findOwnRecord(ctx context.Context) (uint64, error) {
+	next, err := w.store.get(ctx, getRequest{Next: w.subject, From: w.at.After + 1})
+	if err == errAbsent || err == nil && next.Writer != w.token {
+		return 0, ErrReplaced
+	}
+	return next.sequence, err
 }
 
 func (s *Store) publish(ctx context.Context, msg *nats.Msg, creates bool) (sequence uint64, _ error) {
@@ -80,7 +85,7 @@ func (s *Store) publish(ctx context.Context, msg *nats.Msg, creates bool) (seque
 		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			sequence = ack.Sequence
-		} else if creates && errors.Is(err, jetstream.ErrNoStreamResponse) {
+		} else if creates && jet.IsMissing(err) {
 			return errors.Join(s.createStreams(ctx, time.Since(began)), err)
 		}
 		return err

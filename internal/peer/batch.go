@@ -2,13 +2,11 @@ package peer
 
 import (
 	"bytes"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/link"
-	"github.com/actionmesh/actionmesh/internal/msgscan"
-	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
@@ -31,18 +29,18 @@ const (
 	flightReserve        = 1 << 20
 )
 
-// outgoing is what waits to be sent to a remote.
-type outgoing struct {
-	core    []byte // frames for core NATS
-	ackDue  bool
-	control []byte // frames of the link that go before any port's
-	// Ports take turns. One that was idle goes before those with a backlog.
-	fresh, backlog []*outPort
+// sender is the state of sending to a remote, in one epoch.
+type sender struct {
+	core   []byte // frames for core NATS
+	ackDue bool
 
-	listed bool // in the pump's list
 	// urgent frames leave as soon as the link is idle, and others after a moment.
-	// The link is not idle while it is clocked: a batch awaits the stream's answer.
-	urgent, clocked bool
+	urgent bool
+	// storing says that a batch awaits the stream's answer. Frames gather meanwhile,
+	// so batches grow with the load, and need no timer.
+	storing bool
+	// lastFinish is the last batch that holds a Finish frame.
+	lastFinish int64
 
 	// The shortest time in which a batch was acknowledged, and the batch that
 	// is being timed.
@@ -56,35 +54,36 @@ func (r *Remote) Tell(f *wire.Frame) {
 	r.acknowledge()
 }
 
+// acknowledge has a message sent, with or without frames.
 func (r *Remote) acknowledge() {
 	r.ackDue = true
 	r.list()
-	r.peer.pump.signal()
+	r.peer.pump.wake.Wake()
 }
 
-// Send sends a frame on the link, ahead of the ports' data.
-func (r *Remote) Send(f *wire.Frame) {
-	r.control = f.Append(r.control)
-	r.schedule(true)
-}
+// carrier is a Remote as its mux uses it.
+type carrier Remote
 
-// SendSoon is Send for a frame that can wait a moment for company.
-func (r *Remote) SendSoon(f *wire.Frame) {
-	r.control = f.Append(r.control)
-	r.schedule(false)
-}
+func (c *carrier) Wake(port exchange.Poller, urgent bool) { c.peer.pump.notice(port, urgent) }
+func (c *carrier) Schedule(urgent bool)                   { (*Remote)(c).schedule(urgent) }
 
 func (r *Remote) schedule(urgent bool) {
 	r.urgent = r.urgent || urgent
-	if r.list(); r.due() {
-		r.peer.pump.signal()
+	r.list()
+	if r.due() {
+		r.peer.pump.wake.Wake()
 	} else {
-		r.peer.pump.signalSoon()
+		r.peer.pump.wakeSoon()
 	}
 }
 
-func (r *Remote) due() bool { return r.urgent && !r.clocked || len(r.backlog) > 0 }
+// due reports whether a batch should leave without waiting for company.
+func (r *Remote) due() bool {
+	_, bulk := r.Mux.Pending()
+	return bulk || r.urgent && !r.storing
+}
 
+// list has the pump look at r in its next round.
 func (r *Remote) list() {
 	if !r.listed {
 		r.listed = true
@@ -92,7 +91,10 @@ func (r *Remote) list() {
 	}
 }
 
-func (r *Remote) pending() bool { return len(r.control)+len(r.fresh)+len(r.backlog) > 0 }
+func (r *Remote) pending() bool {
+	small, bulk := r.Mux.Pending()
+	return small || bulk
+}
 
 // acknowledged is for a link that has room again.
 func (r *Remote) acknowledged(now time.Duration) {
@@ -103,15 +105,19 @@ func (r *Remote) acknowledged(now time.Duration) {
 		r.timed = 0
 	}
 	if r.pending() {
-		r.schedule(r.urgent)
+		r.schedule(false)
 	}
 }
 
 // room reports whether the link can take small frames, and bulk.
 func (r *Remote) room() (small, bulk bool) {
-	flight := min(max(int(min(r.roundTrip, time.Second).Seconds()*flightRate), minFlight), maxFlight)
 	bytes, batches := r.link.InFlight()
-	return batches < link.MaxUnacked && bytes < flight+flightReserve, batches < link.MaxUnacked && bytes < flight
+	if batches >= link.MaxUnacked {
+		return false, false
+	}
+	flight := int(min(r.roundTrip, time.Second).Seconds() * flightRate)
+	flight = min(max(flight, minFlight), maxFlight)
+	return bytes < flight+flightReserve, bytes < flight
 }
 
 // flush moves what is due to the pump's outbox. overdue says that frames have
@@ -123,91 +129,57 @@ func (r *Remote) flush(now time.Duration, overdue bool) {
 	}
 	r.flushCore()
 	// A link with no room is scheduled again by an acknowledgement.
-	if small, bulk := r.room(); bulk && r.pending() || small && len(r.control)+len(r.fresh) > 0 {
-		r.schedule(r.urgent)
+	smallFits, bulkFits := r.room()
+	if small, bulk := r.Mux.Pending(); small && smallFits || bulk && bulkFits {
+		r.schedule(false)
 	}
 }
 
 func (r *Remote) flushCore() {
 	for frames := r.core; len(frames) > 0 || r.ackDue; {
-		size := wholeFrames(frames, r.bodyLimit())
-		message := append(wire.Begin(make([]byte, 0, size+wire.HeaderRoom/4)), frames[:size]...)
-		r.peer.pump.post(r.peerSubject, "", r.seal(message, 0, false))
+		size := exchange.WholeFrames(frames, r.bodyLimit())
+		r.peer.pump.post(r.peerSubject, "", r.seal(newMessage(frames[:size]), 0, false))
 		frames = frames[size:]
 	}
 	r.core = r.core[:0]
+}
+
+// newMessage returns an unsealed message with a copy of body.
+func newMessage(body []byte) []byte {
+	return append(wire.Begin(make([]byte, 0, len(body)+wire.HeaderRoom/4)), body...)
 }
 
 func (r *Remote) bodyLimit() int {
 	return min(min(r.maxPayload, r.peer.maxPayload)-payloadRoom-wire.HeaderRoom, batchBytes)
 }
 
-// wholeFrames returns the length of the first frames that fit in room bytes, or
-// of the very first if that does not.
-func wholeFrames(frames []byte, room int) (length int) {
-	if len(frames) <= room {
-		return len(frames)
-	}
-	for {
-		size, _ := msgscan.Size(frames[length:]) // they are our own
-		if length > 0 && length+size > room || size == 0 {
-			return length
-		}
-		length += size
-	}
-}
-
-// A batch is a message that is being filled.
-type batch struct {
-	message []byte
-	limit   int // of the body
-	// streams says that it has values of a streaming port.
-	streams bool
-}
-
-func (b *batch) size() int { return len(b.message) - wire.BodyOffset }
-func (b *batch) room() int { return b.limit - b.size() }
-
-func (b *batch) add(f *wire.Frame) { b.message = f.Append(b.message) }
-
 func (r *Remote) sendBatch(now time.Duration, bulk bool) {
-	buffer := buffers.Get().(*[bufferBytes]byte)
-	b := &batch{message: wire.Begin(buffer[:]), limit: r.bodyLimit()}
-	size := wholeFrames(r.control, b.limit)
-	b.message = append(b.message, r.control[:size]...)
-	if r.control = slices.Delete(r.control, 0, size); len(r.control) == 0 {
-		if cap(r.control) > batchBytes {
-			r.control = nil
-		}
-		r.takeTurns(now, b, &r.fresh, queue.RunBytes)
-		if bulk {
-			r.takeTurns(now, b, &r.backlog, b.limit)
-		}
+	buffer, limit := buffers.Get().(*[bufferBytes]byte), r.bodyLimit()
+	b := exchange.Batch{Buffer: wire.Begin(buffer[:]), Limit: wire.BodyOffset + limit}
+	r.Mux.Fill(now, &b, bulk)
+	body := b.Buffer[wire.BodyOffset:]
+	if len(body) > limit/2 && r.pending() {
+		r.urgent = true // what did not fit has had its company
 	}
-	r.urgent = r.urgent || b.room() < b.limit/2 && r.pending()
-	if b.size() > bufferBytes/3 && b.room() >= 0 && cap(b.message) == bufferBytes {
-		r.post(now, b.message, false, false)
-		return
+	if len(body) > bufferBytes/3 && len(body) <= limit && cap(b.Buffer) == bufferBytes {
+		// The link keeps the buffer itself, and recycles it when it is acknowledged.
+		r.post(now, b.Buffer, false, false)
+	} else {
+		r.postCopy(now, body, !b.Streams && len(body) <= expressBytes)
+		buffers.Put(buffer)
 	}
-	express := !b.streams && b.size() <= expressBytes
-	for body := b.message[wire.BodyOffset:]; len(body) > 0; {
-		part := body[:min(len(body), b.limit)]
-		body = body[len(part):]
-		r.post(now, append(wire.Begin(make([]byte, 0, len(part)+wire.HeaderRoom/4)), part...), len(body) > 0, express)
+	if b.Finishes {
+		r.lastFinish = r.link.Numbered()
 	}
-	buffers.Put(buffer)
 }
 
-// takeTurns lets each port of a list add up to quantum bytes, until b is full.
-func (r *Remote) takeTurns(now time.Duration, b *batch, list *[]*outPort, quantum int) {
-	served := 0
-	for waiting := len(*list); served < waiting && (*list)[served].fits(b); served++ {
-		port := (*list)[served]
-		if port.emit(now, b, quantum) {
-			r.backlog = append(r.backlog, port)
-		}
+// postCopy sends a body in as many messages as the broker's limit requires.
+func (r *Remote) postCopy(now time.Duration, body []byte, express bool) {
+	for limit := r.bodyLimit(); len(body) > 0; {
+		size := min(len(body), limit)
+		r.post(now, newMessage(body[:size]), size < len(body), express)
+		body = body[size:]
 	}
-	*list = slices.Delete(*list, 0, served)
 }
 
 func (r *Remote) post(now time.Duration, message []byte, more, express bool) {
@@ -221,14 +193,16 @@ func (r *Remote) post(now time.Duration, message []byte, more, express bool) {
 	if express {
 		r.peer.pump.post(r.peerSubject, "", message)
 	} else {
-		r.clocked = true
+		r.storing = true
 		r.peer.pump.post(r.portSubject, r.reply, message)
 	}
 }
 
+// seal adds the header, which acknowledges what has been received.
 func (r *Remote) seal(message []byte, seq int64, more bool) []byte {
 	h := r.peer.newHeader()
-	h.To, h.Epoch, h.Seq, h.Ack, h.More = r.instance, r.link.Epoch(), seq, r.link.Ack(), more
+	h.To, h.Epoch, h.Seq, h.More = r.instance, r.link.Epoch(), seq, more
+	h.Ack = r.link.Ack()
 	r.ackDue = false
 	return h.Seal(message)
 }
@@ -237,7 +211,7 @@ func (r *Remote) resend(batches []link.Batch) {
 	for _, b := range batches {
 		// The original may be acknowledged and reused before the pump gets to it.
 		r.peer.pump.post(r.portSubject, r.reply, bytes.Clone(b.Message))
-		r.peer.pump.signal()
+		r.peer.pump.wake.Wake()
 	}
 }
 

@@ -19,9 +19,11 @@ func (c *clock) now() time.Duration { return c.advance(time.Since(c.start)) }
 
 func (c *clock) advance(elapsed time.Duration) time.Duration {
 	step := min(elapsed-c.read, c.maxStep)
-	if c.read = elapsed; c.paused {
+	c.read = elapsed
+	if c.paused {
 		skipped := min(step, c.pauseLeft)
-		step, c.pauseLeft = step-skipped, c.pauseLeft-skipped
+		step -= skipped
+		c.pauseLeft -= skipped
 	}
 	c.reading += max(step, 1) // no two events share a reading
 	return c.reading

@@ -10,19 +10,23 @@ import (
 // goodbyeTime bounds each step of closing that waits for others.
 const goodbyeTime = 2 * time.Second
 
-// shut ends the peer's workers and dispatchers.
-func (p *Peer) shut(now time.Duration, err error) {
-	if p.closed == nil {
-		p.closed = err
-		for m := range p.machines {
-			m.Closed(now, err)
-		}
+// closeMachines ends the peer's workers and dispatchers.
+func (p *Peer) closeMachines(now time.Duration, err error) {
+	if p.closed != nil {
+		return
+	}
+	p.closed = err
+	for m := range p.machines {
+		m.Closed(now, err)
 	}
 }
 
 // Flush waits until callers have acknowledged every result that has been sent,
-// or are lost, or ctx ends.
+// or are lost, or ctx ends. With no broker in reach it does not wait.
 func (p *Peer) Flush(ctx context.Context) {
+	if !p.bus.NATS.IsConnected() {
+		return
+	}
 	for !p.flushed() {
 		select {
 		case <-time.After(time.Millisecond):
@@ -35,11 +39,10 @@ func (p *Peer) Flush(ctx context.Context) {
 }
 
 func (p *Peer) flushed() bool {
-	p.Lock()
-	defer p.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, r := range p.remotes {
-		// A Finish frame that was cut, or queued behind others, is in a later batch.
-		if r.finishedAt > 0 && (r.link.Acked() < r.link.Numbered() && len(r.sessions) == 0 || r.link.Acked() < r.finishedAt || len(r.control) > 0) {
+		if r.Mux.FinishQueued() || r.link.Acked() < r.lastFinish {
 			return false
 		}
 	}
@@ -50,30 +53,28 @@ func (p *Peer) flushed() bool {
 func (p *Peer) Close() { p.closing.Do(p.close) }
 
 func (p *Peer) close() {
-	gone := mesh.Errorf(mesh.Unavailable, "peer %s has closed its connection", p.ID)
-	p.shut(p.Lock(), gone)
-	p.Unlock()
-	p.Farewells.Wait()
+	gone := mesh.Errorf(mesh.Unavailable, "peer %s has closed its connection", p.bus.ID)
+	p.Do(func(now time.Duration) { p.closeMachines(now, gone) })
+	p.attached.Wait()
 
 	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)
 	defer cancel()
-	if p.NATS.IsConnected() {
-		p.Flush(ctx)
-	}
-	now := p.Lock()
-	for _, r := range p.remotes {
-		r.giveUp(now, gone)
-	}
-	published := p.pump.nextRound()
-	p.Unlock()
+	p.Flush(ctx)
+	var published <-chan struct{}
+	p.Do(func(now time.Duration) {
+		for _, r := range p.remotes {
+			r.giveUp(now, gone)
+		}
+		published = p.pump.nextRound()
+	})
 	<-published
 
 	p.mailbox.close()
-	for _, sub := range p.own {
+	for _, sub := range p.subscriptions {
 		_ = sub.Unsubscribe() // fails only on a closed connection
 	}
-	if p.OwnsConn {
-		p.NATS.Close()
+	if p.ownsConn {
+		p.bus.NATS.Close()
 	}
 	close(p.stop)
 	p.routines.Wait()

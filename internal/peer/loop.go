@@ -12,20 +12,20 @@ import (
 const burst = 64
 
 func (p *Peer) loop(statuses chan nats.Status) {
-	defer p.NATS.RemoveStatusListener(statuses)
-	ticker := time.NewTicker(p.tick)
+	defer p.bus.NATS.RemoveStatusListener(statuses)
+	ticker := time.NewTicker(min(p.bus.Lease/40, 50*time.Millisecond))
 	defer ticker.Stop()
 	for {
 		select {
 		case msg := <-p.inbound:
-			now := p.Lock()
-			p.receiveCore(now, msg)
-			for range min(len(p.inbound), burst) {
-				p.receiveCore(now, <-p.inbound)
-			}
-			p.Unlock()
+			p.Do(func(now time.Duration) {
+				p.receiveCore(now, msg)
+				for range min(len(p.inbound), burst) {
+					p.receiveCore(now, <-p.inbound)
+				}
+			})
 		case <-ticker.C:
-			p.advance()
+			p.Do(p.tick)
 		case status := <-statuses:
 			p.connectionChanged(status)
 		case <-p.stop:
@@ -34,9 +34,7 @@ func (p *Peer) loop(statuses chan nats.Status) {
 	}
 }
 
-func (p *Peer) advance() {
-	now := p.Lock()
-	defer p.Unlock()
+func (p *Peer) tick(now time.Duration) {
 	for _, r := range p.remotes {
 		r.tick(now)
 	}
@@ -46,28 +44,34 @@ func (p *Peer) advance() {
 }
 
 func (p *Peer) connectionChanged(status nats.Status) {
-	maxPayload, cause := int(p.NATS.MaxPayload()), p.NATS.LastError()
-	now := p.Lock()
-	defer p.Unlock()
 	switch status { // the listener asks for these three
 	case nats.RECONNECTING:
-		p.clock.pause()
-	case nats.CLOSED:
-		p.clock.pause()
-		closed := "the connection to the broker is closed"
-		if cause != nil {
-			closed += "; its last error was: " + cause.Error()
-		}
-		p.shut(now, mesh.Errorf(mesh.Unavailable, "%s", closed))
-		go p.Close()
+		p.Do(func(time.Duration) { p.clock.pause() })
 	case nats.CONNECTED:
-		p.clock.paused, p.calmAt, p.maxPayload = false, now+p.Lease, maxPayload
-		p.mailbox.suspect()
-		for _, r := range p.remotes {
-			r.link.Resume(now)
+		maxPayload := int(p.bus.NATS.MaxPayload())
+		p.Do(func(now time.Duration) { p.reconnected(now, maxPayload) })
+	case nats.CLOSED:
+		message := "the connection to the broker is closed"
+		if cause := p.bus.NATS.LastError(); cause != nil {
+			message += "; its last error was: " + cause.Error()
 		}
-		for m := range p.machines {
-			m.Reconnected(now)
-		}
+		p.Do(func(now time.Duration) {
+			p.clock.pause()
+			p.closeMachines(now, mesh.Errorf(mesh.Unavailable, "%s", message))
+		})
+		go p.Close()
+	}
+}
+
+func (p *Peer) reconnected(now time.Duration, maxPayload int) {
+	p.clock.paused = false
+	p.settledAt = now + p.bus.Lease
+	p.maxPayload = maxPayload
+	p.mailbox.suspected.Wake()
+	for _, r := range p.remotes {
+		r.link.Resume(now)
+	}
+	for m := range p.machines {
+		m.Reconnected(now)
 	}
 }

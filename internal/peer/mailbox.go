@@ -2,7 +2,6 @@ package peer
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strings"
 	"sync"
@@ -10,6 +9,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -21,74 +23,63 @@ const (
 	// pullMessages is how many batches the broker may send ahead. Links bound
 	// their bytes.
 	pullMessages = 4096
-	retryDelay   = 100 * time.Millisecond
 )
 
 // A mailbox is the peer's one JetStream consumer. It is made again whenever the
 // broker may have lost it.
 type mailbox struct {
-	peer   *Peer
-	js     jetstream.JetStream
-	stream string
+	bus     *bus.Conn
+	js      *jet.Client
+	stream  string
+	deliver func(subject string, message []byte)
 
-	ctx     context.Context
-	cancel  context.CancelFunc
-	doubt   chan struct{}
-	ack     *time.Timer
-	running sync.WaitGroup
+	ctx    context.Context
+	cancel context.CancelFunc
+	// suspected has the consumer made again.
+	suspected wait.Signal
+	ack       *time.Timer
+	running   sync.WaitGroup
 
+	// mu is a leaf lock: the peer takes it while it holds its own.
 	mu              sync.Mutex
 	problem, denial error
-	last            jetstream.Msg // not yet acknowledged
+	// The last message that is not yet acknowledged, and the sum of all of those.
+	last            jetstream.Msg
 	bytes, messages int
 }
 
-func newMailbox(p *Peer) *mailbox {
-	m := &mailbox{peer: p, stream: p.Namespace.Stream(p.Home), doubt: make(chan struct{}, 1)}
+func newMailbox(conn *bus.Conn, deliver func(subject string, message []byte)) *mailbox {
+	m := &mailbox{bus: conn, js: conn.JetStream(conn.Domain), stream: conn.Namespace.Stream(conn.Home), deliver: deliver, suspected: wait.NewSignal()}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.ack = time.AfterFunc(time.Hour, m.acknowledge)
 	return m
 }
 
 // open creates the mailbox, trying for as long as an election takes.
-func (m *mailbox) open(ctx context.Context) (err error) {
-	if m.js, err = m.peer.JetStream(m.peer.Domain); err != nil {
-		return err
-	}
-	began := time.Now()
-	for {
+func (m *mailbox) open(ctx context.Context) error {
+	for began := time.Now(); ; {
 		consuming, err := m.consume(ctx, time.Since(began))
 		if err == nil {
 			m.running.Go(func() { m.keep(consuming) })
 			return nil
 		}
-		code, waited := mesh.CodeOf(err), time.Since(began)
-		if code != mesh.Unavailable || waited > openTimeout || m.peer.NATS.IsClosed() || !Pause(ctx, retryDelay) {
+		mayPass := mesh.CodeOf(err) == mesh.Unavailable && time.Since(began) <= openTimeout && !m.bus.NATS.IsClosed()
+		if !mayPass || !wait.Sleep(ctx, jet.RetryDelay) {
 			return err
 		}
-	}
-}
-
-// Pause waits for delay, and reports whether ctx has outlasted that.
-func Pause(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-time.After(delay):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
 func (m *mailbox) consume(ctx context.Context, waited time.Duration) (jetstream.ConsumeContext, error) {
 	consumer, err := m.provision(ctx, waited)
 	if err != nil {
-		return nil, err
+		return nil, m.explain(err)
 	}
-	consuming, err := consumer.Consume(m.receive, jetstream.PullMaxMessages(PullSize(consumer, pullMessages)),
+	consuming, err := consumer.Consume(m.receive, jetstream.PullMaxMessages(jet.PullSize(consumer, pullMessages)),
 		jetstream.PullExpiry(5*time.Second), jetstream.PullHeartbeat(time.Second),
 		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
-			if !errors.Is(err, jetstream.ErrConsumerLeadershipChanged) {
-				m.suspect()
+			if !jet.IsLeaderChange(err) {
+				m.suspected.Wake()
 			}
 		}))
 	if err != nil {
@@ -97,32 +88,26 @@ func (m *mailbox) consume(ctx context.Context, waited time.Duration) (jetstream.
 	return consuming, nil
 }
 
-// suspect has the mailbox made again.
-func (m *mailbox) suspect() {
-	select {
-	case m.doubt <- struct{}{}:
-	default:
-	}
-}
-
+// keep replaces the consumer whenever it is suspected, until the mailbox closes.
 func (m *mailbox) keep(consuming jetstream.ConsumeContext) {
 	for {
 		select {
-		case <-m.doubt:
+		case <-m.suspected:
 		case <-m.ctx.Done():
 			consuming.Stop()
 			return
 		}
 		// The old consumer may still work, so it runs until the new one does.
-		for began := time.Now(); m.ctx.Err() == nil; Pause(m.ctx, retryDelay) {
+		for began := time.Now(); m.ctx.Err() == nil; wait.Sleep(m.ctx, jet.RetryDelay) {
 			next, err := m.consume(m.ctx, time.Since(began))
-			if m.report(err); err == nil {
+			m.report(err)
+			if err == nil {
 				consuming.Drain()
 				consuming = next
 				break
 			}
 		}
-		Pause(m.ctx, retryDelay)
+		wait.Sleep(m.ctx, jet.RetryDelay)
 	}
 }
 
@@ -130,7 +115,7 @@ func (m *mailbox) report(problem error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if problem != nil && m.problem == nil && m.ctx.Err() == nil {
-		slog.Debug("actionmesh: the mailbox is out of order", "peer", m.peer.ID, "error", problem)
+		slog.Debug("actionmesh: the mailbox is out of order", "peer", m.bus.ID, "error", problem)
 	}
 	m.problem = problem
 }
@@ -151,17 +136,18 @@ func (m *mailbox) denied(subject string, err error) {
 }
 
 func (m *mailbox) receive(msg jetstream.Msg) {
-	p, data := m.peer, msg.Data()
-	p.receive(p.Lock(), msg.Subject(), data, nil)
-	p.Unlock()
+	m.deliver(msg.Subject(), msg.Data())
 
 	m.mu.Lock()
 	if m.last == nil {
 		m.ack.Reset(ackDelay)
 	}
-	m.last, m.bytes, m.messages = msg, m.bytes+len(data), m.messages+1
+	m.last = msg
+	m.bytes += len(msg.Data())
+	m.messages++
 	due := m.bytes >= ackBytes || m.messages >= ackMessages
-	if m.mu.Unlock(); due {
+	m.mu.Unlock()
+	if due {
 		m.acknowledge()
 	}
 }
@@ -171,7 +157,8 @@ func (m *mailbox) acknowledge() {
 	m.mu.Lock()
 	last := m.last
 	m.last, m.bytes, m.messages = nil, 0, 0
-	if m.mu.Unlock(); last != nil {
+	m.mu.Unlock()
+	if last != nil {
 		_ = last.Ack() // a lost one is covered by the next, or by a redelivery
 	}
 }
@@ -180,9 +167,9 @@ func (m *mailbox) close() {
 	m.cancel()
 	m.running.Wait()
 	m.ack.Stop()
-	if m.js != nil && m.peer.NATS.IsConnected() {
-		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	if m.bus.NATS.IsConnected() {
+		ctx, cancel := context.WithTimeout(context.Background(), consumerTimeout)
 		defer cancel()
-		_ = m.js.DeleteConsumer(ctx, m.stream, m.peer.ID) // else it expires
+		_ = m.js.DeleteConsumer(ctx, m.stream, m.bus.ID) // else it expires
 	}
 }

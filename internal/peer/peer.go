@@ -1,10 +1,11 @@
-// Package peer is one endpoint of the mesh: its mailbox, its links to other
-// peers and the calls that run on them.
+// Package peer carries live calls over NATS. A peer is one endpoint of the mesh:
+// its mailbox, and its links to other peers.
 //
-// One mutex guards all protocol state, that of workers and dispatchers too.
-// Neither user code nor the network is ever called under it. Three goroutines
-// do the work: the loop receives core messages and ticks, the mailbox receives
-// batches, and the pump sends.
+// One mutex guards all protocol state, that of workers and dispatchers too. They
+// run under it in the peer's callbacks, and in [Peer.Do]. Neither user code nor
+// the network is ever called under it. Three goroutines do the work: the loop
+// receives core messages and ticks, the mailbox receives batches, and the pump
+// sends.
 package peer
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -23,9 +25,6 @@ import (
 // which the protocol repairs.
 const inboundBuffer = 16384
 
-// Of returns the peer behind a *transport.Conn.
-var Of func(conn any) *Peer
-
 // A Machine is a worker or a dispatcher. Its methods run under the peer's lock.
 type Machine interface {
 	Tick(now time.Duration)
@@ -33,70 +32,70 @@ type Machine interface {
 	Reconnected(now time.Duration)
 	// Denied says that the broker refuses publishes on subject.
 	Denied(subject string, err error)
-	// Closed says that the peer is closing.
+	// Closed says that the peer is closing, which waits until the machine detaches.
 	Closed(now time.Duration, err error)
 	// Inspect adds its calls to view.
 	Inspect(now time.Duration, view *wire.Inspection)
 }
 
-// A Peer is safe for concurrent use. Methods that take the time, and those of
-// a Remote and a Session, are for callers that hold its lock.
+// A Peer is safe for concurrent use. Methods that say "under the lock", and all
+// those of a Remote, may be called only from a callback or from [Peer.Do].
 type Peer struct {
-	Config
-	NATS *nats.Conn
-	// Farewells counts the machines that have yet to finish closing. Add to it
-	// under the lock, after Attach.
-	Farewells sync.WaitGroup
+	bus *bus.Conn
+	// ownsConn closes the NATS connection with the peer.
+	ownsConn bool
 
+	// instance tells this run from others that have the same id.
 	instance           int64
 	idBytes, homeBytes []byte
 	// inbox begins the reply subjects on which the broker answers publishes.
-	inbox, inspect string
-	tick           time.Duration
-	inbound        chan *nats.Msg
-	own            []*nats.Subscription
-	mailbox        *mailbox
-	pump           pump
-	stop           chan struct{}
-	routines       sync.WaitGroup
-	closing        sync.Once
+	inbox, inspectSubject string
+	inbound               chan *nats.Msg
+	subscriptions         []*nats.Subscription
+	mailbox               *mailbox
+	pump                  pump
+	stop                  chan struct{}
+	routines              sync.WaitGroup
+	attached              sync.WaitGroup // counts machines
+	closing               sync.Once
 
 	mu         sync.Mutex
 	clock      clock
 	maxPayload int
 	closed     error
-	calmAt     time.Duration
+	settledAt  time.Duration
 	machines   map[Machine]struct{}
 	remotes    map[int64]*Remote // by instance
-	// floor is the first epoch of a new link: above that of any forgotten one.
-	floor int64
+	// firstEpoch is that of a new link: above that of any forgotten one.
+	firstEpoch int64
 
-	refs     int64
-	askers   map[int64]Asker
-	numbered int64
-	servers  map[int64]Server
-	routes   map[*nats.Subscription]Server
+	lastRef    int64
+	askers     map[int64]Asker // by ref
+	lastServer int64
+	servers    map[int64]Server // by number
+	routes     map[*nats.Subscription]Server
 
 	// Reused by each receive.
 	header wire.Header
 	frame  wire.Frame
 }
 
-// Open makes a peer on nc, with its mailbox. ctx bounds only that.
-func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Peer, error) {
-	if err := cfg.complete(nc); err != nil {
-		return nil, err
-	}
+// Open makes a peer on conn, with its mailbox. ctx bounds only that. If ownsConn
+// is set, closing the peer closes the connection.
+func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
+	nc := conn.NATS
 	p := &Peer{
-		Config: cfg, NATS: nc, instance: rand.Int64N(1<<53) + 1, inbox: nc.NewInbox() + ".", inspect: cfg.Namespace.Inspect(),
-		tick: min(cfg.Lease/40, 50*time.Millisecond), inbound: make(chan *nats.Msg, inboundBuffer), stop: make(chan struct{}),
-		maxPayload: int(nc.MaxPayload()), floor: 1, idBytes: []byte(cfg.ID), homeBytes: []byte(cfg.Home),
+		bus: conn, ownsConn: ownsConn,
+		instance: rand.Int64N(1<<53) + 1, idBytes: []byte(conn.ID), homeBytes: []byte(conn.Home),
+		inbox: nc.NewInbox() + ".", inspectSubject: conn.Namespace.Inspect(),
+		inbound: make(chan *nats.Msg, inboundBuffer), stop: make(chan struct{}),
+		clock:      clock{start: time.Now(), maxStep: conn.Lease / 10, maxPause: 2 * conn.Lease},
+		maxPayload: int(nc.MaxPayload()), firstEpoch: 1,
 		machines: map[Machine]struct{}{}, remotes: map[int64]*Remote{}, askers: map[int64]Asker{},
 		servers: map[int64]Server{}, routes: map[*nats.Subscription]Server{},
 	}
-	p.clock = clock{start: time.Now(), maxStep: cfg.Lease / 10, maxPause: 2 * cfg.Lease}
 	p.pump.init()
-	p.mailbox = newMailbox(p)
+	p.mailbox = newMailbox(conn, p.receiveStored)
 	p.watchDenials()
 	statuses := nc.StatusChanged(nats.CONNECTED, nats.RECONNECTING, nats.CLOSED)
 	p.routines.Go(func() { p.loop(statuses) })
@@ -109,54 +108,67 @@ func Open(ctx context.Context, nc *nats.Conn, cfg Config) (*Peer, error) {
 }
 
 func (p *Peer) listen(ctx context.Context) error {
-	for _, subject := range []string{p.Namespace.Peer(p.ID, "*"), p.inbox + "*"} {
-		sub, err := p.NATS.ChanSubscribe(subject, p.inbound)
+	for _, subject := range []string{p.bus.Namespace.Peer(p.bus.ID, "*"), p.inbox + "*"} {
+		sub, err := p.bus.NATS.ChanSubscribe(subject, p.inbound)
 		if err != nil {
 			return mesh.Errorf(mesh.Unavailable, "subscribe to %s: %w", subject, err)
 		}
-		p.own = append(p.own, sub)
+		p.subscriptions = append(p.subscriptions, sub)
 	}
-	if err := p.Confirm(ctx, p.own...); err != nil {
+	if err := p.bus.Confirm(ctx, p.subscriptions...); err != nil {
 		return err
 	}
 	// A peer that may not be inspected works all the same.
-	if sub, err := p.NATS.ChanSubscribe(p.Namespace.Inspect(), p.inbound); err == nil {
-		p.own = append(p.own, sub)
+	if sub, err := p.bus.NATS.ChanSubscribe(p.inspectSubject, p.inbound); err == nil {
+		p.subscriptions = append(p.subscriptions, sub)
 	}
 	return p.mailbox.open(ctx)
 }
 
-// Lock takes the peer's lock and returns the time.
-func (p *Peer) Lock() time.Duration {
+// Do runs step under the peer's lock, with the time of the peer's clock. step
+// must not block, nor call Do.
+func (p *Peer) Do(step func(now time.Duration)) {
 	p.mu.Lock()
-	return p.clock.now()
+	defer p.mu.Unlock()
+	step(p.clock.now())
 }
 
-// Unlock releases the peer's lock.
-func (p *Peer) Unlock() { p.mu.Unlock() }
-
-// Attach has the peer drive m, unless it is closed. Hold the lock.
+// Attach has the peer drive m, unless it is closed. Call it under the lock.
 func (p *Peer) Attach(m Machine) error {
-	if p.closed == nil {
-		p.machines[m] = struct{}{}
+	if p.closed != nil {
+		return p.closed
 	}
-	return p.closed
+	p.machines[m] = struct{}{}
+	p.attached.Add(1)
+	return nil
 }
 
-// Detach undoes Attach. Hold the lock.
-func (p *Peer) Detach(m Machine) { delete(p.machines, m) }
+// Detach undoes Attach. Call it once, under the lock.
+func (p *Peer) Detach(m Machine) {
+	delete(p.machines, m)
+	p.attached.Done()
+}
 
-// CalmAt is when other peers have had time to follow the last reconnect. Hold
-// the lock.
-func (p *Peer) CalmAt() time.Duration { return p.calmAt }
+// SettledAt is when other peers have had time to follow the last reconnect. Until
+// then their silence means nothing. Call it under the lock.
+func (p *Peer) SettledAt() time.Duration { return p.settledAt }
 
-// Connected reports whether the broker is in reach. Hold the lock.
+// Connected reports whether the broker is in reach. Call it under the lock.
 func (p *Peer) Connected() bool { return !p.clock.paused && p.closed == nil }
+
+// Clock returns the time of the peer's clock, and whether the silence of another
+// peer counts against it just now.
+func (p *Peer) Clock() (now time.Duration, settled bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now = p.clock.now()
+	return now, p.Connected() && now >= p.settledAt
+}
 
 // Err returns why the peer cannot take part in calls just now, or nil.
 func (p *Peer) Err() error {
-	p.Lock()
-	defer p.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	switch {
 	case p.closed != nil:
 		return p.closed

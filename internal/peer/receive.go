@@ -1,13 +1,14 @@
 package peer
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -16,16 +17,21 @@ import (
 func (p *Peer) receiveCore(now time.Duration, msg *nats.Msg) {
 	if token, ok := strings.CutPrefix(msg.Subject, p.inbox); ok {
 		p.brokerAnswered(now, token, msg)
-	} else if msg.Subject == p.inspect {
+	} else if msg.Subject == p.inspectSubject {
 		p.answerInspection(now, msg)
 	} else {
 		p.receive(now, msg.Subject, msg.Data, p.routes[msg.Sub])
 	}
 }
 
+// receiveStored takes a message from the mailbox.
+func (p *Peer) receiveStored(subject string, message []byte) {
+	p.Do(func(now time.Duration) { p.receive(now, subject, message, nil) })
+}
+
 func (p *Peer) answerInspection(now time.Duration, msg *nats.Msg) {
 	var view wire.Inspection
-	if view.Read(msg.Data) != nil || !strings.HasPrefix(msg.Reply, p.Namespace.Inspected()) {
+	if view.Read(msg.Data) != nil || !strings.HasPrefix(msg.Reply, p.bus.Namespace.Inspected()) {
 		return
 	}
 	view = wire.Inspection{ID: view.ID}
@@ -40,7 +46,7 @@ func (p *Peer) answerInspection(now time.Duration, msg *nats.Msg) {
 // brokerAnswered takes what the broker says to a publish: a stream's answer to
 // a batch, or that nobody got some offers or a want.
 func (p *Peer) brokerAnswered(now time.Duration, token string, msg *nats.Msg) {
-	noResponders := len(msg.Data) == 0 && msg.Header.Get("Status") == "503"
+	noResponders := jet.NoResponders(msg)
 	if instance, ok := strings.CutPrefix(token, batchReply); ok {
 		number, _ := strconv.ParseInt(instance, 10, 64)
 		if r := p.remotes[number]; r != nil {
@@ -48,7 +54,7 @@ func (p *Peer) brokerAnswered(now time.Duration, token string, msg *nats.Msg) {
 		}
 		return
 	}
-	for text := range strings.SplitSeq(token, "-") {
+	for text := range strings.SplitSeq(token, string(refSeparator)) {
 		if ref, _ := strconv.ParseInt(text, 10, 64); noResponders && p.askers[ref] != nil {
 			p.askers[ref].NoResponders(now, ref)
 		}
@@ -90,7 +96,7 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 		}
 		switch f.Kind { // others are skipped
 		case wire.Offer, wire.Want, wire.Release:
-			f.Call.Inputs = detach(f.Call.Inputs, size)
+			exchange.Detach(f, size)
 			p.serve(now, r, f, server)
 		case wire.Claim, wire.Busy, wire.Unfit:
 			p.answer(now, r, f)
@@ -101,16 +107,7 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 }
 
 func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte) {
-	err := r.link.Receive(h.Seq, body, h.More, func(body []byte) (err error) {
-		size, f := len(body), &r.peer.frame
-		for len(body) > 0 && err == nil {
-			if body, err = f.Read(body); err == nil {
-				f.Data, f.Call.Inputs = detach(f.Data, size), detach(f.Call.Inputs, size)
-				err = r.deliver(now, f)
-			}
-		}
-		return err
-	})
+	err := r.link.Receive(h.Seq, body, h.More, func(body []byte) error { return r.deliverAll(now, body) })
 	if err != nil {
 		// Skipping part of a link could make a cut stream look complete.
 		r.giveUp(now, mesh.Errorf(mesh.DataLoss, "peer %s sent a malformed batch: %w", r.id, err))
@@ -119,22 +116,29 @@ func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte) {
 	}
 }
 
-func (r *Remote) deliver(now time.Duration, f *wire.Frame) error {
-	switch s := r.sessions[-f.Ref]; {
-	case s != nil:
-		return s.receive(now, f)
-	case f.Kind == wire.Start:
-		r.peer.serve(now, r, f, nil)
-	case f.Kind == wire.Started:
-		r.peer.answer(now, r, f)
+func (r *Remote) deliverAll(now time.Duration, body []byte) (err error) {
+	size, f := len(body), &r.peer.frame
+	for len(body) > 0 {
+		if body, err = f.Read(body); err != nil {
+			return err
+		}
+		exchange.Detach(f, size)
+		if err := r.deliver(now, f); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// detach copies data if it would keep a much larger message in memory.
-func detach(data []byte, messageSize int) []byte {
-	if len(data) > 0 && messageSize > 4<<10 && len(data) < messageSize/16 {
-		return bytes.Clone(data)
+func (r *Remote) deliver(now time.Duration, f *wire.Frame) error {
+	if known, err := r.Mux.Receive(now, f); known {
+		return err
 	}
-	return data
+	switch f.Kind { // others are for a call that has ended
+	case wire.Start:
+		r.peer.serve(now, r, f, nil)
+	case wire.Started:
+		r.peer.answer(now, r, f)
+	}
+	return nil
 }

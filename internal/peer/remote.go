@@ -1,13 +1,11 @@
 package peer
 
 import (
-	"bytes"
-	"encoding/json"
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
+	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/link"
 	"github.com/actionmesh/actionmesh/internal/naming"
@@ -21,12 +19,13 @@ const (
 	maxRemotes  = 1 << 16
 	// batchReply begins the last token of a batch's reply subject.
 	batchReply = "b"
-	// streamFull is JetStream's error code for a message that it cannot store.
-	streamFull jetstream.ErrorCode = 10077
 )
 
 // A Remote is another peer, or this one, as the far end of a link.
 type Remote struct {
+	// Mux holds the calls that run on the link.
+	Mux *exchange.Mux
+
 	peer                            *Peer
 	id                              string
 	instance                        int64
@@ -34,15 +33,13 @@ type Remote struct {
 	peerSubject, portSubject, reply string
 
 	link     link.Link
-	active   time.Duration
-	sessions map[int64]*Session // by the ref that this side sends
-	// reason is why the last epoch ended, and trouble what the stream said to
-	// the last batch, if it refused it.
+	lastSeen time.Duration
+	listed   bool // in the pump's list
+	// reason is why this side ended the last epoch, and trouble what the stream
+	// said to the last batch, if it refused it.
 	reason, trouble error
-	// finishedAt is the last batch that may hold a Finish frame.
-	finishedAt int64
 
-	outgoing
+	sender
 }
 
 // ID returns the remote's peer id.
@@ -54,12 +51,12 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		if r.id != string(h.From) {
 			return nil
 		}
-		// The epoch of an offer is its sender's floor. A sender that may have
+		// The epoch of an offer is its sender's first epoch. A sender that may have
 		// forgotten this link would take anything lower as stale.
-		if h.To == 0 && h.Epoch > r.link.Epoch() && now-r.active > forgetAfter/2 {
+		if h.To == 0 && h.Epoch > r.link.Epoch() && now-r.lastSeen > forgetAfter/2 {
 			r.reset(now, h.Epoch, r.gaveUp())
 		}
-		r.active = now
+		r.lastSeen = now
 		return r
 	}
 	id, home := string(h.From), string(h.Home)
@@ -68,11 +65,12 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		return nil
 	}
 	r := &Remote{
-		peer: p, id: id, instance: h.Instance, maxPayload: h.MaxPayload, active: now,
-		peerSubject: p.Namespace.Peer(id, p.ID), portSubject: p.Namespace.Port(home, id, p.ID),
+		peer: p, id: id, instance: h.Instance, maxPayload: h.MaxPayload, lastSeen: now,
+		peerSubject: p.bus.Namespace.Peer(id, p.bus.ID), portSubject: p.bus.Namespace.Port(home, id, p.bus.ID),
 		reply: p.inbox + batchReply + strconv.FormatInt(h.Instance, 10),
-		link:  link.New(now, p.Lease, max(p.floor, h.Epoch)), sessions: map[int64]*Session{},
+		link:  link.New(now, p.bus.Lease, max(p.firstEpoch, h.Epoch)),
 	}
+	r.Mux = exchange.NewMux((*carrier)(r))
 	p.remotes[h.Instance] = r
 	return r
 }
@@ -89,7 +87,7 @@ func (r *Remote) follow(now time.Duration, h *wire.Header, body []byte) bool {
 	case h.Epoch > epoch:
 		var first wire.Frame
 		if _, err := first.Read(body); err == nil && first.Kind == wire.Reset && first.Status.Code != 0 {
-			r.reset(now, h.Epoch, ErrorOf(first.Status))
+			r.reset(now, h.Epoch, exchange.ErrorOf(first.Status))
 		} else {
 			r.reset(now, h.Epoch, r.gaveUp())
 		}
@@ -103,7 +101,7 @@ func (r *Remote) follow(now time.Duration, h *wire.Header, body []byte) bool {
 }
 
 func (r *Remote) gaveUp() error {
-	return mesh.Errorf(mesh.Unavailable, "peer %s gave up on its link to peer %s", r.id, r.peer.ID)
+	return mesh.Errorf(mesh.Unavailable, "peer %s gave up on its link to peer %s", r.id, r.peer.bus.ID)
 }
 
 // giveUp fails the link's calls on both sides.
@@ -113,32 +111,30 @@ func (r *Remote) giveUp(now time.Duration, err error) {
 	r.tellReset()
 }
 
-func (r *Remote) tellReset() { r.Tell(&wire.Frame{Kind: wire.Reset, Status: StatusOf(r.reason)}) }
+func (r *Remote) tellReset() {
+	r.Tell(&wire.Frame{Kind: wire.Reset, Status: exchange.StatusOf(r.reason)})
+}
 
 // reset begins a new epoch, and fails the calls of the old one with err.
 func (r *Remote) reset(now time.Duration, epoch int64, err error) {
-	lost := r.sessions
-	r.link, r.sessions = link.New(now, r.peer.Lease, epoch), map[int64]*Session{}
-	r.reason, r.trouble, r.finishedAt = nil, nil, 0
-	r.outgoing = outgoing{listed: r.listed}
-	for _, s := range lost {
-		s.Close()
-		s.owner.Ended(now, err)
-	}
+	r.link = link.New(now, r.peer.bus.Lease, epoch)
+	r.reason, r.trouble = nil, nil
+	r.sender = sender{}
+	r.Mux.Reset(now, err)
 }
 
 func (r *Remote) tick(now time.Duration) {
 	p := r.peer
-	switch due := r.link.Tick(now, p.Lease/20, len(r.sessions) > 0); {
+	switch due := r.link.Tick(now, p.bus.Lease/20, r.Mux.Sessions() > 0); {
 	case due.Silent && !p.Connected():
-		r.giveUp(now, mesh.Errorf(mesh.Unavailable, "peer %s has lost its connection to the broker", p.ID))
+		r.giveUp(now, mesh.Errorf(mesh.Unavailable, "peer %s has lost its connection to the broker", p.bus.ID))
 	case due.Silent:
-		r.giveUp(now, mesh.Errorf(mesh.Unavailable, "peer %s has not answered peer %s within the lease of %v", r.id, p.ID, p.Lease))
+		r.giveUp(now, mesh.Errorf(mesh.Unavailable, "peer %s has not answered peer %s within the lease of %v", r.id, p.bus.ID, p.bus.Lease))
 	case due.Stalled && r.trouble != nil:
 		r.giveUp(now, r.trouble)
 	case due.Stalled:
 		r.giveUp(now, mesh.Errorf(mesh.Unavailable,
-			"peer %s is alive, but its mailbox has delivered nothing for %v", r.id, link.StallLeases*p.Lease))
+			"peer %s is alive, but its mailbox has delivered nothing for %v", r.id, link.StallLeases*p.bus.Lease))
 	default:
 		r.resend(due.Resend)
 		if due.Probe {
@@ -147,25 +143,26 @@ func (r *Remote) tick(now time.Duration) {
 			r.acknowledge()
 		}
 	}
-	if _, batches := r.link.InFlight(); batches == 0 && len(r.sessions) == 0 && now-r.active > forgetAfter {
-		p.floor = max(p.floor, r.link.Epoch()+1)
+	if _, batches := r.link.InFlight(); batches == 0 && r.Mux.Sessions() == 0 && now-r.lastSeen > forgetAfter {
+		p.firstEpoch = max(p.firstEpoch, r.link.Epoch()+1)
 		delete(p.remotes, r.instance)
 	}
 }
 
-// stored takes the stream's answer to a batch, which clocks the next one.
+// stored takes the stream's answer to a batch, which lets the next one leave.
 func (r *Remote) stored(noResponders bool, answer []byte) {
-	var refusal struct{ Error *jetstream.APIError }
-	switch r.trouble = nil; {
+	switch refusal := jet.PublishError(answer); {
 	case noResponders:
 		r.trouble = mesh.Errorf(mesh.Unavailable, "no JetStream stream takes %s: JetStream is off or has no leader", r.portSubject)
-	case !bytes.Contains(answer, []byte(`"error"`)) || json.Unmarshal(answer, &refusal) != nil || refusal.Error == nil:
-	case refusal.Error.ErrorCode == streamFull:
-		r.trouble = mesh.Errorf(mesh.ResourceExhausted, "the stream for %s is full: %s", r.portSubject, refusal.Error.Description)
+	case refusal == nil:
+		r.trouble = nil
+	case jet.IsFull(refusal):
+		r.trouble = mesh.Errorf(mesh.ResourceExhausted, "the stream for %s is full: %s", r.portSubject, jet.Description(refusal))
 	default:
-		r.trouble = mesh.Errorf(mesh.Unavailable, "JetStream refuses %s: %s", r.portSubject, refusal.Error.Description)
+		r.trouble = mesh.Errorf(mesh.Unavailable, "JetStream refuses %s: %s", r.portSubject, jet.Description(refusal))
 	}
-	if r.clocked = false; r.urgent {
+	r.storing = false
+	if r.urgent {
 		r.schedule(true)
 	}
 }

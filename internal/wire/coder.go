@@ -44,23 +44,33 @@ var coders = sync.Pool{New: func() any {
 	return c
 }}
 
-// writer begins a record of at most 15 fields. Writing to memory cannot fail.
+// writer begins a record. Writing to memory cannot fail.
 func writer(data []byte) *coder {
 	c := coders.Get().(*coder)
-	c.data, c.reading, c.start = append(data, msgpcode.FixedArrayLow), false, len(data)
+	c.reading = false
+	c.start = len(data)
+	c.data = append(data, msgpcode.FixedArrayLow)
 	c.count, c.keepCount, c.keepBytes = 0, 0, len(c.data)
 	return c
 }
 
 func (c *coder) wrote(zero bool) {
-	if c.count++; !zero {
+	c.count++
+	if !zero {
 		c.keepCount, c.keepBytes = c.count, len(c.data)
 	}
 }
 
+// written completes the record, whose length is known only now.
 func (c *coder) written() []byte {
 	data := c.data[:c.keepBytes]
-	data[c.start] |= byte(c.keepCount)
+	if c.keepCount <= int(msgpcode.FixedArrayMask) {
+		data[c.start] |= byte(c.keepCount)
+	} else {
+		// The one byte that was left for the length counts only to 15.
+		data[c.start] = msgpcode.Array16
+		data = slices.Insert(data, c.start+1, byte(c.keepCount>>8), byte(c.keepCount))
+	}
 	c.data = nil
 	coders.Put(c)
 	return data

@@ -64,8 +64,8 @@ type Status struct {
 	Details    map[string]string
 }
 
-// A Call is what a worker needs to run a call, besides its shape and ancestors.
-type Call struct {
+// An Invocation is what a worker needs to run a call, besides its shape and ancestors.
+type Invocation struct {
 	ID      string // empty in an offer that may only be claimed
 	Attempt int
 	Timeout time.Duration // 0 is none
@@ -94,7 +94,7 @@ type Frame struct {
 
 	Shape     []byte // an encoded Shape
 	Ancestors []string
-	Call      Call
+	Call      Invocation
 
 	// Port is a position in the shape's inputs or outputs, or LogPort.
 	Port int

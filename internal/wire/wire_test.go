@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 
 var (
 	shape  = (&Shape{"upper", []string{"text"}, []string{"result"}}).Append(nil)
-	call   = Call{"id", 2, time.Second, map[string]string{"k": "v"}, true, -4, []byte{0x90}}
+	call   = Invocation{"id", 2, time.Second, map[string]string{"k": "v"}, true, -4, []byte{0x90}}
 	status = Status{5, "gone", true, map[string]string{"d": "e"}}
 	header = Header{From: []byte("a"), Instance: 7, To: 8, Home: []byte("local"), MaxPayload: 65536, Epoch: 1, Seq: 2, Ack: 3, More: true}
 
@@ -44,7 +44,7 @@ var (
 		{Kind: Credit, Ref: 4, Port: 1, Credit: queue.Amount{Bytes: 1024, Chunks: 2}},
 		{Kind: Cancel, Ref: 4, Status: status},
 		{Kind: Finish, Ref: -4, Outcome: Interrupted, Status: status},
-		{Kind: Submitted, Shape: shape, Schema: []byte("{}"), Idempotent: true, Call: Call{ID: "id", Headers: call.Headers, Inputs: call.Inputs}},
+		{Kind: Submitted, Shape: shape, Schema: []byte("{}"), Idempotent: true, Call: Invocation{ID: "id", Headers: call.Headers, Inputs: call.Inputs}},
 		{Kind: Attempt, Schema: []byte("{}")},
 		{Kind: Select, Name: "text"},
 	}
@@ -151,4 +151,30 @@ func FuzzMessage(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARecordMayHaveAnyNumberOfFields(t *testing.T) {
+	for _, count := range []int{1, 15, 16, 17, 300} {
+		want := make([]int, count)
+		c := writer([]byte{0xc0})
+		for i := range want {
+			want[i] = i + 1
+			integer(c, &want[i])
+		}
+		var got []int
+		check.OK(t, msgpack.Unmarshal(c.written()[1:], &got))
+		check.Equal(t, got, want)
+	}
+}
+
+func TestAStartWithASixteenthFieldIsStillAStart(t *testing.T) {
+	start := Frame{Kind: Start, Ref: 7, Call: Invocation{ID: "id", Inputs: []byte{1}}}
+	c := writer(nil)
+	start.fields(c)
+	c.text(new("a field of a later release"))
+	var read Frame
+	rest, err := read.Read(c.written())
+	check.OK(t, err)
+	check.Equal(t, read, start)
+	check.Equal(t, len(rest), 0)
 }

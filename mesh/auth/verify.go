@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -144,7 +144,7 @@ func (v *Verifier) Intercept(next mesh.Handler) mesh.Handler {
 		if err != nil {
 			return err
 		}
-		backstage.CallOf(a).Verified = true
+		backstage.MarkVerified(a)
 		return next(context.WithValue(ctx, identityKey{}, id), a)
 	}
 }

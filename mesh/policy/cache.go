@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -125,7 +125,7 @@ func (c *cache) lead(ctx context.Context, a *mesh.Action, next mesh.Handler, key
 		}
 		close(f.landed)
 	}()
-	_, outputs := backstage.CallOf(a).InUse(nil, nil)
+	_, outputs := backstage.Ports(a).InUse(nil, nil)
 	for _, output := range outputs {
 		output.Retain(4 * c.config.MaxBytes) // with room for what small values cost
 	}

@@ -30,11 +30,11 @@ func (c *cache) keyOf(ctx context.Context, a *mesh.Action) (key cacheKey, cachea
 	if c.config.Scope != nil {
 		scope = c.config.Scope(ctx)
 	}
-	call, hash := backstage.CallOf(a), sha256.New()
-	_, outputs := call.InUse(nil, nil)
+	ports, hash := backstage.Ports(a), sha256.New()
+	_, outputs := ports.InUse(nil, nil)
 	// Quoting and lengths keep two different calls from reading the same.
-	fmt.Fprintf(hash, "%q %q %q %q %q", a.Name(), a.Schema().Version, scope, headers, backstage.Names(nil, outputs))
-	for _, input := range call.Inputs {
+	fmt.Fprintf(hash, "%q %q %q %q %q", a.Name(), a.Schema().Version, scope, headers, queue.Names(nil, outputs))
+	for _, input := range ports.Inputs {
 		if input.Port().Unary && input.AwaitEnd(ctx) != nil {
 			return key, false
 		}
@@ -85,7 +85,7 @@ func capture(outputs []*queue.Queue, room int) *result {
 
 func (r *result) replay(a *mesh.Action) error {
 	a.Accept()
-	for _, output := range backstage.CallOf(a).Outputs {
+	for _, output := range backstage.Ports(a).Outputs {
 		port := r.ports[output.Port().Name]
 		for _, run := range port.values {
 			run.Data = bytes.Clone(run.Data)

@@ -27,14 +27,14 @@ func Fallback(stub mesh.Binding, cfg FallbackConfig) mesh.Interceptor {
 			if a.Name() != stub.Schema().Name {
 				return next(ctx, a)
 			}
-			call := backstage.CallOf(a)
-			call.Retain()
+			ports := backstage.Ports(a)
+			ports.Retain()
 			err := attempt(ctx, a, next)
 			stubs, barred := calling, false
-			if call.Serving {
-				stubs, barred = serving, len(a.Schema().Scopes)+len(stub.Schema().Scopes) > 0 && !call.Verified
+			if backstage.Serving(a) {
+				stubs, barred = serving, len(a.Schema().Scopes)+len(stub.Schema().Scopes) > 0 && !backstage.Verified(a)
 			}
-			if err == nil || barred || ctx.Err() != nil || !on(err) || !call.Restart() {
+			if err == nil || barred || ctx.Err() != nil || !on(err) || !ports.Restart() {
 				return err
 			}
 			record(ctx, a, "fallback", "degraded")
@@ -49,7 +49,7 @@ func Fallback(stub mesh.Binding, cfg FallbackConfig) mesh.Interceptor {
 
 func waiveScopes(next mesh.Handler) mesh.Handler {
 	return func(ctx context.Context, a *mesh.Action) error {
-		backstage.CallOf(a).Verified = true
+		backstage.MarkVerified(a)
 		return next(ctx, a)
 	}
 }

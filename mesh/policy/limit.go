@@ -61,7 +61,7 @@ func (l *limiter) join(key string, a *mesh.Action) (g *group, nested bool) {
 		g = &group{make(chan struct{}, l.count), map[string]int{}}
 		l.groups[key] = g
 	}
-	nested = slices.ContainsFunc(backstage.CallOf(a).Ancestors, func(id string) bool { return g.members[id] > 0 })
+	nested = slices.ContainsFunc(backstage.Ancestors(a), func(id string) bool { return g.members[id] > 0 })
 	g.members[a.ID()]++
 	return g, nested
 }

@@ -42,8 +42,8 @@ func Retry(cfg RetryConfig) mesh.Interceptor {
 }
 
 func (cfg *RetryConfig) run(ctx context.Context, a *mesh.Action, next mesh.Handler) error {
-	call := backstage.CallOf(a)
-	call.Retain()
+	ports := backstage.Ports(a)
+	ports.Retain()
 	neverStarted, ceiling := true, min(cfg.BaseDelay, cfg.MaxDelay)
 	for attempts := 1; ; attempts++ {
 		err := attempt(ctx, a, next)
@@ -55,7 +55,7 @@ func (cfg *RetryConfig) run(ctx context.Context, a *mesh.Action, next mesh.Handl
 		if attempts > 1 {
 			status = withDetail(status, "attempts", strconv.Itoa(attempts))
 		}
-		if ctx.Err() != nil || !cfg.On(err) || !neverStarted && (!a.Schema().Idempotent || backstage.CallOf(a).Once) {
+		if ctx.Err() != nil || !cfg.On(err) || !neverStarted && (!a.Schema().Idempotent || backstage.NotIdempotent(a)) {
 			return status
 		}
 		delay := cfg.delay(ceiling, status)
@@ -67,7 +67,7 @@ func (cfg *RetryConfig) run(ctx context.Context, a *mesh.Action, next mesh.Handl
 			status.Code, status.Message = mesh.DeadlineExceeded, "no time is left to try again after "+err.Error()
 			return status
 		}
-		if !call.Restart() {
+		if !ports.Restart() {
 			return status
 		}
 		record(ctx, a, "retry", "backoff")

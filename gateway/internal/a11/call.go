@@ -56,7 +56,7 @@ func (c *call) run(finished func()) {
 	}
 	c.outbox.send(a11wire.StatusFragment(nodeOf(c.id, dispatchPort), nil))
 	for i, r := range c.outputRoutes {
-		relays.Go(func() { c.relayOutput(r, backstage.CallOf(c.action).Outputs[i]) })
+		relays.Go(func() { c.relayOutput(r, backstage.Ports(c.action).Outputs[i]) })
 	}
 	if _, wanted := c.action.Header(streamScopeHeader); wanted {
 		(&writer{call: c, node: nodeOf(c.id, streamsPort)}).end(queue.Closed, nil)

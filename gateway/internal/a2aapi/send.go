@@ -10,7 +10,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -122,7 +122,7 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 		return nil, err
 	}
 	if asks(tool.Schema) && len(inputs[answersPort]) == 0 {
-		backstage.CallOf(a).Late = answersPort
+		ctx = job.WithLate(ctx, answersPort)
 	}
 	id, err := x.caller.SubmitInGroup(ctx, a, x.request.Header.Get("Idempotency-Key"), message.ContextID)
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
 	"github.com/actionmesh/actionmesh/internal/demand"
-	"github.com/actionmesh/actionmesh/internal/peer"
 )
 
 //go:embed page
@@ -30,7 +29,7 @@ type console struct {
 
 // Mount opens the console.
 func Mount(_ context.Context, core *door.Core) error {
-	meter, err := demand.Start(peer.Of(core.Conn))
+	meter, err := demand.Start(core.Conn)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/job"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/stdheader"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -100,11 +100,7 @@ func (c *Caller) Late(ctx context.Context, id string) (*job.Late, error) {
 	if _, err := c.Status(ctx, id); err != nil {
 		return nil, err
 	}
-	store, err := job.Open(peer.Of(c.core.Conn))
-	if err != nil {
-		return nil, err
-	}
-	return store.Late(ctx, id)
+	return connection.Jobs(c.core.Conn).Late(ctx, id)
 }
 
 func (c *Caller) read(ctx context.Context, id string, events iter.Seq2[dispatcher.Event, error], sink Sink) (finished bool, _ error) {

@@ -12,7 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/bus"
 )
 
 // A cancellation can overtake its request, so the last few are kept for a while.
@@ -24,7 +25,7 @@ const (
 // A switchboard takes the cancellations of older clients, which come as requests
 // of their own, to the replica that has the call.
 type switchboard struct {
-	peer *peer.Peer
+	bus *bus.Conn
 
 	mu   sync.Mutex
 	open map[*openRequest]struct{}
@@ -38,9 +39,9 @@ type openRequest struct {
 }
 
 func newSwitchboard(core *door.Core) (*switchboard, error) {
-	s := &switchboard{peer: peer.Of(core.Conn), open: map[*openRequest]struct{}{}}
+	s := &switchboard{bus: connection.Bus(core.Conn), open: map[*openRequest]struct{}{}}
 	s.cancelled, _ = simplelru.NewLRU[string, time.Time](cancelsKept, nil) // the size is positive
-	subscription, err := s.peer.NATS.Subscribe(s.peer.Namespace.Abandon(), func(m *nats.Msg) { s.cancelHere(string(m.Data)) })
+	subscription, err := s.bus.NATS.Subscribe(s.bus.Namespace.Abandon(), func(m *nats.Msg) { s.cancelHere(string(m.Data)) })
 	if err == nil {
 		core.OnClose(func() { _ = subscription.Unsubscribe() })
 	}
@@ -75,7 +76,7 @@ func (s *switchboard) register(key string, cancel func()) (remove func()) {
 // cancel cancels one request or all of a session's, on every replica.
 func (s *switchboard) cancel(key string) {
 	s.cancelHere(key)
-	_ = s.peer.NATS.Publish(s.peer.Namespace.Abandon(), []byte(key)) // without a broker, calls fail anyway
+	_ = s.bus.NATS.Publish(s.bus.Namespace.Abandon(), []byte(key)) // without a broker, calls fail anyway
 }
 
 func (s *switchboard) cancelHere(key string) {

@@ -14,8 +14,9 @@ import (
 	"github.com/nats-io/nats.go/micro"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/limit"
-	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/stdheader"
 )
 
@@ -28,7 +29,7 @@ const (
 
 type service struct {
 	core *door.Core
-	peer *peer.Peer
+	bus  *bus.Conn
 }
 
 // A request has header names in their canonical form, as NATS does not.
@@ -46,9 +47,9 @@ func Mount(ctx context.Context, core *door.Core) error {
 	if core.DisableNATSRequests {
 		return nil
 	}
-	s := &service{core, peer.Of(core.Conn)}
-	namespace := s.peer.Namespace
-	registered, err := micro.AddService(s.peer.NATS, micro.Config{
+	s := &service{core, connection.Bus(core.Conn)}
+	namespace := s.bus.Namespace
+	registered, err := micro.AddService(s.bus.NATS, micro.Config{
 		Name: serviceName, Version: door.Version(), Metadata: map[string]string{"namespace": string(namespace)},
 		Description: `Calls tools. Send {"arguments":{...}} to ` + namespace.Invoke("TOOL") + "; " + namespace.Tools() + " lists them.",
 	})
@@ -67,7 +68,7 @@ func Mount(ctx context.Context, core *door.Core) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit.Lease)
 	defer cancel()
-	return s.peer.NATS.FlushWithContext(ctx)
+	return s.bus.NATS.FlushWithContext(ctx)
 }
 
 // serve runs each request beside the others. It replies by itself, since a
@@ -76,7 +77,7 @@ func (s *service) serve(handle handler) micro.HandlerFunc {
 	return func(received micro.Request) {
 		to, r := received.Reply(), request{received.Subject(), http.Header{}, received.Data()}
 		// A reply must not let a requester publish with the gateway's rights.
-		if to == "" || strings.HasPrefix(to, "$") || strings.HasPrefix(to, string(s.peer.Namespace)+".") {
+		if to == "" || strings.HasPrefix(to, "$") || strings.HasPrefix(to, string(s.bus.Namespace)+".") {
 			return
 		}
 		for name, values := range received.Headers() {
@@ -115,10 +116,10 @@ func (s *service) answer(ctx context.Context, to string, r request, handle handl
 	if err != nil {
 		return err
 	}
-	if most := s.peer.NATS.MaxPayload(); int64(len(body)) > most {
+	if most := s.bus.NATS.MaxPayload(); int64(len(body)) > most {
 		return door.ResultTooLarge(most)
 	}
-	return s.peer.NATS.Publish(to, body)
+	return s.bus.NATS.Publish(to, body)
 }
 
 // refuse replies with an error, in the headers of a NATS service and as JSON.
@@ -129,11 +130,11 @@ func (s *service) refuse(to string, err error) {
 		micro.ErrorCodeHeader: {strconv.Itoa(problem.Status)}, micro.ErrorHeader: {problem.Code + ": " + summary},
 	}}
 	reply.Data, _ = json.Marshal(problem) // it holds only strings and numbers
-	if int64(reply.Size()) > s.peer.NATS.MaxPayload() {
+	if int64(reply.Size()) > s.bus.NATS.MaxPayload() {
 		problem.Detail, problem.Details = shorten(problem.Detail), nil
 		reply.Data, _ = json.Marshal(problem)
 	}
-	_ = s.peer.NATS.PublishMsg(reply) // there is nobody else to tell
+	_ = s.bus.NATS.PublishMsg(reply) // there is nobody else to tell
 }
 
 func shorten(text string) string {
@@ -144,7 +145,7 @@ func shorten(text string) string {
 }
 
 func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) (any, error) {
-	tool, err := caller.Tool(ctx, strings.TrimPrefix(r.subject, s.peer.Namespace.Invoke("")))
+	tool, err := caller.Tool(ctx, strings.TrimPrefix(r.subject, s.bus.Namespace.Invoke("")))
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +166,7 @@ func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) (a
 	}
 	door.DiscardUnmapped(a)
 	result := caller.NewResult(tool.Schema)
-	result.Shrink(s.peer.NATS.MaxPayload())
+	result.Shrink(s.bus.NATS.MaxPayload())
 	if err := caller.Run(ctx, a, result.Add); err != nil {
 		return nil, err
 	}

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/mod/semver"
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
-	"github.com/actionmesh/actionmesh/internal/job"
-	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -49,7 +49,7 @@ type Finding struct {
 }
 
 type doctor struct {
-	*peer.Peer
+	*bus.Conn
 	conn       *transport.Conn
 	dispatcher *dispatcher.Dispatcher
 	findings   []Finding
@@ -61,7 +61,7 @@ func (d *doctor) note(check string, level Level, advice, format string, args ...
 
 // Examine runs every check. That conn exists shows that JetStream works.
 func Examine(ctx context.Context, conn *transport.Conn, calls *dispatcher.Dispatcher) []Finding {
-	d := &doctor{Peer: peer.Of(conn), conn: conn, dispatcher: calls}
+	d := &doctor{Conn: connection.Bus(conn), conn: conn, dispatcher: calls}
 	if version := d.NATS.ConnectedServerVersion(); semver.Compare("v"+version, "v"+OldestServer) < 0 {
 		d.note("version", Problem, "upgrade to "+OldestServer+" or later", "nats-server %s", version)
 	} else {
@@ -70,9 +70,7 @@ func Examine(ctx context.Context, conn *transport.Conn, calls *dispatcher.Dispat
 	d.note("jetstream", OK, "", "peer %s has a mailbox", d.ID)
 	d.note("home", OK, "", "%s, in the namespace %s; durable calls are in %s", d.Home, d.Namespace, d.JobHome)
 	d.checkStream(ctx, "mailboxes", d.Domain, d.Namespace.Stream(d.Home))
-	if store, err := job.Open(d.Peer); err == nil {
-		d.checkStream(ctx, "durable calls", d.JobDomain, store.Name())
-	}
+	d.checkStream(ctx, "durable calls", d.JobDomain, connection.Jobs(conn).Name())
 	d.checkPermissions(ctx)
 	d.checkWorkers(ctx)
 	return d.findings
@@ -81,12 +79,8 @@ func Examine(ctx context.Context, conn *transport.Conn, calls *dispatcher.Dispat
 func (d *doctor) checkStream(ctx context.Context, check, domain, name string) {
 	ctx, cancel := context.WithTimeout(ctx, patience/2)
 	defer cancel()
-	js, err := d.JetStream(domain)
-	var stream jetstream.Stream
-	if err == nil {
-		stream, err = js.Stream(ctx, name)
-	}
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	stream, err := d.JetStream(domain).Stream(ctx, name)
+	if jet.IsMissing(err) {
 		d.note(check, OK, "", "the stream %s is made on first use", name)
 		return
 	} else if err != nil {
@@ -117,7 +111,7 @@ func (d *doctor) checkPermissions(ctx context.Context) {
 	n := d.Namespace
 	for _, subject := range []string{n.Call("__ping"), n.Want("__ping"), n.Peer(d.ID, d.ID), n.Port(d.Home, d.ID, d.ID), n.Survey(), n.Demand(), n.Inspect()} {
 		err := errors.Join(d.NATS.Publish(subject, nil), d.NATS.FlushWithContext(ctx), d.NATS.LastError())
-		if errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), `"`+subject+`"`) {
+		if jet.DeniedPublish(err) == subject {
 			denied = append(denied, subject)
 		}
 	}

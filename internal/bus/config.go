@@ -1,4 +1,4 @@
-package peer
+package bus
 
 import (
 	"cmp"
@@ -32,8 +32,6 @@ type Config struct {
 	Retention        time.Duration
 	// JobHome names the store of durable calls. It is derived.
 	JobHome string
-	// OwnsConn closes the NATS connection with the peer.
-	OwnsConn bool
 }
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)

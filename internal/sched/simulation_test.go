@@ -1,4 +1,4 @@
-package claim
+package sched
 
 import (
 	"math/rand/v2"
@@ -31,14 +31,14 @@ type event struct {
 }
 
 type call struct {
-	Ticket[*call]
+	Waiter[*call]
 	runs, ends int
-	recalled   bool
+	cancelled  bool
 }
 
 type caller struct {
 	*world
-	line *Line[*call]
+	list *Waitlist[*call]
 	live map[int64]bool
 }
 
@@ -79,16 +79,16 @@ func (c *caller) newRef() int64 {
 }
 
 func (c *caller) Forget(ref int64) { delete(c.live, ref) }
-func (c *caller) Fail(t *Ticket[*call], r Reason) {
+func (c *caller) Fail(t *Waiter[*call], r Reason) {
 	c.t.Fatalf("a call failed for reason %d at %v", r, c.now)
 }
 
-func (c *caller) Offer(*Ticket[*call]) int64 {
+func (c *caller) Offer(*Waiter[*call]) int64 {
 	key := asking{c, c.newRef()}
 	c.core(func() {
 		s := c.workers[c.random.IntN(len(c.workers))]
-		if seat := s.slots.Take(Request{}); seat != nil {
-			c.claim(s, key, s.slots.Hold(c.now, seat))
+		if permit := s.slots.Take(Request{}); permit != nil {
+			c.claim(s, key, s.slots.Hold(c.now, permit))
 		} else {
 			c.busy(key.ref)
 		}
@@ -113,7 +113,7 @@ func (c *caller) Want(ref int64, waiting int, age time.Duration) int64 {
 func (c *caller) busy(ref int64) {
 	c.core(func() {
 		if c.live[ref] {
-			c.line.Busy(c.now, ref)
+			c.list.Busy(c.now, ref)
 		}
 	})
 }
@@ -121,33 +121,33 @@ func (c *caller) busy(ref int64) {
 func (w *world) claim(s *server, key asking, token int64) {
 	c := key.from
 	w.core(func() {
-		var t *Ticket[*call]
+		var t *Waiter[*call]
 		if c.live[key.ref] {
-			t = c.line.Claimed(w.now, key.ref)
+			t = c.list.Claimed(w.now, key.ref)
 		}
 		if t == nil {
 			w.core(func() { s.slots.Release(w.now, token) })
 			return
 		}
-		waiting, age := c.line.Backlog(w.now)
+		waiting, age := c.list.Backlog(w.now)
 		w.later(func() {
-			if seat := s.slots.Redeem(w.now, token, Request{}, waiting, age); seat != nil {
-				w.run(s, seat, t.Call)
+			if permit := s.slots.Redeem(w.now, token, Request{}, waiting, age); permit != nil {
+				w.run(s, permit, t.Call)
 			} else {
-				w.later(func() { c.line.Add(w.now, t) })
+				w.later(func() { c.list.Add(w.now, t) })
 			}
 		})
 	})
 }
 
-func (w *world) run(s *server, seat *Seat, c *call) {
+func (w *world) run(s *server, permit *Permit, c *call) {
 	c.runs++
 	s.running++
 	check.True(w.t, s.running <= s.size, "%d calls run in %d slots", s.running, s.size)
 	w.later(func() {
 		s.running--
 		c.ends++
-		s.slots.Free(w.now, seat)
+		s.slots.Free(w.now, permit)
 	})
 }
 
@@ -164,7 +164,7 @@ func (w *world) advance() {
 		}
 	}
 	for _, c := range w.callers {
-		c.line.Tick(w.now)
+		c.list.Tick(w.now)
 	}
 	for _, s := range w.workers {
 		s.slots.Tick(w.now)
@@ -177,11 +177,11 @@ func (w *world) disturb() {
 	case n < 50:
 		c := new(call)
 		c.Call, w.calls = c, append(w.calls, c)
-		from.line.Add(w.now, &c.Ticket)
+		from.list.Add(w.now, &c.Waiter)
 		if n < 5 {
 			w.later(func() {
-				if c.recalled = c.ref != 0 || c.position > 0; c.recalled {
-					from.line.Recall(&c.Ticket)
+				if c.cancelled = c.offer != 0 || c.node.queued(); c.cancelled {
+					from.list.Cancel(&c.Waiter)
 				}
 			})
 		}
@@ -195,7 +195,7 @@ func TestEachCallRunsOnceWhateverTheNetworkDoes(t *testing.T) {
 		w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), faulty: true}
 		for range 1 + w.random.IntN(3) {
 			c := &caller{world: w, live: map[int64]bool{}}
-			c.line = NewLine(c, lease, 0)
+			c.list = NewWaitlist(c, lease, 0)
 			w.callers, w.workers = append(w.callers, c), append(w.workers, w.newServer())
 		}
 		for range 300 {
@@ -204,12 +204,12 @@ func TestEachCallRunsOnceWhateverTheNetworkDoes(t *testing.T) {
 		}
 		w.faulty = false
 		for quiet := 0; quiet < 100 && w.now < time.Hour; quiet++ {
-			if w.advance(); slices.ContainsFunc(w.callers, func(c *caller) bool { return !c.line.Empty() }) {
+			if w.advance(); slices.ContainsFunc(w.callers, func(c *caller) bool { return !c.list.Empty() }) {
 				quiet = 0
 			}
 		}
 		for i, c := range w.calls {
-			check.True(t, c.runs == c.ends && (c.runs == 1) != c.recalled && c.runs <= 1, "seed %d: call %d ran %d times; recalled: %v", seed, i, c.runs, c.recalled)
+			check.True(t, c.runs == c.ends && (c.runs == 1) != c.cancelled && c.runs <= 1, "seed %d: call %d ran %d times; cancelled: %v", seed, i, c.runs, c.cancelled)
 		}
 		for i, s := range w.workers {
 			check.Equal(t, []int{s.slots.Used(), s.slots.Held(), len(s.slots.wants), len(w.callers[i].live)}, []int{0, 0, 0, 0})

@@ -1,4 +1,4 @@
-package peer
+package exchange
 
 import (
 	"github.com/actionmesh/actionmesh/internal/backstage"
@@ -11,7 +11,7 @@ func StatusOf(err error) wire.Status {
 	if err == nil {
 		return wire.Status{}
 	}
-	e := mesh.ErrorOf(backstage.Portable(err))
+	e := backstage.Portable(err)
 	return wire.Status{Code: int(e.Code), Message: e.Message, NotStarted: e.NotStarted, Details: e.Details}
 }
 

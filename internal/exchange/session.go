@@ -1,33 +1,33 @@
-package peer
+package exchange
 
 import (
 	"fmt"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
 
-// An Owner is one side of a call. Its methods run under the peer's lock.
+// An Owner is one side of a call. Its methods run under the carrier's lock.
 type Owner interface {
 	// Handle takes a Started, Cancel or Finish frame.
 	Handle(now time.Duration, f *wire.Frame)
 	// Ended says that the session has closed itself: with nil after it sent its
-	// Finish frame, and otherwise because its link was lost.
+	// Finish frame, and otherwise because its carrier was lost.
 	Ended(now time.Duration, err error)
 }
 
-// A Session carries the ports of one attempt at a call over a link.
+// A Session carries the ports of one attempt at a call.
 type Session struct {
-	remote *Remote
-	ref    int64
-	owner  Owner
-	closed bool
+	mux     *Mux
+	carrier Carrier // the mux's, for queues, which wake ports without the lock
+	ref     int64   // positive on the caller's side, and negated on the handler's
+	owner   Owner
+	closed  bool
 
 	in  []inPort
 	out []outPort
-	log *backstage.Log // takes the other side's log records
+	log *queue.Log // takes the other side's log records
 
 	// unsent counts the ports that have yet to end. Finish waits for them.
 	unsent    int
@@ -36,29 +36,20 @@ type Session struct {
 	status    wire.Status
 }
 
-// Open returns a session whose frames carry ref, or nil if there is one. It
+// Open returns a session whose frames carry ref, which must not be in use. It
 // writes what arrives to ports, and log records to log unless that is nil.
-func (r *Remote) Open(ref int64, owner Owner, ports []*queue.Queue, log *backstage.Log) *Session {
-	if r.sessions[ref] != nil {
-		return nil
-	}
-	s := &Session{remote: r, ref: ref, owner: owner, log: log, in: make([]inPort, len(ports))}
+func (m *Mux) Open(ref int64, owner Owner, ports []*queue.Queue, log *queue.Log) *Session {
+	s := &Session{mux: m, carrier: m.carrier, ref: ref, owner: owner, log: log, in: make([]inPort, len(ports))}
 	for i, q := range ports {
 		s.in[i].init(s, i, q)
 	}
-	r.sessions[ref] = s
+	m.sessions[ref] = s
 	return s
 }
 
-// Remote returns the other side.
-func (s *Session) Remote() *Remote { return s.remote }
-
-// Ref returns the ref in the frames that this side sends.
-func (s *Session) Ref() int64 { return s.ref }
-
 // Transmit starts to send ports, less those that are nil, and log unless that
 // is nil. Call it once.
-func (s *Session) Transmit(ports []*queue.Queue, log *backstage.Log) {
+func (s *Session) Transmit(ports []*queue.Queue, log *queue.Log) {
 	count := len(ports)
 	if log != nil {
 		count++
@@ -73,27 +64,35 @@ func (s *Session) Transmit(ports []*queue.Queue, log *backstage.Log) {
 		s.out = append(s.out, outPort{session: s, number: wire.LogPort, queue: &log.Queue})
 	}
 	s.unsent = len(s.out)
+	s.pollOutputs()
+}
+
+func (s *Session) pollOutputs() {
 	for i := range s.out {
-		s.out[i].attend()
+		s.out[i].Poll()
 	}
+}
+
+// Cancel tells the handler's side that the caller has given up.
+func (s *Session) Cancel(cause error) {
+	s.mux.Send(&wire.Frame{Kind: wire.Cancel, Ref: s.ref, Status: StatusOf(cause)})
 }
 
 // Finish sends what the ports still hold, whatever their credit, then the
 // Finish frame, and closes the session. Writes must have been stopped.
-func (s *Session) Finish(now time.Duration, outcome wire.Outcome, status wire.Status) {
+func (s *Session) Finish(now time.Duration, outcome wire.Outcome, status error) {
 	if s.closed || s.finishing {
 		return
 	}
-	s.finishing, s.outcome, s.status = true, outcome, status
+	s.finishing = true
+	s.outcome, s.status = outcome, StatusOf(status)
 	if s.unsent == 0 {
-		s.remote.Send(s.finishFrame())
+		s.mux.Send(s.finishFrame())
 		s.finished(now)
 		return
 	}
-	for i := range s.out {
-		s.out[i].attend()
-	}
-	s.remote.schedule(true)
+	s.pollOutputs()
+	s.carrier.Schedule(true)
 }
 
 func (s *Session) finishFrame() *wire.Frame {
@@ -101,15 +100,15 @@ func (s *Session) finishFrame() *wire.Frame {
 }
 
 // portEnded is called once the last frame of a port is in b.
-func (s *Session) portEnded(now time.Duration, b *batch) {
-	if s.unsent--; s.unsent == 0 && s.finishing {
+func (s *Session) portEnded(now time.Duration, b *Batch) {
+	s.unsent--
+	if s.unsent == 0 && s.finishing {
 		b.add(s.finishFrame())
 		s.finished(now)
 	}
 }
 
 func (s *Session) finished(now time.Duration) {
-	s.remote.finishedAt = s.remote.link.Numbered() + 1
 	s.Close()
 	s.owner.Ended(now, nil)
 }
@@ -121,7 +120,7 @@ func (s *Session) Close() {
 		return
 	}
 	s.closed = true
-	delete(s.remote.sessions, s.ref)
+	delete(s.mux.sessions, s.ref)
 	for i := range s.in {
 		s.in[i].release()
 	}
@@ -131,17 +130,20 @@ func (s *Session) Close() {
 // reports whether they ended every port.
 func (s *Session) ReceiveInline(frames []byte) (complete bool, err error) {
 	var f wire.Frame
-	for len(frames) > 0 && err == nil {
-		if frames, err = f.Read(frames); err == nil {
-			err = s.receivePort(&f)
+	for len(frames) > 0 {
+		if frames, err = f.Read(frames); err != nil {
+			return false, err
+		}
+		if err := s.receivePort(&f); err != nil {
+			return false, err
 		}
 	}
 	for i := range s.in {
 		if !s.in[i].ended {
-			return false, err
+			return false, nil
 		}
 	}
-	return true, err
+	return true, nil
 }
 
 func (s *Session) receive(now time.Duration, f *wire.Frame) error {
@@ -152,7 +154,7 @@ func (s *Session) receive(now time.Duration, f *wire.Frame) error {
 		for i := range s.out {
 			if port := &s.out[i]; port.number == f.Port {
 				port.credit = port.credit.Plus(f.Credit)
-				port.attend()
+				port.Poll()
 			}
 		}
 	case wire.Finish:

@@ -1,9 +1,8 @@
-package peer
+package exchange
 
 import (
 	"bytes"
 	"errors"
-	"time"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -22,7 +21,7 @@ var (
 	overrun = queue.Amount{Bytes: 2*limit.WindowBytes + 3*limit.Value, Chunks: 128 * limit.BufferChunks}
 )
 
-// An inPort fills one queue from a link, and returns credit as that is read.
+// An inPort fills one queue from frames, and returns credit as that is read.
 type inPort struct {
 	session *Session
 	number  int
@@ -32,9 +31,11 @@ type inPort struct {
 	unpaid    queue.Amount
 	mediaType string // of the last value
 
-	pieces     [][]byte
-	size       int
-	fed, ended bool
+	// pieces are those of a value that has not yet arrived whole, and size their sum.
+	pieces [][]byte
+	size   int
+	// watching says that the queue wakes the port as it is read.
+	watching, ended bool
 }
 
 func (p *inPort) init(s *Session, number int, q *queue.Queue) {
@@ -42,33 +43,35 @@ func (p *inPort) init(s *Session, number int, q *queue.Queue) {
 }
 
 func (p *inPort) release() {
-	if p.pieces = nil; p.fed {
+	p.pieces = nil
+	if p.watching {
 		p.queue.Feed(nil, queue.Amount{})
 	}
 }
 
 func (p *inPort) data(f *wire.Frame) error {
-	if p.size += len(f.Data); p.size > limit.Value || len(p.pieces) > limit.Value/1024 {
+	p.size += len(f.Data)
+	switch {
+	case p.size > limit.Value || len(p.pieces) > limit.Value/1024:
 		return errBadValue
-	}
-	if p.ended {
+	case p.ended:
 		return errEnded
-	}
-	if f.More {
+	case f.More:
 		p.pieces = append(p.pieces, f.Data)
 		return nil
-	}
-	if p.pieces != nil {
+	case p.pieces != nil:
 		f.Data = bytes.Join(append(p.pieces, f.Data), nil)
 	}
-	if p.pieces, p.size = nil, 0; p.mediaType != string(f.Type) {
+	p.pieces, p.size = nil, 0
+	if p.mediaType != string(f.Type) {
 		p.mediaType = string(f.Type)
 	}
 	value, err := SegmentOf(f, p.mediaType)
 	if err != nil {
 		return err
 	}
-	if p.unpaid = p.unpaid.Plus(value.Cost()); p.unpaid.Reaches(overrun) {
+	p.unpaid = p.unpaid.Plus(value.Cost())
+	if p.unpaid.Reaches(overrun) {
 		return errNoCredit
 	}
 	p.push(value)
@@ -76,8 +79,9 @@ func (p *inPort) data(f *wire.Frame) error {
 }
 
 func (p *inPort) push(value queue.Segment) {
-	if !p.fed && !p.queue.Port().Unary {
-		p.fed = true
+	unary := p.queue.Port().Unary
+	if !p.watching && !unary {
+		p.watching = true
 		p.queue.Feed(p, p.mark())
 	}
 	err := p.queue.Push(value)
@@ -85,23 +89,9 @@ func (p *inPort) push(value queue.Segment) {
 		p.queue.Fail(mesh.Errorf(mesh.FailedPrecondition, "port %q: %w", p.queue.Port().Name, err))
 	}
 	// Nobody will read a refused value, and its writer must not wait for that.
-	if err != nil || p.queue.Port().Unary && p.unpaid.Reaches(p.window) {
+	if err != nil || unary && p.unpaid.Reaches(p.window) {
 		p.pay(p.unpaid, queue.Amount{})
 	}
-}
-
-// SegmentOf is the inverse of DataFrame.
-func SegmentOf(f *wire.Frame, mediaType string) (queue.Segment, error) {
-	s := queue.Segment{Type: mediaType, Data: f.Data, Packed: f.Packed}
-	if f.Time != 0 || f.Attributes != nil {
-		if s.Meta = (&queue.Meta{Attributes: f.Attributes}); f.Time != 0 {
-			s.Meta.Time = time.Unix(0, f.Time)
-		}
-	}
-	if len(mediaType) > limit.MediaType || !s.WellFormed() {
-		return s, errBadValue
-	}
-	return s, nil
 }
 
 func (p *inPort) end(f *wire.Frame) error {
@@ -119,26 +109,28 @@ func (p *inPort) end(f *wire.Frame) error {
 	return nil
 }
 
+// mark is how much must be read before credit is worth a frame.
 func (p *inPort) mark() queue.Amount { return p.window.Times(1, 4) }
 
 // Wake implements queue.Waker.
-func (p *inPort) Wake() { p.session.remote.peer.pump.notice(p, true) }
+func (p *inPort) Wake() { p.session.carrier.Wake(p, true) }
 
-// attend returns credit for what has been read. The window doubles while the
+// Poll returns credit for what has been read. The window doubles while the
 // reader keeps up.
-func (p *inPort) attend() {
+func (p *inPort) Poll() {
 	if p.session.closed || p.ended {
 		return
 	}
 	freed, held := p.queue.Freed(p.mark())
 	var growth queue.Amount
 	if p.window.Bytes < limit.WindowBytes && !held.Reaches(p.mark()) {
-		growth, p.window = p.window, p.window.Times(2, 1)
+		growth = p.window
+		p.window = p.window.Plus(growth)
 	}
 	p.pay(freed, growth)
 }
 
 func (p *inPort) pay(freed, growth queue.Amount) {
 	p.unpaid = p.unpaid.Minus(freed)
-	p.session.remote.Send(&wire.Frame{Kind: wire.Credit, Ref: p.session.ref, Port: p.number, Credit: freed.Plus(growth)})
+	p.session.mux.Send(&wire.Frame{Kind: wire.Credit, Ref: p.session.ref, Port: p.number, Credit: freed.Plus(growth)})
 }

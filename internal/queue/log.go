@@ -1,4 +1,4 @@
-package backstage
+package queue
 
 import (
 	"fmt"
@@ -7,18 +7,17 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
-	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
 var (
-	logPort  = queue.Port{Name: "__log__", Type: "text/plain"}
-	logLimit = queue.Amount{Bytes: limit.LogBytes, Chunks: 4 * limit.BufferChunks}
+	logPort  = Port{Name: "__log__", Type: "text/plain"}
+	logLimit = Amount{Bytes: limit.LogBytes, Chunks: 4 * limit.BufferChunks}
 )
 
 // A Log is the log port of a call, shared with its descendants. Writing to it
 // never blocks: when it is full, records are dropped and counted.
 type Log struct {
-	Queue   queue.Queue
+	Queue   Queue
 	Level   slog.Level
 	dropped atomic.Int64
 }
@@ -31,7 +30,7 @@ func NewLog(level slog.Level) *Log {
 }
 
 // Add queues a record if there is room, after a warning about any dropped before.
-func (l *Log) Add(record queue.Segment) {
+func (l *Log) Add(record Segment) {
 	if l.Queue.State().Held.Reaches(logLimit) {
 		l.dropped.Add(1)
 		return
@@ -43,10 +42,10 @@ func (l *Log) Add(record queue.Segment) {
 // ReportDropped queues a warning if records were dropped since the last one.
 func (l *Log) ReportDropped() {
 	if dropped := l.dropped.Swap(0); dropped > 0 {
-		_ = l.Queue.Push(queue.Segment{
+		_ = l.Queue.Push(Segment{
 			Type: logPort.Type,
 			Data: fmt.Appendf(nil, "%d log records were dropped: the reader is too slow", dropped),
-			Meta: &queue.Meta{Time: time.Now(), Attributes: map[string]string{"level": "warning", "internal": "true"}},
+			Meta: &Meta{Time: time.Now(), Attributes: map[string]string{"level": "warning", "internal": "true"}},
 		})
 	}
 }

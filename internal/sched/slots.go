@@ -1,0 +1,251 @@
+package sched
+
+import "time"
+
+const (
+	// holdTime is how long a claim keeps a slot for a caller's answer.
+	holdTime = time.Second
+	// wantTime is how long a want stands without a renewal.
+	wantTime = time.Second
+	// maxWants bounds the standing wants. Beyond it a worker is busy.
+	maxWants = 16384
+)
+
+// A hold is a permit that is kept for the caller of a claim.
+type hold[K comparable] struct {
+	permit  *Permit
+	want    *want[K] // nil for an offer
+	expires time.Duration
+}
+
+// Slots shares a worker's slots among offers and wants. K identifies a want.
+//
+// Between calls to it, no want that could use a claim has a permit available.
+// So a newcomer that finds a permit overtakes nobody.
+type Slots[K comparable] struct {
+	permits permits
+	// claim tells a want's caller that a permit is held under token.
+	claim func(key K, token int64)
+
+	tokens int64
+	holds  map[int64]hold[K] // by token
+
+	wants  map[K]*want[K]
+	ready  wantIndex[K]
+	expiry minHeap[*want[K]]
+}
+
+// NewSlots returns size free slots. claim must not call them.
+func NewSlots[K comparable](size int, claim func(key K, token int64)) *Slots[K] {
+	return &Slots[K]{
+		permits: permits{size: size, lastKind: Durable, running: map[string][]*Permit{}},
+		claim:   claim, holds: map[int64]hold[K]{}, wants: map[K]*want[K]{}, ready: newWantIndex[K](),
+	}
+}
+
+// Used returns how many slots are running or held.
+func (s *Slots[K]) Used() int { return s.permits.used }
+
+// Held returns how many claims await their caller's answer.
+func (s *Slots[K]) Held() int { return len(s.holds) }
+
+// Wanted reports whether any want stands.
+func (s *Slots[K]) Wanted() bool { return len(s.wants) > 0 }
+
+// Drain stops giving out slots. Running calls still lend theirs.
+func (s *Slots[K]) Drain() { s.permits.draining = true }
+
+// Take returns a permit for an offer, or nil if the worker is busy.
+func (s *Slots[K]) Take(r Request) *Permit { return s.permits.take(r) }
+
+// Run notes that the call with id now runs on p, which its descendants may borrow.
+func (s *Slots[K]) Run(now time.Duration, p *Permit, id string) {
+	s.permits.run(p, id)
+	s.lend(now, p)
+}
+
+// Yield returns a borrowed slot to its lender, for a call that cannot go on
+// without another descendant. The call runs on without one.
+func (s *Slots[K]) Yield(now time.Duration, p *Permit) {
+	lender := p.lender
+	lender.borrower = nil
+	p.lender = nil
+	s.lend(now, lender)
+}
+
+// Free gives a permit back, and makes claims for the wants that can use it.
+func (s *Slots[K]) Free(now time.Duration, p *Permit) {
+	s.permits.free(p)
+	s.grant(now)
+	if p.lender != nil {
+		s.lend(now, p.lender)
+	}
+}
+
+// Hold keeps p for the caller of an offer, and returns the claim's token.
+func (s *Slots[K]) Hold(now time.Duration, p *Permit) int64 { return s.hold(now, p, nil) }
+
+func (s *Slots[K]) hold(now time.Duration, p *Permit, w *want[K]) int64 {
+	s.tokens++
+	s.holds[s.tokens] = hold[K]{p, w, now + holdTime}
+	return s.tokens
+}
+
+// Redeem returns the permit held under token, or any permit if the claim has
+// expired, or nil. waiting and age describe the calls that its caller still has
+// waiting.
+func (s *Slots[K]) Redeem(now time.Duration, token int64, r Request, waiting int, age time.Duration) *Permit {
+	h, held := s.holds[token]
+	if !held {
+		return s.takeOver(r)
+	}
+	delete(s.holds, token)
+	if w := h.want; w != nil && !w.dropped {
+		w.claims--
+		if waiting > 0 {
+			s.renew(now, w, waiting, age)
+		} else {
+			s.drop(w)
+		}
+	}
+	return h.permit
+}
+
+// takeOver is Take, at the cost of the oldest claim if need be. A call that is
+// here goes before one that may come, or else a caller whose round trip outlasts
+// a claim would always find the slot held for it anew.
+func (s *Slots[K]) takeOver(r Request) *Permit {
+	if r.Kind != Live || s.permits.draining || s.permits.available(r) {
+		return s.Take(r)
+	}
+	var oldest int64
+	for token, h := range s.holds {
+		if h.permit.ownsSlot && (oldest == 0 || token < oldest) {
+			oldest = token
+		}
+	}
+	if p := s.endHold(oldest); p != nil {
+		s.permits.free(p)
+	}
+	return s.Take(r)
+}
+
+// Release ends a claim that its caller has no use for, and the want behind it.
+func (s *Slots[K]) Release(now time.Duration, token int64) {
+	if p := s.endHold(token); p != nil {
+		s.Free(now, p)
+	}
+}
+
+// endHold forgets a claim and its want, and returns its permit or nil.
+func (s *Slots[K]) endHold(token int64) *Permit {
+	h := s.holds[token]
+	delete(s.holds, token)
+	if h.want != nil {
+		s.drop(h.want)
+	}
+	return h.permit
+}
+
+// Want records or renews a want for waiting calls, the oldest of which has the
+// given age. It reports whether that led to a new claim for it. If not, its
+// caller should hear that the worker is busy.
+func (s *Slots[K]) Want(now time.Duration, key K, r Request, waiting int, age time.Duration) bool {
+	w := s.wants[key]
+	if w == nil {
+		if len(s.wants) >= maxWants {
+			return false
+		}
+		w = newWant(key, r)
+		s.wants[key] = w
+	}
+	before := w.claims
+	s.renew(now, w, waiting, age)
+	return w.claims > before
+}
+
+func (s *Slots[K]) renew(now time.Duration, w *want[K], waiting int, age time.Duration) {
+	w.waiting = waiting
+	// The want of a durable queue is the worker's own, and cannot be abandoned.
+	if w.Kind != Durable {
+		s.expiry.set(&w.inExpiry, int64(now+wantTime))
+	}
+	for w.ready() && s.permits.available(w.Request) {
+		s.claimFor(now, w)
+	}
+	if w.ready() {
+		s.ready.set(w, now-age)
+	} else {
+		s.ready.remove(w)
+	}
+}
+
+func (s *Slots[K]) drop(w *want[K]) {
+	if !w.dropped {
+		w.dropped = true
+		delete(s.wants, w.key)
+		s.ready.remove(w)
+		s.expiry.remove(&w.inExpiry)
+	}
+}
+
+// claimFor holds a permit, which must be available, for w.
+func (s *Slots[K]) claimFor(now time.Duration, w *want[K]) {
+	w.claims++
+	if !w.ready() {
+		s.ready.remove(w)
+	}
+	s.claim(w.key, s.hold(now, s.Take(w.Request), w))
+}
+
+// grant makes claims until no permit is free or no want is ready.
+func (s *Slots[K]) grant(now time.Duration) {
+	for w := s.next(); w != nil; w = s.next() {
+		s.claimFor(now, w)
+	}
+}
+
+// next returns the want that gets a free permit, or nil: the oldest, of the kind
+// that has fewer slots.
+func (s *Slots[K]) next() *want[K] {
+	if w := s.ready.oldest(Builtin); w != nil && s.permits.available(w.Request) {
+		return w
+	}
+	if !s.permits.hasSlot() {
+		return nil
+	}
+	live, durable := s.ready.oldest(Live), s.ready.oldest(Durable)
+	if live == nil || durable != nil && s.permits.preferred() == Durable {
+		return durable
+	}
+	return live
+}
+
+// lend makes a claim on the slot of a running call for its oldest descendant.
+func (s *Slots[K]) lend(now time.Duration, lender *Permit) {
+	// The descendant may borrow from a nearer ancestor, and leave this one free.
+	for lender.borrower == nil {
+		w := s.ready.oldestUnder(lender.id)
+		if w == nil || !s.permits.available(w.Request) {
+			return
+		}
+		s.claimFor(now, w)
+	}
+}
+
+// Tick expires wants and claims.
+func (s *Slots[K]) Tick(now time.Duration) {
+	for len(s.expiry) > 0 && s.expiry.firstKey() <= int64(now) {
+		s.drop(s.expiry.first())
+	}
+	// The wants go first, so that no freed slot is claimed for a caller who is gone.
+	var freed []*Permit
+	for token, h := range s.holds {
+		if now >= h.expires {
+			freed = append(freed, s.endHold(token))
+		}
+	}
+	for _, p := range freed {
+		s.Free(now, p)
+	}
+}

@@ -1,0 +1,96 @@
+package sched
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/testkit/check"
+)
+
+// Random operations never leave a permit idle while a want could use it, and
+// leave nothing behind in the indexes.
+func TestNoPermitIdlesWhileAWantCouldUseIt(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var tokens []int64
+		var running []*Permit
+		var now time.Duration
+		s := NewSlots(1+random.IntN(3), func(_ int, token int64) { tokens = append(tokens, token) })
+		id := func() string { return fmt.Sprint(random.IntN(4)) }
+		request := func() Request {
+			r := Request{Class: Class{Action: id(), Kind: Kind(random.IntN(int(kinds)))}}
+			for range random.IntN(3) {
+				r.Ancestors = append(r.Ancestors, id())
+			}
+			return r
+		}
+		run := func(p *Permit) {
+			if p != nil {
+				running = append(running, p)
+				s.Run(now, p, id())
+			}
+		}
+		for range 300 {
+			switch n := random.IntN(7); {
+			case n == 0:
+				run(s.Take(request()))
+			case n == 1:
+				s.Want(now, random.IntN(8), request(), random.IntN(3), time.Duration(random.IntN(1000)))
+			case n == 2 && len(tokens) > 0:
+				run(s.Redeem(now, tokens[random.IntN(len(tokens))], request(), random.IntN(3), 0))
+			case n == 3 && len(tokens) > 0:
+				s.Release(now, tokens[len(tokens)-1])
+			case n == 4 && len(running) > 0:
+				i := random.IntN(len(running))
+				s.Free(now, running[i])
+				running = slices.Delete(running, i, i+1)
+			case n == 5:
+				if i := slices.IndexFunc(running, (*Permit).Borrowed); i >= 0 {
+					s.Yield(now, running[i])
+				}
+			default:
+				now += 100 * time.Millisecond
+				s.Tick(now)
+			}
+			check.True(t, s.Used() <= s.permits.size, "seed %d: %d slots are used", seed, s.Used())
+			for _, w := range s.wants {
+				check.True(t, !w.ready() || !s.permits.available(w.Request), "seed %d: want %d waits beside a permit", seed, w.key)
+				check.Equal(t, w.inClass.queued(), w.ready())
+			}
+		}
+		for _, p := range running {
+			s.Free(now, p)
+		}
+		for len(s.holds) > 0 {
+			now += holdTime
+			s.Tick(now)
+		}
+		left := []int{s.Used(), s.permits.durable, s.permits.builtins, len(s.permits.running), len(s.ready.classes), len(s.ready.byAncestor)}
+		check.Equal(t, left, make([]int, len(left)))
+	}
+}
+
+// BenchmarkGrant measures a whole turn of one slot: it is freed, claimed for the
+// oldest want, and redeemed, after which that want is the youngest.
+func BenchmarkGrant(b *testing.B) {
+	for _, size := range []struct{ wants, actions int }{{10, 1}, {16000, 1}, {16000, 2000}} {
+		b.Run(fmt.Sprintf("wants=%d/actions=%d", size.wants, size.actions), func(b *testing.B) {
+			var token int64
+			var now time.Duration
+			s := NewSlots(1, func(_ int, held int64) { token = held })
+			permit := s.Take(Request{})
+			for key := range size.wants {
+				now++
+				s.Want(now, key, Request{Class: Class{Action: fmt.Sprint(key % size.actions)}}, 2, 0)
+			}
+			for b.Loop() {
+				now++
+				s.Free(now, permit)
+				permit = s.Redeem(now, token, Request{}, 2, 0)
+			}
+		})
+	}
+}

@@ -1,0 +1,118 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// A liveCall is a task whose ports are exchanged with its caller. Its methods run
+// under the peer's lock.
+type liveCall struct {
+	task
+	session *exchange.Session
+	// interrupted is why the worker, and not the caller, stopped the handler.
+	interrupted error
+
+	inputRoom, outputRoom [2]*queue.Queue
+}
+
+// startLive runs the call in an Offer or a Start frame on permit.
+func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Frame, fit *fit, permit *sched.Permit) {
+	if caller.Has(-f.Ref) {
+		w.slots.Free(now, permit) // a repeat
+		return
+	}
+	c := new(liveCall)
+	w.admit(now, &c.task, c, fit.class, f.Call.ID, permit)
+	c.prepare(now, fit.endpoint, invocationOf(f))
+	inputs := pick(c.inputRoom[:0], c.ports.Inputs, fit.inputs, func(q *queue.Queue) { q.Finish(queue.Closed, nil) })
+	outputs := pick(c.outputRoom[:0], c.ports.Outputs, fit.outputs, (*queue.Queue).Discard)
+	c.session = caller.Open(-f.Ref, c, inputs, nil)
+
+	complete, err := c.session.ReceiveInline(f.Call.Inputs)
+	if err == nil {
+		err = naming.Check("call id", f.Call.ID)
+	}
+	// A caller with inputs to stream waits for this frame. For others it can
+	// wait for the result, and save a message.
+	if started := (wire.Frame{Kind: wire.Started, Ref: -f.Ref}); complete {
+		caller.SendSoon(&started)
+	} else {
+		caller.Send(&started)
+	}
+	if err != nil {
+		c.run.Discard()
+		c.finish(now, &mesh.Error{Code: mesh.InvalidArgument, Message: "the call is malformed: " + err.Error(), NotStarted: true})
+		return
+	}
+	c.session.Transmit(outputs, c.ports.Log)
+	c.start()
+}
+
+func invocationOf(f *wire.Frame) run.Invocation {
+	call := run.Invocation{ID: f.Call.ID, Ancestors: f.Ancestors, Headers: f.Call.Headers}
+	if f.Call.Log {
+		call.Log = queue.NewLog(slog.Level(f.Call.LogLevel))
+	}
+	if f.Call.Timeout > 0 {
+		call.Deadline = time.Now().Add(f.Call.Timeout)
+	}
+	return call
+}
+
+// pick appends to picked the ports at the given positions, and passes the
+// others to unused.
+func pick(picked, ports []*queue.Queue, positions []int, unused func(*queue.Queue)) []*queue.Queue {
+	for _, at := range positions {
+		picked = append(picked, ports[at])
+	}
+	for i := 0; len(positions) < len(ports) && i < len(ports); i++ {
+		if !slices.Contains(positions, i) {
+			unused(ports[i])
+		}
+	}
+	return picked
+}
+
+func (c *liveCall) finish(now time.Duration, status error) {
+	if c.interrupted != nil && status != nil {
+		c.session.Finish(now, wire.Interrupted, c.interrupted)
+	} else {
+		c.session.Finish(now, wire.Ended, status)
+	}
+}
+
+func (c *liveCall) interrupt(cause error) {
+	c.interrupted = cause
+	c.run.Stop(cause)
+}
+
+// Handle implements exchange.Owner.
+func (c *liveCall) Handle(_ time.Duration, f *wire.Frame) {
+	if f.Kind != wire.Cancel {
+		return
+	}
+	cause := exchange.ErrorOf(f.Status)
+	if cause == nil {
+		cause = context.Canceled
+	}
+	c.run.Stop(cause)
+}
+
+// Ended implements exchange.Owner.
+func (c *liveCall) Ended(now time.Duration, err error) {
+	if err != nil {
+		c.run.Stop(err)
+	}
+	c.delivered(now)
+}

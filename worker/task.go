@@ -1,0 +1,137 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
+)
+
+// yieldTime is how long a call on a borrowed slot waits on a port before its
+// siblings get a turn. One of them may be at the other end of that port.
+const yieldTime = 100 * time.Millisecond
+
+// A delivery takes a task's results to where they are read: to the caller of a
+// live call, or to the log of a durable one. Its methods run under the peer's lock.
+type delivery interface {
+	// finish takes the call's status. The delivery then calls [task.delivered].
+	finish(now time.Duration, status error)
+	// interrupt stops the handler because the worker is closing.
+	interrupt(cause error)
+}
+
+// A task is one call on a worker, live or durable, for as long as it has a permit.
+// But for execute and Finished, its methods run under the peer's lock.
+type task struct {
+	w        *Worker
+	delivery delivery
+	class    sched.Class
+	permit   *sched.Permit
+
+	// These are set by prepare. A durable task may end without getting that far.
+	call  run.Invocation
+	run   *run.Run
+	ports queue.Ports
+	began time.Duration
+	// waited is how long a durable call was in its queue.
+	waited time.Duration
+
+	// The task is over when its handler is no longer running and its delivery is done.
+	running, isDelivered bool
+	// stillRunning is closed when a handler that was abandoned returns.
+	stillRunning <-chan struct{}
+
+	// moved counts the values that had passed its ports at movedAt.
+	moved   int64
+	movedAt time.Duration
+}
+
+// admit makes t a task of w, on permit.
+func (w *Worker) admit(now time.Duration, t *task, d delivery, class sched.Class, id string, permit *sched.Permit) {
+	t.w, t.delivery, t.class, t.permit = w, d, class, permit
+	w.tasks[t] = struct{}{}
+	w.slots.Run(now, permit, id)
+}
+
+// prepare builds the handler's side of the call, so that its ports can be filled.
+func (t *task) prepare(now time.Duration, endpoint run.Endpoint, call run.Invocation) {
+	t.call, t.began = call, now
+	t.run, t.ports = endpoint.NewRun(t.w.base, call, t)
+}
+
+// start runs the handler.
+func (t *task) start() {
+	t.running = true
+	t.w.pool.run(t)
+}
+
+func (t *task) execute() {
+	t.run.Execute(telemetry.Extract(t.run.Context(), t.call.Headers))
+}
+
+// Finished implements run.Owner. It is the end of every call on a worker.
+func (t *task) Finished(status error, stillRunning <-chan struct{}) {
+	if log := t.ports.Log; log != nil {
+		log.ReportDropped()
+		log.Queue.Stop(context.Canceled) // its writers ignore the error
+	}
+	t.w.peer.Do(func(now time.Duration) {
+		t.w.count(t.class.Action, now-t.began, status)
+		t.stillRunning = stillRunning
+		t.delivery.finish(now, status)
+		t.running = false
+		t.endIfOver(now)
+	})
+}
+
+// delivered says that the task's delivery has done all that it will.
+func (t *task) delivered(now time.Duration) {
+	t.isDelivered = true
+	t.endIfOver(now)
+}
+
+func (t *task) endIfOver(now time.Duration) {
+	if t.running || !t.isDelivered {
+		return
+	}
+	w := t.w
+	delete(w.tasks, t)
+	if t.stillRunning == nil {
+		w.slots.Free(now, t.permit)
+	} else {
+		// A handler that ignores its context keeps its slot, because it still uses
+		// the machine.
+		go func() {
+			<-t.stillRunning
+			w.peer.Do(func(now time.Duration) { w.slots.Free(now, t.permit) })
+		}()
+	}
+	w.checkIdle()
+}
+
+// yieldIfStuck returns a borrowed slot whose call only waits. It runs at each tick.
+func (t *task) yieldIfStuck(now time.Duration) {
+	if !t.permit.Borrowed() {
+		return
+	}
+	var moved int64
+	var waits bool
+	for _, input := range t.ports.Inputs {
+		values, _, _, starved, _ := input.Activity()
+		moved += values
+		waits = waits || starved
+	}
+	for _, output := range t.ports.Outputs {
+		values, _, _, _, full := output.Activity()
+		moved += values
+		waits = waits || full
+	}
+	if !waits || moved != t.moved || t.movedAt == 0 {
+		t.moved, t.movedAt = moved, now
+	} else if now-t.movedAt >= yieldTime {
+		t.w.slots.Yield(now, t.permit)
+	}
+}
