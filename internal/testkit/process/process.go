@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,35 +19,6 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
-
-var folder string
-
-// build is without the race detector, so that memory figures are real.
-var build = sync.OnceValues(func() (path string, err error) {
-	if folder, err = os.MkdirTemp("", "actionmesh-test-"); err != nil {
-		return "", err
-	}
-	path = filepath.Join(folder, "actionmesh")
-	out, err := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "github.com/actionmesh/actionmesh/cmd/actionmesh").CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%w: %s", err, out)
-	}
-	return path, nil
-})
-
-// Binary returns the path of the binary, which is built once.
-func Binary(t testing.TB) string {
-	t.Helper()
-	path, err := build()
-	check.OK(t, err)
-	return path
-}
-
-// Clean removes the binary and exits. Give it to goleak.Cleanup in TestMain.
-func Clean(exitCode int) {
-	_ = os.RemoveAll(folder) // the system cleans up what is left
-	os.Exit(exitCode)
-}
 
 // A Process is a running command. It is killed when the test ends.
 type Process struct {
