@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/actionmesh/actionmesh/flow/internal/plan"
 	"github.com/actionmesh/actionmesh/flow/internal/value"
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -57,42 +57,13 @@ func exchange(ctx context.Context, action *mesh.Action, inputs object, start fun
 	if err != nil {
 		return nil, err
 	}
-	var (
-		ports    sync.WaitGroup
-		size     atomic.Int64
-		results  = make([]json.RawMessage, len(schema.Outputs))
-		failures = make([]error, len(schema.Outputs))
-	)
 	for _, port := range schema.Inputs {
-		node := action.Input(port.Name)
-		feed := func() {
-			if err := node.Finalize(ctx, chunks[port.Name]...); err != nil {
-				node.Abort(err)
-			}
-		}
-		if len(chunks[port.Name]) < 2 {
-			feed() // before the start, so that a missing input is refused
-		} else {
-			ports.Go(feed)
-		}
+		invoke.Feed(ctx, action.Input(port.Name), chunks[port.Name])
 	}
 	if err := start(); err != nil {
 		return nil, err
 	}
-	for i, port := range schema.Outputs {
-		ports.Go(func() { results[i], failures[i] = gather(ctx, action, port, &size) })
-	}
-	ports.Wait()
-	if err := action.Wait(context.WithoutCancel(ctx)); size.Load() > limit.Value {
-		return nil, mesh.Errorf(mesh.ResourceExhausted, "the outputs of %q are over the limit of %d MiB for one result", schema.Name, limit.Value>>20)
-	} else if err = cmp.Or(err, cmp.Or(failures...)); err != nil {
-		return nil, err
-	}
-	outputs := object{}
-	for i, port := range schema.Outputs {
-		outputs[port.Name] = results[i]
-	}
-	return outputs, nil
+	return gather(action)
 }
 
 func inputChunks(schema *mesh.Schema, inputs object) (_ map[string][]mesh.Chunk, err error) {
@@ -112,30 +83,28 @@ func inputChunks(schema *mesh.Schema, inputs object) (_ map[string][]mesh.Chunk,
 	return chunks, nil
 }
 
-// gather reads an output to its end, and adds its bytes to size.
-func gather(ctx context.Context, action *mesh.Action, port mesh.Port, size *atomic.Int64) (json.RawMessage, error) {
-	node, joined := action.Output(port.Name), []byte{}
-	defer node.Discard()
-	for chunk, err := range node.All(ctx) {
-		if err != nil {
-			return nil, err
+// gather reads the outputs of action. A unary one with no value is null.
+func gather(action *mesh.Action) (object, error) {
+	result := invoke.Result{Limit: limit.Value}
+	add := func(output string, chunk mesh.Chunk) error {
+		switch err := result.Add(output, chunk); {
+		case errors.Is(err, invoke.ErrTooLarge):
+			return mesh.Errorf(mesh.ResourceExhausted, "the outputs of %q are over the limit of %d MiB for one result", action.Name(), limit.Value>>20)
+		case err != nil:
+			return value.Invalidf("output %q: %w", output, err)
 		}
-		item, err := portjson.Value(chunk)
-		if err != nil {
-			return nil, value.Invalidf("output %q: %w", port.Name, err)
-		}
-		if size.Add(int64(len(item)+1)) > limit.Value {
-			action.Cancel()
-			break
-		}
-		joined = append(append(joined, ','), item...)
+		return nil
 	}
-	joined = joined[min(1, len(joined)):]
-	switch {
-	case !port.Unary:
-		return slices.Concat([]byte("["), joined, []byte("]")), nil
-	case len(joined) == 0:
-		return json.RawMessage("null"), nil
+	if err := invoke.Read(action, invoke.Sink{Value: add}); err != nil {
+		return nil, err
 	}
-	return joined, nil
+	outputs := object{}
+	for _, port := range action.Schema().Outputs {
+		member := result.JSON(port)
+		if member == nil {
+			member = json.RawMessage("null")
+		}
+		outputs[port.Name] = member
+	}
+	return outputs, nil
 }

@@ -4,11 +4,15 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/records/internal/store"
@@ -147,31 +151,38 @@ func (b *batch) items(ctx context.Context, visit func(item string) error) error 
 	})
 }
 
+// streamItems calls a file tool. A failure to read the items cancels the call.
 func (b *batch) streamItems(ctx context.Context, keep func([]byte) error) error {
-	return b.stream(ctx, func(ctx context.Context, a *mesh.Action) error {
-		items := a.Input(portItems)
-		var refused error // the call's status says why
-		err := b.items(ctx, func(item string) error {
-			refused = items.Put(ctx, mesh.Chunk{Data: []byte(item)})
-			return refused
-		})
-		if err == nil {
-			_ = items.Finalize(ctx)
-		} else if err != refused {
-			return err
+	action := mesh.NewAction(b.schema)
+	group, running := errgroup.WithContext(ctx)
+	if err := action.Call(running, b.ex); err != nil {
+		return errors.Join(err, group.Wait())
+	}
+	keepOutputs := func(output string, chunk mesh.Chunk) error {
+		if output != portOutputs {
+			return nil
 		}
-		return nil
-	}, func(ctx context.Context, a *mesh.Action) error {
-		for output, err := range a.Output(portOutputs).All(ctx) {
-			if err == nil {
-				err = keep(output.Data)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return keep(chunk.Data)
+	}
+	group.Go(func() error { return b.writeItems(running, action.Input(portItems)) })
+	group.Go(func() error { return invoke.Read(action, invoke.Sink{Value: keepOutputs}) })
+	return group.Wait()
+}
+
+// writeItems returns only a failure to read the items. If the input refuses one,
+// the call's status says why.
+func (b *batch) writeItems(ctx context.Context, input *mesh.Node) error {
+	var refused error
+	err := b.items(ctx, func(item string) error {
+		refused = input.Put(ctx, mesh.Chunk{Data: []byte(item)})
+		return refused
 	})
+	if err == nil {
+		_ = input.Finalize(ctx)
+	} else if err != refused {
+		return err
+	}
+	return nil
 }
 
 // sendList gives the file as one value to a tool that does not say that it

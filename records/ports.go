@@ -6,11 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/tidwall/gjson"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -73,25 +72,23 @@ func (t *impl) callWithValue(ctx context.Context, value string) (json.RawMessage
 
 // callWithPorts calls a plain action, and returns its outputs as an object.
 func (t *impl) callWithPorts(ctx context.Context, values object.Object) (json.RawMessage, error) {
-	outputs := make([]string, len(t.schema.Outputs))
-	var pumps []pump
-	for _, port := range t.schema.Inputs {
+	inputs := make([][]mesh.Chunk, len(t.schema.Inputs))
+	for i, port := range t.schema.Inputs {
 		chunks, err := chunksOf(port, values.Get(port.Name))
 		if err != nil {
 			return nil, mesh.Errorf(mesh.InvalidArgument, "the input %q: %w", port.Name, err)
 		}
-		pumps = append(pumps, func(ctx context.Context, a *mesh.Action) error {
-			_ = a.Input(port.Name).Finalize(ctx, chunks...) // the call's status says why not
-			return nil
-		})
+		inputs[i] = chunks
 	}
-	for i, port := range t.schema.Outputs {
-		pumps = append(pumps, func(ctx context.Context, a *mesh.Action) (err error) {
-			outputs[i], err = collect(ctx, port, a.Output(port.Name))
-			return err
-		})
+	action := mesh.NewAction(t.schema)
+	for i, port := range t.schema.Inputs {
+		invoke.Feed(ctx, action.Input(port.Name), inputs[i])
 	}
-	if err := t.stream(ctx, pumps...); err != nil {
+	if err := action.Call(ctx, t.ex); err != nil {
+		return nil, err
+	}
+	outputs, err := gather(action)
+	if err != nil {
 		return nil, err
 	}
 	if isOnly(t.schema.Outputs, "output", true) && object.Is(outputs[0]) {
@@ -104,23 +101,6 @@ func (t *impl) callWithPorts(ctx context.Context, values object.Object) (json.Ra
 		}
 	}
 	return json.RawMessage(row.String()), nil
-}
-
-// A pump writes or reads one port of a call.
-type pump func(context.Context, *mesh.Action) error
-
-// stream calls the action while pumps run. The error of one cancels the call.
-func (t *impl) stream(ctx context.Context, pumps ...pump) error {
-	action := mesh.NewAction(t.schema)
-	group, running := errgroup.WithContext(ctx)
-	if err := action.Call(running, t.ex); err != nil {
-		return errors.Join(err, group.Wait())
-	}
-	for _, run := range pumps {
-		group.Go(func() error { return run(running, action) })
-	}
-	group.Go(func() error { return action.Wait(running) })
-	return group.Wait()
 }
 
 // chunksOf reads a string as the command line would, so that a table's "3" can
@@ -144,25 +124,27 @@ func chunksOf(port mesh.Port, value string) (chunks []mesh.Chunk, _ error) {
 	return chunks, nil
 }
 
-// collect returns a port as JSON: an array for a stream, and "" for no value.
-func collect(ctx context.Context, port mesh.Port, node *mesh.Node) (string, error) {
-	var values []string
-	size := 0
-	for chunk, err := range node.All(ctx) {
-		if err != nil {
-			return "", err
-		}
-		value, err := portjson.Value(chunk)
-		if err != nil {
-			return "", err
-		}
-		if size += len(value) + len(","); size > limit.Value {
-			return "", mesh.Errorf(mesh.OutOfRange, "the output %q is over the limit of %d MiB for one record", port.Name, limit.Value>>20)
-		}
-		values = append(values, string(value))
+// gather returns each output of action as JSON: an array for a stream, and "" for
+// no value. Each has a limit of its own.
+func gather(action *mesh.Action) ([]string, error) {
+	ports := action.Schema().Outputs
+	results := make(map[string]*invoke.Result, len(ports))
+	for _, port := range ports {
+		results[port.Name] = &invoke.Result{Limit: limit.Value}
 	}
-	if port.Unary {
-		return strings.Join(values, ""), nil
+	add := func(output string, chunk mesh.Chunk) error {
+		err := results[output].Add(output, chunk)
+		if errors.Is(err, invoke.ErrTooLarge) {
+			return mesh.Errorf(mesh.OutOfRange, "the output %q is over the limit of %d MiB for one record", output, limit.Value>>20)
+		}
+		return err
 	}
-	return "[" + strings.Join(values, ",") + "]", nil
+	if err := invoke.Read(action, invoke.Sink{Value: add}); err != nil {
+		return nil, err
+	}
+	outputs := make([]string, len(ports))
+	for i, port := range ports {
+		outputs[i] = string(results[port.Name].JSON(port))
+	}
+	return outputs, nil
 }

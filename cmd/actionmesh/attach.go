@@ -80,7 +80,7 @@ func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs, resu
 			fmt.Fprintf(a.Err, "note: this is attempt %d\n", event.Attempt)
 		}
 	case dispatcher.EventValue:
-		return outputs.Write(mesh.Port{Name: event.Port}, event.Chunk)
+		return outputs.Write(event.Port, event.Chunk)
 	case dispatcher.EventLog:
 		fmt.Fprintln(a.Err, oneLine(event.Chunk.Attributes["level"]+": "+string(event.Chunk.Data)))
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/discovery"
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
@@ -170,7 +171,7 @@ func (a *app) call(ctx context.Context, ex mesh.Executor, schema *mesh.Schema, a
 		mesh.WithProgress(func(p mesh.Progress) { printProgress(stderr, p) }))...)
 	inputs.Feed(ctx, action)
 	if err = action.Call(ctx, ex); err == nil {
-		err = outputs.Deliver(ctx, action)
+		err = invoke.Read(action, invoke.Sink{Value: outputs.Write})
 	}
 	return outputs.Finish(err)
 }

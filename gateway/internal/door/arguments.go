@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -124,13 +125,8 @@ func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]s
 		a.SetHeader(name, value)
 	}
 	for _, port := range e.Schema.Inputs {
-		if slices.Contains(open, port.Name) {
-			continue
-		}
-		if node, values := a.Input(port.Name), inputs[port.Name]; fitsBuffer(values) {
-			feed(ctx, node, values) // so that it rides with the call
-		} else {
-			go feed(ctx, node, values)
+		if !slices.Contains(open, port.Name) {
+			invoke.Feed(ctx, a.Input(port.Name), inputs[port.Name])
 		}
 	}
 	return a, nil
@@ -166,19 +162,4 @@ func (e *Entry) check(port mesh.Port, values []mesh.Chunk) error {
 		}
 	}
 	return nil
-}
-
-// fitsBuffer reports whether a node takes values with no reader.
-func fitsBuffer(values []mesh.Chunk) bool {
-	size := 0
-	for _, value := range values {
-		size += len(value.Data) + len(value.Type)
-	}
-	return size <= limit.BufferBytes/2 && len(values) <= limit.BufferChunks/2
-}
-
-func feed(ctx context.Context, node *mesh.Node, values []mesh.Chunk) {
-	if err := node.Finalize(ctx, values...); err != nil {
-		node.Abort(err)
-	}
 }

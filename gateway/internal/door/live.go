@@ -1,11 +1,11 @@
 package door
 
 import (
-	"cmp"
 	"context"
 	"sync"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -29,20 +29,12 @@ func (c *Caller) Start(ctx context.Context, a *mesh.Action) error {
 // outputs and the records of its log. A slow sink slows the handler, and one that
 // fails cancels it. Run returns nil only if sink has had every output whole.
 func (c *Caller) Run(ctx context.Context, a *mesh.Action, sink Sink) error {
-	r := &relay{action: a, sink: sink}
+	r := &relay{schema: a.Schema(), sink: sink}
 	log := a.Logs()
 	if err := c.Start(ctx, a); err != nil {
 		return err
 	}
-	// The ports end with the call, so they need no context of their own.
-	reading := context.WithoutCancel(ctx)
-	var readers sync.WaitGroup
-	for _, port := range a.Schema().Outputs {
-		readers.Go(func() { r.output(reading, port.Name) })
-	}
-	r.values(reading, dispatcher.Event{Kind: dispatcher.EventLog}, log) //nolint:errcheck // a log never fails
-	readers.Wait()
-	return ended(ctx, cmp.Or(r.refusal, a.Wait(reading), r.aborted))
+	return ended(ctx, invoke.Read(a, invoke.Sink{Value: r.value, End: r.end, Log: log, Record: r.record}))
 }
 
 // ended returns err or, for work that the gateway's closing cancelled, that cause.
@@ -53,39 +45,34 @@ func ended(ctx context.Context, err error) error {
 	return err
 }
 
-// A relay merges the ports of a live call.
+// A relay merges the ports of a live call into one series of events.
 type relay struct {
-	action *mesh.Action
+	schema *mesh.Schema
 	sink   Sink
 
 	mu sync.Mutex
-	// refusal is the sink's error, and aborted that of the first output to fail.
-	refusal, aborted error
+	// refusal is the sink's error, after which it gets no event of any port.
+	refusal error
 }
 
-func (r *relay) output(ctx context.Context, name string) {
-	err := r.values(ctx, dispatcher.Event{Kind: dispatcher.EventValue, Port: name}, r.action.Output(name))
-	r.deliver(dispatcher.Event{Kind: dispatcher.EventEnd, Port: name, Err: err})
+func (r *relay) value(output string, chunk mesh.Chunk) error {
+	return r.deliver(dispatcher.Event{Kind: dispatcher.EventValue, Port: output, Chunk: chunk})
 }
 
-func (r *relay) values(ctx context.Context, event dispatcher.Event, node *mesh.Node) (err error) {
-	for event.Chunk, err = range node.All(ctx) {
-		if err != nil {
-			return err
-		}
-		r.deliver(event)
-	}
-	return nil
+func (r *relay) end(output string, err error) error {
+	return r.deliver(dispatcher.Event{Kind: dispatcher.EventEnd, Port: output, Err: err})
 }
 
-func (r *relay) deliver(event dispatcher.Event) {
+func (r *relay) record(chunk mesh.Chunk) error {
+	return r.deliver(dispatcher.Event{Kind: dispatcher.EventLog, Chunk: chunk})
+}
+
+func (r *relay) deliver(event dispatcher.Event) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.aborted = cmp.Or(r.aborted, event.Err); r.refusal != nil {
-		return
+	if r.refusal == nil {
+		event.Attempt, event.Schema = 1, r.schema
+		r.refusal = r.sink(event)
 	}
-	event.Attempt, event.Schema = 1, r.action.Schema()
-	if r.refusal = r.sink(event); r.refusal != nil {
-		r.action.Cancel()
-	}
+	return r.refusal
 }

@@ -2,9 +2,11 @@ package door
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -55,19 +57,18 @@ type Result struct {
 	// UnaryOnly leaves the streams out, for a client that gets them as they come.
 	UnaryOnly bool
 
-	schema      *mesh.Schema
-	values      map[string][]byte // by output, separated by commas
-	size, limit int64
+	schema *mesh.Schema
+	values invoke.Result
 }
 
 // NewResult returns an empty result. The schema may be nil for a durable call,
 // whose events bring it.
 func (c *Caller) NewResult(schema *mesh.Schema) *Result {
-	return &Result{schema: schema, values: map[string][]byte{}, limit: c.core.Limits.Result}
+	return &Result{schema: schema, values: invoke.Result{Limit: c.core.Limits.Result}}
 }
 
 // Shrink lowers the limit, for a door whose answers must be smaller.
-func (r *Result) Shrink(limit int64) { r.limit = min(r.limit, limit) }
+func (r *Result) Shrink(limit int64) { r.values.Limit = min(r.values.Limit, limit) }
 
 // Add takes the next event of the call. A new attempt empties the result.
 func (r *Result) Add(event dispatcher.Event) error {
@@ -75,7 +76,7 @@ func (r *Result) Add(event dispatcher.Event) error {
 		r.schema = event.Schema
 	}
 	if event.Kind == dispatcher.EventAttempt {
-		r.values, r.size = map[string][]byte{}, 0
+		r.values.Reset()
 	}
 	if event.Kind != dispatcher.EventValue || r.schema == nil || FieldOf(r.schema, event.Port) == "" {
 		return nil
@@ -83,25 +84,19 @@ func (r *Result) Add(event dispatcher.Event) error {
 	if port, _ := PortNamed(r.schema.Outputs, event.Port); r.UnaryOnly && !port.Unary {
 		return nil
 	}
-	value, err := ValueOf(event)
-	if err != nil {
-		return err
-	}
-	if err := r.Count(len(value) + 1); err != nil {
-		return err
-	}
-	if values := r.values[event.Port]; values == nil {
-		r.values[event.Port] = value
-	} else {
-		r.values[event.Port] = append(append(values, ','), value...)
+	switch err := r.values.Add(event.Port, event.Chunk); {
+	case errors.Is(err, invoke.ErrTooLarge):
+		return ResultTooLarge(r.values.Limit)
+	case err != nil:
+		return notJSON(event.Port, err)
 	}
 	return nil
 }
 
 // Count counts bytes that a door gathers beside the result against its limit.
 func (r *Result) Count(size int) error {
-	if r.size += int64(size); r.size > r.limit {
-		return ResultTooLarge(r.limit)
+	if r.values.Count(size) != nil {
+		return ResultTooLarge(r.values.Limit)
 	}
 	return nil
 }
@@ -117,9 +112,13 @@ func ResultTooLarge(limit int64) error {
 func ValueOf(event dispatcher.Event) (json.RawMessage, error) {
 	value, err := portjson.Value(event.Chunk)
 	if err != nil {
-		return nil, mesh.Errorf(mesh.Internal, "a value of output %q cannot be written as JSON: %w", event.Port, err)
+		return nil, notJSON(event.Port, err)
 	}
 	return value, nil
+}
+
+func notJSON(output string, cause error) error {
+	return mesh.Errorf(mesh.Internal, "a value of output %q cannot be written as JSON: %w", output, cause)
 }
 
 // JSON returns an object with a field for each output that has a value, and an
@@ -128,9 +127,10 @@ func (r *Result) JSON() json.RawMessage {
 	object := []byte{'{'}
 	for i := 0; r.schema != nil && i < len(r.schema.Outputs); i++ {
 		port := r.schema.Outputs[i]
-		field, member := FieldOf(r.schema, port.Name), r.values[port.Name]
-		if !port.Unary && !r.UnaryOnly {
-			member = append(append([]byte{'['}, member...), ']')
+		field := FieldOf(r.schema, port.Name)
+		var member json.RawMessage
+		if port.Unary || !r.UnaryOnly {
+			member = r.values.JSON(port)
 		}
 		switch {
 		case field == WholeResult && member == nil:

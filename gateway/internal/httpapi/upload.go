@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -76,16 +77,7 @@ func (u *upload) start(w http.ResponseWriter, r *http.Request, a *mesh.Action) (
 		}
 	}
 	var feeding sync.WaitGroup
-	feeding.Go(func() {
-		node := a.Input(u.port.Name)
-		err := u.values(func(chunk mesh.Chunk) error { return node.Put(r.Context(), chunk) })
-		if err == nil {
-			err = node.Finalize(r.Context())
-		}
-		if err != nil {
-			node.Abort(portfile.InputError(u.port.Name, err))
-		}
-	})
+	feeding.Go(func() { invoke.Stream(r.Context(), a.Input(u.port.Name), u.values) })
 	return func() {
 		a.Cancel()
 		_ = r.Body.Close()

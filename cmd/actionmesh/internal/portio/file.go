@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -35,7 +36,7 @@ func (in *Inputs) open(user, path string, asOne bool) (portfile.File, error) {
 	}
 }
 
-func (in *Inputs) fileSource(port mesh.Port, path string) (source, error) {
+func (in *Inputs) fileSource(port mesh.Port, path string) (invoke.Source, error) {
 	file, err := in.open(port.Name, path, port.Unary)
 	if in.untyped {
 		port.Type = portfile.Untyped

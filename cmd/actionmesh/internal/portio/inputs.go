@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/suggest"
@@ -25,15 +26,12 @@ type Terminal struct {
 	Out, Err io.Writer
 }
 
-// A source passes some of a port's values to put.
-type source func(put func(mesh.Chunk) error) error
-
 // Inputs are the values for a call's inputs.
 type Inputs struct {
 	schema   *mesh.Schema
 	terminal Terminal
 	untyped  bool
-	sources  map[string][]source
+	sources  map[string][]invoke.Source
 	// stdin names the port that reads standard input.
 	stdin    string
 	files    []*os.File
@@ -44,13 +42,13 @@ type Inputs struct {
 // and object, which is empty, JSON, or @ and a file of JSON. Its errors are the
 // user's mistakes. Close the result.
 func ReadInputs(schema *mesh.Schema, args []string, object string, terminal Terminal) (*Inputs, error) {
-	return (&Inputs{schema: schema, terminal: terminal, sources: map[string][]source{}}).read(args, object)
+	return (&Inputs{schema: schema, terminal: terminal, sources: map[string][]invoke.Source{}}).read(args, object)
 }
 
 // ReadUntyped is ReadInputs for a durable call, whose worker reads the values
 // by their ports' types. schema checks what it can beforehand, unless it is nil.
 func ReadUntyped(action string, schema *mesh.Schema, args []string, object string, terminal Terminal) (*Inputs, error) {
-	in, err := (&Inputs{schema: schema, untyped: true, terminal: terminal, sources: map[string][]source{}}).read(args, object)
+	in, err := (&Inputs{schema: schema, untyped: true, terminal: terminal, sources: map[string][]invoke.Source{}}).read(args, object)
 	if err == nil {
 		in.schema = portfile.UntypedSchema(action, slices.Sorted(maps.Keys(in.sources)))
 	}
@@ -96,7 +94,7 @@ func findPort(schema *mesh.Schema, kind string, ports []mesh.Port, name string) 
 }
 
 // add gives the named port the source that open returns.
-func (in *Inputs) add(name string, open func(mesh.Port) (source, error)) (err error) {
+func (in *Inputs) add(name string, open func(mesh.Port) (invoke.Source, error)) (err error) {
 	port := mesh.Port{Name: name, Type: portfile.Untyped}
 	if in.schema != nil {
 		if port, err = findPort(in.schema, "input", in.schema.Inputs, name); err != nil {
@@ -114,7 +112,7 @@ func (in *Inputs) add(name string, open func(mesh.Port) (source, error)) (err er
 	return nil
 }
 
-func literal(chunks ...mesh.Chunk) source {
+func literal(chunks ...mesh.Chunk) invoke.Source {
 	return func(put func(mesh.Chunk) error) (err error) {
 		for i := 0; err == nil && i < len(chunks); i++ {
 			err = put(chunks[i])
@@ -128,7 +126,7 @@ func (in *Inputs) addArgument(arg string) error {
 	if !ok {
 		return fmt.Errorf("the argument %.140q is not PORT=VALUE, PORT=@FILE or PORT=@-", arg)
 	}
-	return in.add(name, func(port mesh.Port) (source, error) {
+	return in.add(name, func(port mesh.Port) (invoke.Source, error) {
 		text, isFile := strings.CutPrefix(text, "@")
 		if isFile && !strings.HasPrefix(text, "@") {
 			return in.fileSource(port, text)
@@ -157,7 +155,7 @@ func (in *Inputs) addObject(object string) error {
 		return fmt.Errorf("--input must be a JSON object keyed by port: %w", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		err := in.add(name, func(port mesh.Port) (_ source, err error) {
+		err := in.add(name, func(port mesh.Port) (_ invoke.Source, err error) {
 			var chunks []mesh.Chunk
 			if in.schema != nil {
 				chunks, err = portjson.Chunks(port, members[name])
@@ -180,22 +178,10 @@ func (in *Inputs) Feed(ctx context.Context, a *mesh.Action) {
 	in.progress.start(in.terminal.Err)
 	for _, port := range in.schema.Inputs {
 		node, sources := a.Input(port.Name), in.sources[port.Name]
-		feed := func() {
-			var err error
-			for i := 0; err == nil && i < len(sources); i++ {
-				err = sources[i](func(chunk mesh.Chunk) error { return node.Put(ctx, chunk) })
-			}
-			if err == nil {
-				err = node.Finalize(ctx)
-			}
-			if err != nil {
-				node.Abort(portfile.InputError(port.Name, err))
-			}
-		}
 		if len(sources) == 0 || port.Unary && in.stdin != port.Name {
-			feed()
+			invoke.Stream(ctx, node, sources...) // at most one value, which waits for nobody
 		} else {
-			go feed()
+			go invoke.Stream(ctx, node, sources...)
 		}
 	}
 }

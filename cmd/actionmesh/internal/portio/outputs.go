@@ -3,7 +3,6 @@ package portio
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -28,9 +28,10 @@ type Outputs struct {
 	printed  io.Writer
 	progress *progress
 
-	mu       sync.Mutex
-	gathered map[string][]json.RawMessage
-	shown    bool
+	gathered invoke.Result // for --json
+
+	mu    sync.Mutex
+	shown bool
 }
 
 // PlanOutputs takes targets of the form PORT=FILE and PORT=-. asJSON gathers
@@ -40,7 +41,7 @@ func PlanOutputs(schema *mesh.Schema, targets []string, asJSON bool, inputs *Inp
 	inputs = cmp.Or(inputs, new(Inputs))
 	out := &Outputs{
 		schema: schema, terminal: terminal, asJSON: asJSON, files: map[string]*outputFile{},
-		printed: terminal.Out, progress: &inputs.progress, gathered: map[string][]json.RawMessage{},
+		printed: terminal.Out, progress: &inputs.progress, gathered: invoke.Result{Limit: invoke.NoLimit},
 	}
 	for _, target := range targets {
 		if err := out.add(target, inputs); err != nil {
@@ -82,30 +83,9 @@ func (out *Outputs) add(target string, inputs *Inputs) error {
 	return nil
 }
 
-// Deliver reads every output of a, which has started, to its end. If a value
-// cannot be written, it cancels a and returns why.
-func (out *Outputs) Deliver(ctx context.Context, a *mesh.Action) error {
-	ctx = context.WithoutCancel(ctx) // the ports end with the call, after its last words
-	var readers sync.WaitGroup
-	readErrs, writeErrs := make([]error, len(out.schema.Outputs)), make([]error, len(out.schema.Outputs))
-	for i, port := range out.schema.Outputs {
-		readers.Go(func() {
-			for chunk, err := range a.Output(port.Name).All(ctx) {
-				if readErrs[i] = err; err == nil && writeErrs[i] == nil {
-					if writeErrs[i] = out.Write(port, chunk); writeErrs[i] != nil {
-						a.Cancel()
-					}
-				}
-			}
-		})
-	}
-	readers.Wait()
-	return cmp.Or(cmp.Or(writeErrs...), a.Wait(ctx), cmp.Or(readErrs...))
-}
-
 // Restart takes back what has been written, and reports whether it could.
 func (out *Outputs) Restart() bool {
-	clear(out.gathered)
+	out.gathered.Reset()
 	for _, file := range out.files {
 		if !file.restart() {
 			return false
@@ -115,32 +95,24 @@ func (out *Outputs) Restart() bool {
 }
 
 // Write delivers one value. It may be called for several ports at once.
-func (out *Outputs) Write(port mesh.Port, chunk mesh.Chunk) (err error) {
-	if file := out.files[port.Name]; file != nil {
+func (out *Outputs) Write(port string, chunk mesh.Chunk) (err error) {
+	if file := out.files[port]; file != nil {
 		out.progress.yieldTo(file.Writer)
 		err = file.write(chunk.Data)
 	} else if out.asJSON {
-		err = out.gather(port, chunk)
+		err = out.gathered.Add(port, chunk)
 	} else {
 		err = out.print(port, chunk)
 	}
 	if err != nil {
-		return mesh.Errorf(mesh.Aborted, "cannot write the output %q: %w", port.Name, err)
+		return mesh.Errorf(mesh.Aborted, "cannot write the output %q: %w", port, err)
 	}
 	return nil
 }
 
-func (out *Outputs) gather(port mesh.Port, chunk mesh.Chunk) error {
-	value, err := portjson.Value(chunk)
-	out.mu.Lock()
-	defer out.mu.Unlock()
-	out.gathered[port.Name] = append(out.gathered[port.Name], value)
-	return err
-}
-
 // print writes a value on a line of its own. Bytes that have the stream to
 // themselves pass unchanged, unless they would garble a terminal.
-func (out *Outputs) print(port mesh.Port, chunk mesh.Chunk) (err error) {
+func (out *Outputs) print(port string, chunk mesh.Chunk) (err error) {
 	shared := len(out.schema.Outputs)-len(out.files) > 1 || out.printed != out.terminal.Out
 	line, raw := chunk.Data, false
 	switch portjson.KindOf(chunk.Type) {
@@ -151,11 +123,11 @@ func (out *Outputs) print(port mesh.Port, chunk mesh.Chunk) (err error) {
 		}
 	case portjson.Bytes, portjson.Any:
 		if raw = !shared && (!IsTerminal(out.printed) || utf8.Valid(line) && !bytes.ContainsAny(line, "\x00\x1b")); !raw {
-			line = fmt.Appendf(nil, "(%d bytes of %q; save them with -o %s=FILE)", len(line), chunk.Type, port.Name)
+			line = fmt.Appendf(nil, "(%d bytes of %q; save them with -o %s=FILE)", len(line), chunk.Type, port)
 		}
 	}
 	if shared {
-		line = append([]byte(port.Name+": "), line...)
+		line = append([]byte(port+": "), line...)
 	}
 	if !raw && !bytes.HasSuffix(line, []byte("\n")) {
 		line = append(line, '\n')
@@ -187,14 +159,10 @@ func (out *Outputs) Finish(status error) error {
 	if status != nil || !out.asJSON {
 		return status
 	}
-	object := map[string]any{}
+	object := map[string]json.RawMessage{}
 	for _, port := range out.schema.Outputs {
-		switch values := out.gathered[port.Name]; {
-		case out.files[port.Name] != nil:
-		case !port.Unary:
-			object[port.Name] = append([]json.RawMessage{}, values...)
-		case len(values) > 0:
-			object[port.Name] = values[0]
+		if member := out.gathered.JSON(port); member != nil && out.files[port.Name] == nil {
+			object[port.Name] = member
 		}
 	}
 	encoder := json.NewEncoder(out.terminal.Out)
