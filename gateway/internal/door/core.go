@@ -83,8 +83,7 @@ type Core struct {
 
 // Open starts a core, and mounts doors on it.
 func Open(ctx context.Context, conn *transport.Conn, cfg Config, doors ...Mount) (*Core, error) {
-	c := &Core{Config: cfg, Conn: conn, mux: http.NewServeMux(), load: newLoad()}
-	c.life, c.end = context.WithCancelCause(context.Background())
+	c := newCore(conn, cfg)
 	err := c.open(ctx)
 	for i := 0; err == nil && i < len(doors); i++ {
 		err = doors[i](ctx, c)
@@ -103,15 +102,27 @@ func Open(ctx context.Context, conn *transport.Conn, cfg Config, doors ...Mount)
 	return c, nil
 }
 
-func (c *Core) open(ctx context.Context) (err error) {
+func newCore(conn *transport.Conn, cfg Config) *Core {
+	c := &Core{Config: cfg, Conn: conn, mux: http.NewServeMux(), load: newLoad()}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+// configure checks the Config and sets up the guards, which need no mesh.
+func (c *Core) configure() (err error) {
 	if c.Limits, err = c.Limits.withDefaults(); err != nil {
 		return err
 	}
 	if c.Origins, err = canonicalOrigins(c.Origins); err != nil {
 		return err
 	}
+	c.keys, err = newKeyring(c)
+	return err
+}
+
+func (c *Core) open(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, func() { c.end(errClosed) })() // a JWK Set may be slow to fetch
-	if c.keys, err = newKeyring(c); err != nil {
+	if err := c.configure(); err != nil {
 		return err
 	}
 	if c.Dispatcher, err = dispatcher.New(c.Conn, dispatcher.Config{}); err != nil {
