@@ -7,17 +7,25 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/testkit/example"
 	"github.com/actionmesh/actionmesh/transport"
 )
 
 func ExampleConnect() {
-	conn, err := transport.Connect(context.Background(), "tls://broker-1:4222,tls://broker-2:4222", transport.Config{
+	url, stopBroker := example.Broker() // stands for "tls://broker-1:4222,tls://broker-2:4222"
+	defer stopBroker()
+
+	conn, err := transport.Connect(context.Background(), url, transport.Config{
 		Namespace: "staging",
-		Options:   []nats.Option{nats.UserCredentials("worker.creds")},
+		Options:   []nats.Option{nats.Name("billing")}, // also credentials, such as nats.UserCredentials
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer conn.Close()
-	fmt.Println("peer", conn.ID(), "is at home in", conn.Home())
+	fmt.Println("home:", conn.Home())
+	fmt.Println("error:", conn.Err())
+	// Output:
+	// home: local
+	// error: <nil>
 }

@@ -2,23 +2,25 @@ package worker_test
 
 import (
 	"context"
+	"fmt"
 	"log"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/testkit/example"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
 )
 
-// A worker serves until it gets a signal, and then lets its calls finish.
+// A worker serves until it is drained, which lets its calls finish.
 func Example() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	conn, err := transport.Connect(ctx, os.Getenv("NATS_URL"), transport.Config{})
+	url, stopBroker := example.Broker() // stands for your NATS server
+	defer stopBroker()
+
+	ctx := context.Background()
+	conn, err := transport.Connect(ctx, url, transport.Config{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -28,10 +30,20 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	<-ctx.Done()
-	draining, cancel := context.WithTimeout(context.Background(), 25*time.Second)
+
+	// Any process on the mesh can now call it.
+	d, err := dispatcher.New(conn, dispatcher.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer d.Close()
+	fmt.Println(mesh.Define[string, string]("shout").Invoke(ctx, d, "hello"))
+
+	// A server would first wait for SIGTERM, with signal.NotifyContext.
+	draining, cancel := context.WithTimeout(ctx, 25*time.Second)
 	defer cancel()
 	if err := w.Drain(draining); err != nil {
-		log.Print("some calls did not finish: ", err)
+		fmt.Println("some calls did not finish:", err)
 	}
+	// Output: HELLO <nil>
 }
