@@ -127,7 +127,7 @@ func TestValuesBeforeAFailureAreDelivered(t *testing.T) {
 	check.Equal(t, got, 2)
 }
 
-func TestPatternsTakeLinearTime(t *testing.T) {
+func TestAnAmbiguousPatternFinishesOnALongText(t *testing.T) {
 	example{"", `"` + strings.Repeat("1", 200_000) + `"`, ``}.check(t, `xs | match "{a}{b:word}{c}{d:int}{e}!" -> r`)
 }
 

@@ -134,17 +134,15 @@ func (p *Pattern) addHole(hole string, last bool) (problem string) {
 
 // Match returns the captures of the leftmost match in text, or nil.
 func (p *Pattern) Match(text string) (value.Value, error) {
-	s := search{parts: p.parts, text: text, ends: make([]int, len(p.parts)), stride: len(text)/8 + 1}
-	if err := value.Fits(len(p.parts) * s.stride); err != nil {
+	s, err := newSearch(p.parts, text)
+	if err != nil {
 		return nil, err
 	}
-	s.tried = make([]byte, len(p.parts)*s.stride)
-	for start := range text {
-		if s.from(0, start) {
-			return p.captures(text, start, s.ends), nil
-		}
+	start, found := s.leftmost()
+	if !found {
+		return nil, nil
 	}
-	return nil, nil
+	return p.captures(text, start, s.ends), nil
 }
 
 func (p *Pattern) captures(text string, start int, ends []int) value.Value {

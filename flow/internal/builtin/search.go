@@ -3,6 +3,8 @@ package builtin
 import (
 	"strings"
 	"unicode/utf8"
+
+	"github.com/actionmesh/actionmesh/flow/internal/value"
 )
 
 // A search backtracks through the parts of a pattern. No part takes the same
@@ -13,10 +15,31 @@ type search struct {
 	ends   []int
 	tried  []byte // a bit for each part and position
 	stride int
+	// steps counts the work done: every loop calls a method that adds to it.
+	steps int
+}
+
+func newSearch(parts []part, text string) (*search, error) {
+	stride := len(text)/8 + 1
+	if err := value.Fits(len(parts) * stride); err != nil {
+		return nil, err
+	}
+	return &search{parts: parts, text: text, ends: make([]int, len(parts)), tried: make([]byte, len(parts)*stride), stride: stride}, nil
+}
+
+// leftmost returns where the first match starts, and leaves its ends in s.ends.
+func (s *search) leftmost() (start int, found bool) {
+	for start := range s.text {
+		if s.from(0, start) {
+			return start, true
+		}
+	}
+	return 0, false
 }
 
 // claim reports whether part i takes the byte at for the first time.
 func (s *search) claim(i, at int) bool {
+	s.steps++
 	cell, bit := &s.tried[i*s.stride+at/8], byte(1)<<(at%8)
 	fresh := *cell&bit == 0
 	*cell |= bit
@@ -25,12 +48,14 @@ func (s *search) claim(i, at int) bool {
 
 // endAt tries the parts after i, with i ending at end.
 func (s *search) endAt(i, end int) bool {
+	s.steps++
 	s.ends[i] = end
 	return (end == len(s.text) || utf8.RuneStart(s.text[end])) && s.from(i+1, end)
 }
 
 // from reports whether the parts from i on match at start.
 func (s *search) from(i, start int) bool {
+	s.steps++
 	if i == len(s.parts) {
 		return true
 	}
@@ -66,6 +91,7 @@ func (s *search) run(i, start int) bool {
 }
 
 func (s *search) isAt(at int, set string) bool {
+	s.steps++
 	return at < len(s.text) && strings.IndexByte(set, s.text[at]) >= 0
 }
 
