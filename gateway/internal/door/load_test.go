@@ -34,7 +34,7 @@ func TestADrainRefusesRequestsAndWaitsForWork(t *testing.T) {
 		check.OK(t, core.Context().Err())
 		release()
 		check.OK(t, <-drained)
-		check.Equal(t, context.Cause(core.Context()), error(errClosed))
+		check.Equal(t, context.Cause(core.Context()), errClosed)
 	})
 }
 
