@@ -11,8 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -26,7 +28,7 @@ var mayDeclareTools = regexp.MustCompile(`(?m)^[^#\r\n]*\budf_tool\b`)
 // A catalog is the tools found by one search.
 type catalog struct {
 	tools []Tool
-	pool  *python.Pool // nil without Python tools
+	pools []*python.Pool
 }
 
 func (c *catalog) bindings() (bindings []mesh.Binding) {
@@ -37,8 +39,8 @@ func (c *catalog) bindings() (bindings []mesh.Binding) {
 }
 
 func (c *catalog) close() {
-	if c.pool != nil {
-		c.pool.Close()
+	for _, pool := range c.pools {
+		pool.Close()
 	}
 }
 
@@ -49,16 +51,17 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 	}
 	var (
 		c        catalog
-		scripts  = map[string][]byte{}
+		scripts  = map[string]python.Folder{}
 		problems []error
 	)
-	for _, path := range files {
+	for _, file := range files {
+		path := file.path
 		source, err := os.ReadFile(path)
 		switch extension := strings.ToLower(filepath.Ext(path)); {
 		case err != nil:
 		case extension == ".py":
 			if mayDeclareTools.Match(source) {
-				scripts[path] = source
+				addScript(scripts, file, source)
 			}
 		case extension == ".flow":
 			err = c.addFlows(path, source)
@@ -68,7 +71,19 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 		problems = append(problems, err)
 	}
 	problems = append(problems, c.addPython(ctx, cfg, scripts), c.checkNames())
-	return &c, errors.Join(problems...)
+	if err := errors.Join(problems...); err != nil {
+		c.close()
+		return nil, err
+	}
+	return &c, nil
+}
+
+func addScript(folders map[string]python.Folder, script file, source []byte) {
+	dir := filepath.Dir(script.path)
+	if _, ok := folders[dir]; !ok {
+		folders[dir] = python.Folder{ImportPath: slices.Compact([]string{dir, script.root}), Sources: map[string][]byte{}}
+	}
+	folders[dir].Sources[script.path] = source
 }
 
 func (c *catalog) addFlows(path string, source []byte) error {
@@ -90,27 +105,51 @@ func (c *catalog) addCommand(path string, source []byte) error {
 	return err
 }
 
-func (c *catalog) addPython(ctx context.Context, cfg Config, scripts map[string][]byte) error {
-	if len(scripts) == 0 {
+func (c *catalog) addPython(ctx context.Context, cfg Config, folders map[string]python.Folder) error {
+	if len(folders) == 0 {
 		return nil
 	}
+	dirs := slices.Sorted(maps.Keys(folders))
 	program, err := exec.LookPath(cmp.Or(cfg.Python, "python3"))
 	if err != nil && cfg.Python == "" {
 		program, err = exec.LookPath("python")
 	}
 	if err != nil {
-		return fmt.Errorf("%s needs Python: %w", slices.Sorted(maps.Keys(scripts))[0], err)
+		return fmt.Errorf("%s needs Python: %w", slices.Sorted(maps.Keys(folders[dirs[0]].Sources))[0], err)
 	}
-	c.pool = python.NewPool(program, cfg.Timeout, cfg.Log)
-	functions, err := c.pool.Scan(ctx, scripts)
+	var (
+		scans    sync.WaitGroup
+		turns    = make(chan struct{}, runtime.GOMAXPROCS(0))
+		found    = make([][]Tool, len(dirs))
+		problems = make([]error, len(dirs))
+	)
+	for i, dir := range dirs {
+		pool := python.NewPool(program, folders[dir], cfg.Timeout, cfg.Log)
+		c.pools = append(c.pools, pool)
+		turns <- struct{}{}
+		scans.Go(func() {
+			found[i], problems[i] = scan(ctx, pool)
+			<-turns
+		})
+	}
+	scans.Wait()
+	c.tools = append(c.tools, slices.Concat(found...)...)
+	return errors.Join(problems...)
+}
+
+func scan(ctx context.Context, pool *python.Pool) (tools []Tool, _ error) {
+	functions, err := pool.Scan(ctx)
+	if len(functions) == 0 {
+		pool.Close()
+	}
 	for _, f := range functions {
 		kind := PythonRecord
 		if f.File {
 			kind = PythonFile
 		}
-		c.tools = append(c.tools, Tool{c.pool.Bind(f), kind, f.Path})
+		tools = append(tools, Tool{pool.Bind(f), kind, f.Path})
 	}
-	return err
+	return tools, err
 }
 
 // checkNames sorts the tools, and reports those that no registry would take.
@@ -128,9 +167,12 @@ func (c *catalog) checkNames() error {
 	return errors.Join(problems...)
 }
 
+// A file is one that may hold tools, and the folder in which its search began.
+type file struct{ path, root string }
+
 // walk returns the folders to search and the files that may hold tools, each
 // once however often it is reached.
-func walk(dirs []string) (folders, files []string, _ error) {
+func walk(dirs []string) (folders []string, files []file, _ error) {
 	seen := map[string]bool{}
 	for _, dir := range dirs {
 		root, err := resolve(dir)
@@ -147,7 +189,7 @@ func walk(dirs []string) (folders, files []string, _ error) {
 				folders = append(folders, path)
 			case mayHoldTools(path):
 				if target, err := resolve(path); err == nil && !seen[target] {
-					seen[target], files = true, append(files, path)
+					seen[target], files = true, append(files, file{path, root})
 				}
 			}
 			return nil

@@ -141,7 +141,7 @@ func TestLoadReportsEveryProblem(t *testing.T) {
 	t.Parallel()
 	dir := files{
 		"a.py": constant("twice", "1"), "b/c.py": constant("TWICE", "2"),
-		"sibling.py": "import a\n" + constant("s", "1"), "syntax.py": constant("x", "("), "name.py": constant("größe", "1"),
+		"sibling.py": "import absent\n" + constant("s", "1"), "syntax.py": constant("x", "("), "name.py": constant("größe", "1"),
 	}.writeTo(t, t.TempDir())
 	_, err := tools.Load(t.Context(), tools.Config{Dirs: []string{dir}})
 	check.Contains(t, fmt.Sprint(err), "DuplicateFunctionError", "a.py and ", "c.py; rename",

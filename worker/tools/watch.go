@@ -3,7 +3,9 @@ package tools
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -83,7 +85,8 @@ func (s *Set) concerns(event fsnotify.Event) bool {
 	if info, err := os.Stat(event.Name); err == nil && info.IsDir() {
 		return !holdsNoTools(event.Name)
 	}
-	return mayHoldTools(event.Name) || slices.ContainsFunc(s.Tools(), func(tool Tool) bool {
+	isPrivateModule := strings.HasPrefix(filepath.Base(event.Name), "_") && filepath.Ext(event.Name) == ".py"
+	return isPrivateModule || mayHoldTools(event.Name) || slices.ContainsFunc(s.Tools(), func(tool Tool) bool {
 		_, err := os.Stat(tool.Path) // its folder may have been moved away
 		return err != nil
 	})
@@ -91,10 +94,11 @@ func (s *Set) concerns(event fsnotify.Event) bool {
 
 func (s *Set) reload(ctx context.Context, registry *mesh.Registry) error {
 	found, err := discover(ctx, s.config)
-	if err == nil {
-		err = registry.Replace(found.bindings()...)
-	}
 	if err != nil {
+		return err
+	}
+	if err := registry.Replace(found.bindings()...); err != nil {
+		found.close()
 		return err
 	}
 	s.mu.Lock()

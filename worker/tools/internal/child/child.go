@@ -18,6 +18,8 @@ const tailBytes = 8 << 10
 // A carriage return ends a line too, as in the progress of curl or ffmpeg.
 type Stderr struct {
 	Line func(string)
+	// Aside, if set, marks the lines that go to Line but are not remembered.
+	Aside string
 
 	mu            sync.Mutex
 	partial, tail []byte
@@ -26,8 +28,6 @@ type Stderr struct {
 func (s *Stderr) Write(data []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tail = append(s.tail, data...)
-	s.tail = s.tail[max(0, len(s.tail)-tailBytes):]
 	for rest := data; len(rest) > 0; {
 		end := bytes.IndexAny(rest, "\r\n") + 1
 		piece := rest[:cmp.Or(end, len(rest))]
@@ -40,7 +40,14 @@ func (s *Stderr) Write(data []byte) (int, error) {
 }
 
 func (s *Stderr) flush() {
-	if line := strings.TrimRight(string(s.partial), "\r\n"); line != "" {
+	line := strings.TrimRight(string(s.partial), "\r\n")
+	if s.Aside != "" && strings.Contains(line, s.Aside) {
+		line = strings.Replace(line, s.Aside, "", 1)
+	} else {
+		s.tail = append(s.tail, s.partial...)
+		s.tail = s.tail[max(0, len(s.tail)-tailBytes):]
+	}
+	if line != "" {
 		s.Line(line)
 	}
 	s.partial = s.partial[:0]

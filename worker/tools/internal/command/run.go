@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
@@ -23,11 +22,7 @@ import (
 	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
 )
 
-const (
-	pieceBytes = 256 << 10
-	// exitTime is how long a cancelled command has to end by itself.
-	exitTime = 250 * time.Millisecond
-)
+const pieceBytes = 256 << 10
 
 var errTooLarge = mesh.Errorf(mesh.OutOfRange, "the command's output has a value over the limit of %d MiB", limit.Value>>20)
 
@@ -44,13 +39,8 @@ func (m *manifest) serve(ctx context.Context, a *mesh.Action) error {
 	defer fail(nil)
 	stderr := &child.Stderr{Line: func(line string) { telemetry.RelayLog(ctx, a.Logger(), slog.LevelInfo, line, "channel", "stderr") }}
 	cmd := exec.CommandContext(ctx, m.program, arguments...)
-	cmd.Dir, cmd.Stderr, cmd.WaitDelay = m.dir, stderr, exitTime
+	cmd.Dir, cmd.Stderr = m.dir, stderr
 	cmd.Env = append(cmd.Environ(), given.variables(m.Env)...)
-	cmd.Cancel = func() error {
-		child.Terminate(cmd)
-		return nil
-	}
-	child.Isolate(cmd)
 	if err := m.run(ctx, fail, cmd, a); err != nil {
 		return mesh.Errorf(mesh.FailedPrecondition, "cannot start %s: %w", m.Command[0], err)
 	}
@@ -60,20 +50,12 @@ func (m *manifest) serve(ctx context.Context, a *mesh.Action) error {
 // run returns when the command, all that it started and its streams have ended.
 // A stream's error goes to fail, which ends the command.
 func (m *manifest) run(ctx context.Context, fail func(error), cmd *exec.Cmd, a *mesh.Action) error {
-	// Unlike StdoutPipe, this pipe can be read to its end after the exit.
-	stdout, childEnd, err := os.Pipe()
+	process, err := child.Start(cmd)
 	if err != nil {
 		return err
 	}
+	stdin, stdout := process.Stdin, process.Stdout
 	defer stdout.Close()
-	cmd.Stdout = childEnd
-	stdin, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if _ = childEnd.Close(); err != nil {
-		return err
-	}
 	defer context.AfterFunc(ctx, func() { _ = stdout.Close() })()
 	running, exited := context.WithCancel(ctx)
 	var streams sync.WaitGroup
@@ -90,8 +72,7 @@ func (m *manifest) run(ctx context.Context, fail func(error), cmd *exec.Cmd, a *
 			fail(err)
 		}
 	})
-	_ = cmd.Wait() // ProcessState tells
-	child.Kill(cmd)
+	process.Wait()
 	exited()
 	streams.Wait()
 	return nil

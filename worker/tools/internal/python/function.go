@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/actionmesh/actionmesh/mesh"
@@ -20,26 +18,33 @@ type Function struct {
 	// File says that it takes a whole file of records.
 	File bool
 
-	// source is that of the file when it was scanned, for every interpreter.
-	source  []byte
 	overdue error
 }
 
-// Scan returns the tools in those of the sources, which are by path, that use a
-// tool decorator. It runs no other.
-func (p *Pool) Scan(ctx context.Context, sources map[string][]byte) (functions []*Function, _ error) {
+// A Folder is the Python files of one folder. Each has its own interpreters, so
+// that two folders can have modules of one name.
+type Folder struct {
+	// ImportPath is the folder, and then the one in which the search began.
+	ImportPath []string `json:"folders"`
+	// Sources holds, by path, the files that may have tools.
+	Sources map[string][]byte `json:"sources"`
+}
+
+// Scan returns the tools in those of the folder's files that use a tool
+// decorator. The interpreter that imported them stays for the first call.
+func (p *Pool) Scan(ctx context.Context) (functions []*Function, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, mesh.Errorf(mesh.DeadlineExceeded, "importing the tools took over %v", p.timeout))
 	defer cancel()
-	in, err := launch(ctx, p.program, p.log)
+	in, err := launch(ctx, p.program, p.folder, p.log)
 	if err != nil {
 		return nil, err
 	}
-	defer in.close()
+	p.mu.Lock()
+	p.size++
+	p.mu.Unlock()
+	defer p.release(in, false)
 	answer, err := in.exchange(ctx, p.log, func() error {
-		for path, source := range sources {
-			in.give(path, source)
-		}
-		in.sendStrings(askScan, slices.Sorted(maps.Keys(sources))...)
+		in.send(askScan, nil)
 		return nil
 	}, nil)
 	if err != nil {
@@ -55,7 +60,7 @@ func (p *Pool) Scan(ctx context.Context, sources map[string][]byte) (functions [
 			problems = append(problems, fmt.Errorf("%s: UDFLoadError: %s", file.Path, file.Error))
 		}
 		for _, f := range file.Functions {
-			f.Path, f.source = file.Path, sources[file.Path]
+			f.Path = file.Path
 			f.overdue = mesh.Errorf(mesh.DeadlineExceeded, "the tool %s ran for over %v", f.Name, p.timeout)
 			functions = append(functions, f)
 		}

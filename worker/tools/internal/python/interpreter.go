@@ -2,15 +2,17 @@ package python
 
 import (
 	"bufio"
+	"bytes"
 	"context"
-	_ "embed"
-	"encoding/base64"
+	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
@@ -19,100 +21,113 @@ import (
 	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
 )
 
-//go:embed host.py
-var host string
+//go:embed actionmesh_host/*.py
+var hostFiles embed.FS
+
+// host is a line of JSON with the source of each module of the host.
+var host = sync.OnceValue(func() []byte {
+	modules := map[string]string{}
+	entries, _ := hostFiles.ReadDir("actionmesh_host") // embedded files can always be read
+	for _, entry := range entries {
+		source, _ := hostFiles.ReadFile("actionmesh_host/" + entry.Name())
+		modules[strings.TrimSuffix(entry.Name(), ".py")] = string(source)
+	}
+	line, _ := json.Marshal(modules) // strings always encode
+	return append(line, '\n')
+})
 
 // bootstrap takes the working folder off the import path, and runs the host,
 // which comes on standard input.
-const bootstrap = `import sys; sys.path[:] = filter(None, sys.path); exec(compile(sys.stdin.buffer.read(%d), "<actionmesh host>", "exec"))`
+const bootstrap = `import sys; sys.path[:] = filter(None, sys.path); import json; files = json.loads(sys.stdin.buffer.readline()); ` +
+	`host = sys.modules["actionmesh_host"] = type(sys)("actionmesh_host"); exec(files["__init__"], vars(host)); host.install(files); ` +
+	`from actionmesh_host.serve import main; main()`
 
-// dumpTime is how long an interpreter that is being ended has to say where it is.
-const dumpTime = 250 * time.Millisecond
-
-// The kinds of messages, which host.py describes.
+// The kinds of messages, which serve.py describes.
 const (
-	askSource                         = 'C'
+	askSources                        = 'C'
 	askScan, askSelect, askImport     = 'S', 'T', 'P'
 	askRecord, askItem, askFile       = 'R', 'I', 'F'
 	gotValue, gotRow, gotLog, gotFail = 'V', 'O', 'L', 'X'
 )
 
-var errEnded = errors.New("the Python interpreter ended")
+// aside marks a line of standard error that is not from the running call.
+const aside = "\x1e"
+
+// framingBytes is room for what a message has besides its JSON.
+const framingBytes = 32
+
+var (
+	errEnded    = errors.New("the Python interpreter ended")
+	errTooLarge = mesh.Errorf(mesh.OutOfRange, "the tool's result is over the limit of %d MiB for one value", limit.Value>>20)
+	// errStray does not quote the message, which may be another caller's.
+	errStray = mesh.Errorf(mesh.Internal, "the Python interpreter sent what is no answer to this call, and was ended")
+)
 
 // An interpreter is one Python process that runs the host.
 type interpreter struct {
 	cmd      *exec.Cmd
 	requests *bufio.Writer
 	answers  *bufio.Scanner
-	pipe     *os.File // under answers
+	process  *child.Process
 	stderr   *child.Stderr
 	exited   chan struct{}
 	selected *Function
-	// given holds the paths whose source it has.
-	given map[string]bool
+	// calls counts the exchanges, and label names the latest in its messages.
+	calls int
+	label []byte
 	// spent says that the interpreter cannot take another call.
 	spent bool
 }
 
-func launch(ctx context.Context, program string, log *slog.Logger) (*interpreter, error) {
+// launch starts an interpreter, and gives it the files of folder.
+func launch(ctx context.Context, program string, folder Folder, log *slog.Logger) (*interpreter, error) {
 	in := &interpreter{
-		cmd:    exec.Command(program, "-c", fmt.Sprintf(bootstrap, len(host))),
-		stderr: &child.Stderr{Line: func(line string) { log.Debug(line, "channel", "python") }},
+		cmd:    exec.Command(program, "-c", bootstrap),
+		stderr: &child.Stderr{Aside: aside, Line: func(line string) { log.Debug(line, "channel", "python") }},
 		exited: make(chan struct{}),
-		given:  map[string]bool{},
 	}
 	if err := in.start(); err != nil {
 		return nil, mesh.Errorf(mesh.FailedPrecondition, "cannot start Python: %w", err)
 	}
 	_, err := in.exchange(ctx, log, func() error {
-		_, _ = in.requests.WriteString(host) // exchange flushes, and sees the error
+		_, _ = in.requests.Write(host()) // exchange flushes, and sees the error
 		return nil
 	}, nil)
 	if err != nil {
 		in.close()
 		return nil, fmt.Errorf("%s did not start as Python 3.9 or later: %w", program, err)
 	}
+	in.sendJSON(askSources, folder)
 	return in, nil
 }
 
 func (in *interpreter) start() error {
-	// Unlike StdoutPipe, this pipe can be read to its end after the exit.
-	answers, childEnd, err := os.Pipe()
+	in.cmd.Stderr = in.stderr
+	process, err := child.Start(in.cmd)
 	if err != nil {
 		return err
 	}
-	defer childEnd.Close()
-	in.cmd.Stdout, in.cmd.Stderr, in.cmd.WaitDelay = childEnd, in.stderr, dumpTime
-	child.Isolate(in.cmd)
-	requests, err := in.cmd.StdinPipe()
-	if err == nil {
-		err = in.cmd.Start()
-	}
-	if err != nil {
-		return errors.Join(err, answers.Close())
-	}
-	in.pipe, in.requests, in.answers = answers, bufio.NewWriter(requests), bufio.NewScanner(answers)
-	in.answers.Buffer(make([]byte, 16<<10), limit.Value+len("V\n"))
+	in.process, in.requests, in.answers = process, bufio.NewWriter(process.Stdin), bufio.NewScanner(process.Stdout)
+	in.answers.Buffer(make([]byte, 16<<10), limit.Value+framingBytes)
+	in.answers.Split(wholeLines)
 	go func() {
 		defer close(in.exited)
-		_ = in.cmd.Wait() // ProcessState tells
-		child.Kill(in.cmd)
+		process.Wait()
 	}()
 	return nil
 }
 
+// wholeLines drops the message that an interpreter was writing when it ended.
+func wholeLines(data []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(data, false) }
+
 // stop ends the process, which first prints its traceback if it is in a call.
 func (in *interpreter) stop() {
-	if !in.alive() {
-		return
-	}
-	child.Terminate(in.cmd)
+	in.process.Terminate()
 	select {
 	case <-in.exited:
-	case <-time.After(dumpTime):
-		child.Kill(in.cmd)
-		<-in.exited
+	case <-time.After(child.ExitTime):
 	}
+	in.close()
 }
 
 func (in *interpreter) alive() bool {
@@ -125,37 +140,28 @@ func (in *interpreter) alive() bool {
 }
 
 func (in *interpreter) close() {
-	if in.alive() {
-		child.Kill(in.cmd)
-		<-in.exited
-	}
-	_ = in.pipe.Close() // it is only read
+	in.process.Kill()
+	<-in.exited
+	_ = in.process.Stdout.Close() // it is only read
 }
 
 // send buffers a message. A failure shows when exchange flushes.
 func (in *interpreter) send(kind byte, body []byte) {
 	_ = in.requests.WriteByte(kind)
+	_, _ = in.requests.Write(in.label)
 	_, _ = in.requests.Write(child.OneLine(body))
 	_ = in.requests.WriteByte('\n')
 }
 
-func (in *interpreter) sendStrings(kind byte, values ...string) {
-	body, _ := json.Marshal(values) // strings always encode
+func (in *interpreter) sendJSON(kind byte, value any) {
+	body, _ := json.Marshal(value) // it has only strings and bytes
 	in.send(kind, body)
-}
-
-func (in *interpreter) give(path string, source []byte) {
-	if !in.given[path] {
-		in.given[path] = true
-		in.sendStrings(askSource, path, base64.StdEncoding.EncodeToString(source))
-	}
 }
 
 func (in *interpreter) choose(f *Function) {
 	if in.selected != f {
-		in.give(f.Path, f.source)
 		in.selected = f
-		in.sendStrings(askSelect, f.Path, f.Name)
+		in.sendJSON(askSelect, []string{f.Path, f.Name})
 	}
 }
 
@@ -163,6 +169,8 @@ func (in *interpreter) choose(f *Function) {
 // returns the answer's value, which is valid until the next exchange.
 func (in *interpreter) exchange(ctx context.Context, log *slog.Logger, ask func() error, row func([]byte) error) ([]byte, error) {
 	in.stderr.Tail()
+	in.calls++
+	in.label = append(strconv.AppendInt(in.label[:0], int64(in.calls), 10), ' ')
 	keep := context.AfterFunc(ctx, in.stop)
 	value, err := in.converse(log, ask, row)
 	if !keep() {
@@ -183,11 +191,19 @@ func (in *interpreter) converse(log *slog.Logger, ask func() error, row func([]b
 		return nil, err
 	}
 	_ = in.requests.Flush() // if the process has ended, so do its answers
-	for in.answers.Scan() && len(in.answers.Bytes()) > 0 {
-		switch kind, body := in.answers.Bytes()[0], in.answers.Bytes()[1:]; {
+	for in.answers.Scan() {
+		message := in.answers.Bytes()
+		if len(message) == 0 || !bytes.HasPrefix(message[1:], in.label) {
+			return nil, errStray
+		}
+		switch kind, body := message[0], message[1+len(in.label):]; {
+		case len(body) > limit.Value:
+			return nil, errTooLarge
 		case kind == gotLog:
 			var line string
-			_ = json.Unmarshal(body, &line) // the host wrote it
+			if json.Unmarshal(body, &line) != nil {
+				return nil, errStray
+			}
 			telemetry.RelayLog(context.Background(), log, slog.LevelInfo, line, "channel", "print")
 		case kind == gotRow && row != nil:
 			if err := row(body); err != nil {
@@ -196,14 +212,16 @@ func (in *interpreter) converse(log *slog.Logger, ask func() error, row func([]b
 		case kind == gotFail:
 			in.spent = false
 			return nil, failure(body)
-		default:
+		case kind == gotValue:
 			in.spent = false
 			return body, nil
+		default:
+			return nil, errStray
 		}
 	}
 	in.stop()
 	if errors.Is(in.answers.Err(), bufio.ErrTooLong) {
-		return nil, mesh.Errorf(mesh.OutOfRange, "the tool's result is over the limit of %d MiB for one value", limit.Value>>20)
+		return nil, errTooLarge
 	}
 	return nil, errEnded
 }

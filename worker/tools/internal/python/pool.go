@@ -24,6 +24,7 @@ const (
 // once, except that quick calls take turns on one for each processor.
 type Pool struct {
 	program string
+	folder  Folder
 	timeout time.Duration
 	log     *slog.Logger
 	// handoff passes an interpreter straight to the call that waited longest.
@@ -36,9 +37,10 @@ type Pool struct {
 	closed         bool
 }
 
-// NewPool returns an empty pool of the given program. timeout bounds each call.
-func NewPool(program string, timeout time.Duration, log *slog.Logger) *Pool {
-	return &Pool{program: program, timeout: timeout, log: log, handoff: make(chan *interpreter)}
+// NewPool returns an empty pool of the given program, for the tools of one
+// folder. timeout bounds each call.
+func NewPool(program string, folder Folder, timeout time.Duration, log *slog.Logger) *Pool {
+	return &Pool{program: program, folder: folder, timeout: timeout, log: log, handoff: make(chan *interpreter)}
 }
 
 // Close ends the idle interpreters now, and the others after their calls.
@@ -108,7 +110,7 @@ func (p *Pool) take() (_ *interpreter, grow bool) {
 // grow starts an interpreter and imports f, so that a slow import is not taken
 // for a slow call.
 func (p *Pool) grow(ctx context.Context, f *Function) (*interpreter, error) {
-	in, err := launch(ctx, p.program, p.log)
+	in, err := launch(ctx, p.program, p.folder, p.log)
 	if err == nil {
 		_, err = in.exchange(ctx, mesh.Logger(ctx), func() error {
 			in.choose(f)
