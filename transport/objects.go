@@ -7,19 +7,27 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/link"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
+// longestStoredPath is above any path that fits a subject. A file from before
+// [limit.ObjectPath] can still be read and removed.
+const longestStoredPath = 4096
+
+var errLongPath = mesh.Errorf(mesh.InvalidArgument, "the path is over the limit of %d bytes", limit.ObjectPath)
+
 // An ObjectStore keeps files in buckets, on the disks that hold the durable calls.
 // It is the store behind the workspaces of package agent, and checks no grant. It
-// is safe for concurrent use.
+// is safe for concurrent use, and a read sees every write that has returned.
 //
 // The bucket B is the JetStream object store NAMESPACE_workspace_B. Its name is
 // 1 to 128 of A-Z a-z 0-9 _ -, and its first file creates it.
@@ -32,18 +40,16 @@ func (c *Conn) Objects() *ObjectStore { return &ObjectStore{c.bus} }
 // there is NOT_FOUND.
 func (s *ObjectStore) Get(ctx context.Context, bucket, path string, w io.Writer) error {
 	return s.use(ctx, bucket, path, false, func(t *transfer, objects objectBucket) error {
-		file, err := objects.Get(t, path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		_, err = io.Copy(w, io.TeeReader(file, t))
-		return err
+		return objects.download(t, path, io.MultiWriter(t, w))
 	})
 }
 
 // Put makes a file of what r holds. If r fails or the store is full, the file stays as it was.
+// Its path is at most 2,048 bytes.
 func (s *ObjectStore) Put(ctx context.Context, bucket, path string, r io.Reader) error {
+	if len(path) > limit.ObjectPath {
+		return errLongPath
+	}
 	return s.use(ctx, bucket, path, true, func(t *transfer, objects objectBucket) error {
 		return objects.upload(t, path, io.TeeReader(r, t))
 	})
@@ -52,26 +58,16 @@ func (s *ObjectStore) Put(ctx context.Context, bucket, path string, r io.Reader)
 // Delete removes a file, if it is there.
 func (s *ObjectStore) Delete(ctx context.Context, bucket, path string) error {
 	return unlessNotFound(s.use(ctx, bucket, path, false, func(t *transfer, objects objectBucket) error {
-		return objects.Delete(t, path)
+		return objects.remove(t, path)
 	}))
 }
 
 // List returns the paths of a bucket's files, sorted.
 func (s *ObjectStore) List(ctx context.Context, bucket string) (paths []string, _ error) {
 	err := s.use(ctx, bucket, "", false, func(t *transfer, objects objectBucket) error {
-		// The client's List takes a closed connection for the end of the list.
-		watcher, err := objects.Watch(t, jetstream.IgnoreDeletes())
-		if err != nil {
-			return err
-		}
-		defer watcher.Stop() //nolint:errcheck // fails only on a closed connection
-		for file := range watcher.Updates() {
-			if file == nil {
-				return nil
-			}
-			paths = append(paths, file.Name)
-		}
-		return errors.New("the list of files was cut short")
+		var err error
+		paths, err = objects.list(t)
+		return err
 	})
 	if err != nil {
 		return nil, unlessNotFound(err)
@@ -91,6 +87,9 @@ func unlessNotFound(err error) error {
 func (s *ObjectStore) use(ctx context.Context, bucket, path string, create bool, work func(*transfer, objectBucket) error) error {
 	if err := naming.Check("bucket", bucket); err != nil {
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
+	}
+	if len(path) > longestStoredPath {
+		return errLongPath
 	}
 	t, end := newTransfer(ctx, link.StallLeases*s.bus.Lease)
 	defer end()
@@ -121,6 +120,10 @@ func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (obj
 	js := s.bus.JetStream(s.bus.JobDomain)
 	name := string(s.bus.Namespace) + "_workspace_" + bucket
 	objects = objectBucket{js: js, name: name}
+	objects.legacy, err = js.Conn().JetStream(nats.Domain(js.Options().Domain))
+	if err != nil {
+		return objects, err
+	}
 	objects.ObjectStore, err = js.ObjectStore(ctx, name)
 	if !create || !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return objects, err
@@ -128,7 +131,7 @@ func (s *ObjectStore) open(ctx context.Context, bucket string, create bool) (obj
 	// The stream of an object store, made so that it gets the mesh's replicas.
 	if err := js.EnsureStream(ctx, jetstream.StreamConfig{
 		Name: "OBJ_" + name, Description: "actionmesh workspace", Subjects: []string{"$O." + name + ".C.>", "$O." + name + ".M.>"},
-		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
+		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true,
 	}, 0); err != nil {
 		return objects, err
 	}

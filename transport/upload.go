@@ -27,15 +27,17 @@ const (
 // An objectBucket is a JetStream object store.
 type objectBucket struct {
 	jetstream.ObjectStore
-	js   jetstream.JetStream
-	name string
+	js jetstream.JetStream
+	// legacy is the client that can ask the leader, whatever the stream allows.
+	legacy nats.JetStreamContext
+	name   string
 }
 
 // upload stores a file, and describes it only once every chunk is stored. The
 // client's Put does not wait, so on a full store it replaces the old file by a
 // description of nothing.
 func (b objectBucket) upload(ctx context.Context, path string, r io.Reader) error {
-	old, err := b.GetInfo(ctx, path)
+	old, err := b.lookUp(ctx, path)
 	if err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
 		return err
 	}
@@ -47,11 +49,7 @@ func (b objectBucket) upload(ctx context.Context, path string, r io.Reader) erro
 		b.purge(ctx, file)
 		return err
 	}
-	description, _ := json.Marshal(file) // all of its types can be encoded
-	_, err = b.js.PublishMsg(ctx, &nats.Msg{
-		Subject: "$O." + b.name + ".M." + base64.URLEncoding.EncodeToString([]byte(path)),
-		Header:  nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}, Data: description,
-	})
+	err = b.describe(ctx, file)
 	// Without an answer, either file may be the one that is described.
 	if errors.As(err, new(*jetstream.APIError)) {
 		b.purge(ctx, file)
@@ -59,6 +57,44 @@ func (b objectBucket) upload(ctx context.Context, path string, r io.Reader) erro
 		b.purge(ctx, old)
 	}
 	return err
+}
+
+// describe replaces the description of a file.
+func (b objectBucket) describe(ctx context.Context, file *jetstream.ObjectInfo) error {
+	description, _ := json.Marshal(file) // all of its types can be encoded
+	_, err := b.js.PublishMsg(ctx, &nats.Msg{
+		Subject: b.descriptionOf(file.Name),
+		Header:  nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}, Data: description,
+	})
+	return err
+}
+
+// remove marks a file as deleted, and drops its chunks.
+func (b objectBucket) remove(ctx context.Context, path string) error {
+	file, err := b.lookUp(ctx, path)
+	if err != nil {
+		return err
+	}
+	stream, err := b.js.Stream(ctx, b.stream())
+	if err != nil {
+		return err
+	}
+	if len(path) > limit.ObjectPath { // a publish to its subject might close the connection
+		err = stream.Purge(ctx, jetstream.WithPurgeSubject(b.descriptionOf(path)))
+	} else {
+		file.Deleted, file.Size, file.Chunks, file.Digest = true, 0, 0, ""
+		err = b.describe(ctx, file)
+	}
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(b.chunksOf(file)))
+}
+
+func (b objectBucket) stream() string { return "OBJ_" + b.name }
+
+func (b objectBucket) descriptionOf(path string) string {
+	return "$O." + b.name + ".M." + base64.URLEncoding.EncodeToString([]byte(path))
 }
 
 func (b objectBucket) chunksOf(file *jetstream.ObjectInfo) string {
@@ -108,7 +144,7 @@ func (b objectBucket) purge(ctx context.Context, file *jetstream.ObjectInfo) {
 	defer cancel()
 	// An answered publish is behind every chunk in the stream's queue; a purge is not.
 	_, _ = b.js.Publish(ctx, b.chunksOf(file), nil)
-	if stream, err := b.js.Stream(ctx, "OBJ_"+b.name); err == nil {
+	if stream, err := b.js.Stream(ctx, b.stream()); err == nil {
 		_ = stream.Purge(ctx, jetstream.WithPurgeSubject(b.chunksOf(file)))
 	}
 }

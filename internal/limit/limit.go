@@ -40,6 +40,9 @@ const (
 	Waiting = 65536
 	// Slots is the default for how many calls a worker runs at once.
 	Slots = 256
+	// ObjectPath is the longest path of a stored file. In base64 it is part of a
+	// subject, and a broker closes a connection that sends one of 4 KiB.
+	ObjectPath = 2048
 	// MinPayload is the smallest max_payload of a broker that works.
 	MinPayload = 64000
 	// StreamBytes is the default size of a home's stream.

@@ -22,7 +22,7 @@ func TestTheManualListsTheLimits(t *testing.T) {
 	mib := func(size int) string { return fmt.Sprint(size>>20, " MiB") }
 	kib := func(size int) string { return fmt.Sprint(size>>10, " KiB") }
 	check.Equal(t, strings.Join(listed, " ")+"\n", fmt.Sprintln(
-		mib(limit.Value), limit.Ports, limit.Name, limit.MediaType, kib(limit.Headers), limit.Pairs, mib(limit.ErrorMessage),
+		mib(limit.Value), limit.Ports, limit.Name, limit.ObjectPath, limit.MediaType, kib(limit.Headers), limit.Pairs, mib(limit.ErrorMessage),
 		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, kib(limit.Patterns), mib(limit.Replay), limit.Attempts, limit.Waiting,
 		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, limit.Series, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
