@@ -8,6 +8,8 @@ server_name: $BROKER_NAME
 listen: "0.0.0.0:4222"
 http: "0.0.0.0:8222"
 authorization {user: $BROKER_USER, password: $BROKER_PASSWORD}
+lame_duck_grace_period: "2s"
+lame_duck_duration: "30s"
 
 jetstream {
   store_dir: "/data"

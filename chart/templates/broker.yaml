@@ -33,10 +33,12 @@ spec:
         actionmesh/config: {{ sha256sum $config | quote }}
     spec:
       {{- include "actionmesh.pod" $self | nindent 6 }}
+      # Longer than the lame_duck_duration of its configuration.
+      terminationGracePeriodSeconds: 60
       containers:
         - name: broker
           image: {{ quote .Values.image }}
-          args: [broker, --config, /etc/actionmesh/config/nats.conf]
+          args: [broker, --config, /etc/actionmesh/config/nats.conf, --lame-duck]
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
+	"net"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/pflag"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 )
 
@@ -87,6 +91,11 @@ func (f *connectionFlags) options() (options []nats.Option, _ error) {
 			return nil, usagef("the credentials or TLS files: %w", err)
 		}
 	}
+	if trial.SignatureCB != nil {
+		if _, err := trial.SignatureCB([]byte("trial")); err != nil {
+			return nil, usagef("the credentials cannot sign: %w", err)
+		}
+	}
 	return options, nil
 }
 
@@ -98,4 +107,16 @@ func (f *connectionFlags) connect(ctx context.Context, more ...nats.Option) (*tr
 	cfg := f.config
 	cfg.Options = append(options, more...)
 	return transport.Connect(ctx, f.server, cfg)
+}
+
+// mayPass says whether a failure to connect can end with no change of settings.
+func mayPass(err error) bool {
+	// A broker refuses a client's certificate with a TLS alert.
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "remote error" {
+		return false
+	}
+	misconfigured := errors.As(err, new(*net.AddrError)) ||
+		errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) ||
+		errors.Is(err, nats.ErrSecureConnWanted) || errors.Is(err, nats.ErrNkeysNotSupported)
+	return mesh.CodeOf(err) == mesh.Unavailable && !misconfigured
 }

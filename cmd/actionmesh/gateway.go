@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -136,7 +137,10 @@ func (a *app) gatewayCommand() *cobra.Command {
 				return err
 			}
 			return a.withNode(ctx, flags.http != "", func(n *node) error {
-				if err := n.connect(ctx); err != nil {
+				if err := n.listenAsGateway(&flags); err != nil {
+					return err
+				}
+				if connected, err := n.awaitBroker(ctx); !connected {
 					return err
 				}
 				if err := n.startGateway(ctx, &flags); err != nil {
@@ -159,6 +163,16 @@ func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error
 	}
 	n.onClose(func() { _ = n.gateway.Close() })
 	n.checks = append(n.checks, n.gateway.Ready)
+	n.started.Store(true)
+	if n.gatewayAddress != nil {
+		fmt.Fprintf(n.Out, "console is at http://%s/\ngateway is at http://%[1]s/; try: curl http://%[1]s/actions\n", n.gatewayAddress)
+	}
+	return nil
+}
+
+// listenAsGateway opens the gateway's address, if it has one. Until startGateway,
+// only the health endpoints answer there.
+func (n *node) listenAsGateway(flags *gatewayFlags) error {
 	if flags.address == nil {
 		return nil
 	}
@@ -166,7 +180,8 @@ func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error
 	if err != nil {
 		return err
 	}
-	n.serveHTTP(netutil.LimitListener(listener, limit.GatewayConnections*flags.config.MaxRequests), n.gateway)
-	fmt.Fprintf(n.Out, "console is at http://%s/\ngateway is at http://%[1]s/; try: curl http://%[1]s/actions\n", listener.Addr())
+	n.gatewayAddress = listener.Addr()
+	doors := n.onceStarted(func(w http.ResponseWriter, r *http.Request) { n.gateway.ServeHTTP(w, r) })
+	n.serveHTTP(netutil.LimitListener(listener, limit.GatewayConnections*flags.config.MaxRequests), doors)
 	return nil
 }

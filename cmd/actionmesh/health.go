@@ -61,18 +61,29 @@ func listenHTTP(at *net.TCPAddr) (net.Listener, error) {
 func (n *node) serveHTTP(listener net.Listener, rest http.Handler) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", n.answerReady)
+	mux.HandleFunc("GET /readyz", n.onceStarted(n.answerReady))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{}))
 	mux.Handle("/", rest)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: limit.Headers}
 	go server.Serve(listener) //nolint:errcheck // it ends when it is closed
-	n.onClose(func() {
+	n.closeHTTP = func() {
 		ctx, cancel := context.WithTimeout(context.Background(), lastWrite)
 		defer cancel()
 		_ = server.Shutdown(ctx)
 		_ = server.Close()
-	})
+	}
 	fmt.Fprintf(n.Out, "http is at http://%s\n", listener.Addr())
+}
+
+// onceStarted answers 503 until the node has started, and then leaves it to handler.
+func (n *node) onceStarted(handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !n.started.Load() {
+			http.Error(w, "the server is starting, or waiting for a broker", http.StatusServiceUnavailable)
+			return
+		}
+		handler(w, r)
+	}
 }
 
 func (n *node) answerReady(w http.ResponseWriter, r *http.Request) {

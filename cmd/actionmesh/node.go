@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,6 +20,9 @@ import (
 	"github.com/actionmesh/actionmesh/worker"
 )
 
+// connectInterval is the pause between a server's attempts to reach its first broker.
+const connectInterval = 500 * time.Millisecond
+
 // A node is the parts of a mesh that one command runs. They close in reverse.
 type node struct {
 	*app
@@ -28,14 +33,22 @@ type node struct {
 	gateway    *gateway.Gateway
 	metrics    *prometheus.Registry
 
-	checks  []func(context.Context) error // of readiness
-	closers []func()
+	// started says that gateway and checks are complete, and may be read by requests.
+	started        atomic.Bool
+	gatewayAddress net.Addr
+	checks         []func(context.Context) error // of readiness
+	closers        []func()
+	// closeHTTP runs before the closers, so that no request meets a closed part.
+	closeHTTP func()
 }
 
 // withNode runs use on a new node, with telemetry, and closes the node.
 func (a *app) withNode(ctx context.Context, withMetrics bool, use func(*node) error) error {
 	n := &node{app: a}
 	defer func() {
+		if n.closeHTTP != nil {
+			n.closeHTTP()
+		}
 		for _, closer := range slices.Backward(n.closers) {
 			closer()
 		}
@@ -68,6 +81,27 @@ func (n *node) connect(ctx context.Context) (err error) {
 	n.onClose(func() { _ = n.conn.Close() })
 	n.dispatcher, err = dispatcher.New(n.conn, dispatcher.Config{})
 	return err
+}
+
+// awaitBroker connects once a broker answers. If a signal comes first, it returns
+// false and no error.
+func (n *node) awaitBroker(ctx context.Context) (connected bool, _ error) {
+	for attempt := 0; ; attempt++ {
+		err := n.connect(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return false, nil //nolint:nilerr // a signal is no failure
+		case err == nil || !mayPass(err):
+			return err == nil, err
+		case attempt == 0:
+			n.log.Warn("waiting for a broker", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return false, nil
+		case <-time.After(connectInterval):
+		}
+	}
 }
 
 func (n *node) startDiscovery(ctx context.Context) error {
@@ -115,6 +149,7 @@ func (a *app) withMesh(ctx context.Context, flags clientFlags, use func(*node) e
 
 // serve says that the node is up, waits for a signal, and drains its gateway and worker.
 func (n *node) serve(ctx context.Context, drain time.Duration, format string, args ...any) error {
+	n.started.Store(true)
 	fmt.Fprintf(n.Out, format+"\n", args...)
 	var lost <-chan struct{}
 	if n.conn != nil {

@@ -30,6 +30,9 @@ func (a *app) devCommand() *cobra.Command {
 				if err := n.startAll(ctx, cfg, flags); err != nil {
 					return err
 				}
+				if err := n.listenAsGateway(&doors); err != nil {
+					return err
+				}
 				if err := n.startGateway(ctx, &doors); err != nil {
 					return err
 				}
@@ -46,24 +49,24 @@ func (a *app) devCommand() *cobra.Command {
 }
 
 func (a *app) brokerCommand() *cobra.Command {
-	var cfg broker.Config
+	var (
+		cfg      broker.Config
+		lameDuck bool
+	)
 	command := &cobra.Command{
 		Use: "broker", Short: "Run a nats-server with JetStream", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if cfg.File != "" && !command.Flags().Changed("listen") {
 				cfg.Listen = ""
 			}
-			return a.withNode(command.Context(), false, func(n *node) error {
-				if err := n.startBroker(cfg); err != nil {
-					return err
-				}
-				return n.serve(command.Context(), 0, "broker is ready at %s", n.broker.ClientURL())
-			})
+			ctx := command.Context()
+			return a.withNode(ctx, false, func(n *node) error { return n.runBroker(ctx, cfg, lameDuck) })
 		},
 	}
 	command.Flags().StringVar(&cfg.Listen, "listen", brokerAddress, "`HOST:PORT` for clients")
 	command.Flags().StringVar(&cfg.Store, "store", "", "`DIR` for JetStream's files, by default a temporary one")
-	command.Flags().StringVar(&cfg.File, "config", "", "a nats-server configuration `FILE`")
+	command.Flags().StringVar(&cfg.File, "config", "", "a nats-server configuration `FILE`, which SIGHUP reloads")
+	command.Flags().BoolVar(&lameDuck, "lame-duck", false, "on SIGTERM, as on SIGUSR2, hand over leadership and close clients gradually")
 	return command
 }
 
@@ -105,17 +108,17 @@ func (a *app) discoveryCommand() *cobra.Command {
 	return command
 }
 
-// withService connects a node, starts its service, opens its health endpoints
-// if http is set, and runs it.
+// withService opens a node's health endpoints if http is set, waits for a broker,
+// starts the node's service, and runs it.
 func (a *app) withService(ctx context.Context, http string, start, run func(*node) error) error {
 	return a.withNode(ctx, http != "", func(n *node) error {
-		if err := n.connect(ctx); err != nil {
+		if err := n.startHealth(http); err != nil {
+			return err
+		}
+		if connected, err := n.awaitBroker(ctx); !connected {
 			return err
 		}
 		if err := start(n); err != nil {
-			return err
-		}
-		if err := n.startHealth(http); err != nil {
 			return err
 		}
 		return run(n)

@@ -39,6 +39,17 @@ func (k nkey) issuesCredentials(t *testing.T) string {
 	return write(t, "user.creds", string(text))
 }
 
+// operatorMode returns the configuration of a broker with one account, which issues credentials.
+func operatorMode(t *testing.T) (string, nkey) {
+	operator, system, account := newNKey(t, nkeys.PrefixByteOperator), newNKey(t, nkeys.PrefixByteAccount), newNKey(t, nkeys.PrefixByteAccount)
+	claims := jwt.NewAccountClaims(account.public)
+	claims.Limits.MemoryStorage, claims.Limits.DiskStorage = jwt.NoLimit, jwt.NoLimit
+	config := fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload {%[2]s: %q, %s: %q}",
+		operator.signs(t, jwt.NewOperatorClaims(operator.public)),
+		system.public, operator.signs(t, jwt.NewAccountClaims(system.public)), account.public, operator.signs(t, claims))
+	return config, account
+}
+
 // schemes give a broker's configuration, flags that it accepts and flags that it refuses.
 var schemes = map[string]func(t *testing.T) (config string, right, wrong user){
 	"password": func(*testing.T) (string, user, user) {
@@ -53,12 +64,7 @@ var schemes = map[string]func(t *testing.T) (config string, right, wrong user){
 			user{"--nkey", write(t, "a.nk", known.seed)}, user{"--nkey", write(t, "b.nk", other.seed)}
 	},
 	"creds": func(t *testing.T) (string, user, user) {
-		operator, system, account := newNKey(t, nkeys.PrefixByteOperator), newNKey(t, nkeys.PrefixByteAccount), newNKey(t, nkeys.PrefixByteAccount)
-		claims := jwt.NewAccountClaims(account.public)
-		claims.Limits.MemoryStorage, claims.Limits.DiskStorage = jwt.NoLimit, jwt.NoLimit
-		config := fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload {%[2]s: %q, %s: %q}",
-			operator.signs(t, jwt.NewOperatorClaims(operator.public)),
-			system.public, operator.signs(t, jwt.NewAccountClaims(system.public)), account.public, operator.signs(t, claims))
+		config, account := operatorMode(t)
 		return config, user{"--creds", account.issuesCredentials(t)}, user{"--creds", newNKey(t, nkeys.PrefixByteAccount).issuesCredentials(t)}
 	},
 	"mutual TLS": func(t *testing.T) (string, user, user) {

@@ -38,6 +38,7 @@ type Config struct {
 // A Broker is a running server.
 type Broker struct {
 	*server.Server
+	config    Config
 	temporary string
 }
 
@@ -47,7 +48,7 @@ func Start(cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := new(Broker)
+	b := &Broker{config: cfg}
 	if opts.JetStream && opts.StoreDir == "" {
 		if b.temporary, err = os.MkdirTemp("", "actionmesh-"); err != nil {
 			return nil, err
@@ -100,10 +101,28 @@ func (cfg Config) options() (*server.Options, error) {
 	if cfg.Store != "" {
 		opts.StoreDir = cfg.Store
 	}
-	if opts.NoSigs = true; cfg.Edit != nil {
+	// NoLog keeps a reload from replacing the logger.
+	opts.NoSigs, opts.NoLog = true, true
+	if cfg.Edit != nil {
 		cfg.Edit(opts)
 	}
 	return opts, nil
+}
+
+// Reload applies the configuration file again, with the certificates that it
+// names. After an error the broker runs on as it was.
+func (b *Broker) Reload() error {
+	if b.config.File == "" {
+		return errors.New("the broker has no configuration file")
+	}
+	opts, err := b.config.options()
+	if err != nil {
+		return err
+	}
+	if opts.JetStream && opts.StoreDir == "" {
+		opts.StoreDir = b.temporary
+	}
+	return b.ReloadOptions(opts)
 }
 
 // InProcess is the option that connects a client without the network.
