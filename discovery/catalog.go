@@ -24,7 +24,7 @@ type Action struct {
 	// flagged, and never their values.
 	Schema *mesh.Schema
 	// Workers counts those that have a handler for the action, Slots adds up
-	// their slots, and Running their live calls of it.
+	// the slots of the healthy ones, and Running their live calls of it.
 	Workers, Slots, Running int
 	// Rate and ErrorRate are calls a second, and Latency their mean time in the
 	// handler, over the last fifth of a lease.
@@ -50,6 +50,8 @@ type Worker struct {
 	Draining bool   `json:"draining"`
 	// Actions are the names that it has a handler for, sorted.
 	Actions []string `json:"actions"`
+	// Unhealthy, if not empty, says why it takes no calls just now.
+	Unhealthy string `json:"unhealthy,omitempty"`
 }
 
 // Document returns the catalogue's actions as a describe document.
@@ -78,7 +80,8 @@ type workerState struct {
 	Draining    bool                  `json:"draining,omitempty"`
 	Finished    map[string]wire.Tally `json:"finished,omitempty"`
 	// Window is the seconds that Finished covers.
-	Window float64 `json:"window"`
+	Window    float64 `json:"window"`
+	Unhealthy string  `json:"unhealthy,omitempty"`
 }
 
 // A load is the running calls of an action, and what finishes in a second.
@@ -127,9 +130,12 @@ func (s *snapshot) catalog() *Catalog {
 				}
 			}
 		}
-		p.ids, p.slots = append(p.ids, w.ID), p.slots+w.Slots
+		p.ids = append(p.ids, w.ID)
+		if w.Unhealthy == "" {
+			p.slots += w.Slots
+		}
 		w.addTo(loads)
-		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable})
+		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable, w.Unhealthy})
 	}
 	for _, name := range slices.Sorted(maps.Keys(listings)) {
 		action := merge(listings[name])

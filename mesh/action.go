@@ -28,6 +28,7 @@ type Action struct {
 	notIdempotent bool
 
 	// On the serving side only.
+	attempt  int  // 0 in a local run
 	verified bool // a verifier has checked the action's scopes
 	registry *Registry
 	entry    *entry
@@ -108,6 +109,10 @@ func newID() string {
 
 // ID returns the id of the call, which is the same on both sides.
 func (a *Action) ID() string { return a.id }
+
+// Attempt returns, to a handler, how many workers have had the call, its own
+// included. It is above 1 only after a worker was lost or drained.
+func (a *Action) Attempt() int { return max(a.attempt, 1) }
 
 // Name returns the name of the action.
 func (a *Action) Name() string { return a.schema.Name }

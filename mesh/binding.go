@@ -16,6 +16,7 @@ type Binding struct {
 	handler      Handler
 	interceptors []Interceptor
 	maxChildren  int
+	slots        int // 0 is all of the worker's
 	// derived are the outputs as Go types describe them. Values of those types
 	// are valid by construction.
 	derived []Port

@@ -34,7 +34,7 @@ func (a *Action) NestedByName(ctx context.Context, name string, opts ...CallOpti
 }
 
 // Executor returns where a handler's nested calls go: to its own registry if
-// that has a handler for them, and otherwise to the executor that the worker
+// that has a handler for them with no [WithSlots], and otherwise to the executor that the worker
 // or [WithNestedExecutor] names.
 func (a *Action) Executor() Executor { return nestedExecutor{a.registry, a.nested} }
 
@@ -55,7 +55,9 @@ func (e nestedExecutor) pick(name string, runnable bool) Executor {
 	if e.local == nil {
 		e.local = NewRegistry()
 	}
-	if found := e.local.lookup(name); e.remote == nil || found != nil && (found.handler != nil || !runnable) {
+	// Only a worker counts slots, so a call of an action that has a cap goes to one.
+	found := e.local.lookup(name)
+	if e.remote == nil || found != nil && (!runnable || found.handler != nil && found.slots == 0) {
 		return e.local
 	}
 	return e.remote

@@ -129,8 +129,20 @@ func WithInterceptors(interceptors ...Interceptor) Option {
 // default. Further ones wait.
 func WithMaxChildren(count int) Option {
 	return option(func(b *Binding) {
-		if b.maxChildren = count; count < 1 {
+		b.maxChildren = count
+		if count < 1 {
 			b.fail(errorf(InvalidArgument, "action %q: WithMaxChildren(%d) must be at least 1", b.schema.Name, count))
+		}
+	})
+}
+
+// WithSlots lets the action take at most count of a worker's slots. Its further
+// calls wait at their callers, and hold no slot that another action could use.
+func WithSlots(count int) Option {
+	return option(func(b *Binding) {
+		b.slots = count
+		if count < 1 {
+			b.fail(errorf(InvalidArgument, "action %q: WithSlots(%d) must be at least 1", b.schema.Name, count))
 		}
 	})
 }

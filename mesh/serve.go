@@ -74,10 +74,13 @@ func (e *endpoint) Accepts(inputs, outputs []string) error {
 	return e.entry.schema.Accepts(inputs, outputs)
 }
 
+func (e *endpoint) Slots() int { return e.entry.slots }
+
 func (e *endpoint) NewRun(ctx context.Context, call run.Invocation, owner run.Owner) (*run.Run, queue.Ports) {
 	s := e.entry.newServing(call.ID, e.registry, e.nested)
 	a := &s.action
 	a.ancestors, a.headers, a.ports.Log = call.Ancestors, call.Headers, call.Log
+	a.attempt = call.Attempt
 	a.makePorts()
 	published := a.ports
 	for i, input := range slices.Backward(a.ports.Inputs) {

@@ -36,6 +36,11 @@ type Config struct {
 	// it fail. It is 10 s by default.
 	Lease time.Duration
 
+	// MemoryBytes bounds the values that have arrived and are not yet read, 256 MiB
+	// by default. Writers are slowed as it fills. Past it, the calls whose readers
+	// have stopped fail with RESOURCE_EXHAUSTED, those that hold the most first.
+	MemoryBytes int64
+
 	// FileStorage, Replicas and StreamBytes apply if this peer is the one that
 	// creates its home's stream. By default that is in memory, has three
 	// replicas in a cluster, and holds up to 512 MiB in transit.
@@ -128,7 +133,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, er
 	b, err := bus.New(nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
-		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention,
+		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes,
 	})
 	if err != nil {
 		return nil, err

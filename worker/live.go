@@ -38,6 +38,7 @@ func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Fram
 	inputs := pick(c.inputRoom[:0], c.ports.Inputs, fit.inputs, func(q *queue.Queue) { q.Finish(queue.Closed, nil) })
 	outputs := pick(c.outputRoom[:0], c.ports.Outputs, fit.outputs, (*queue.Queue).Discard)
 	c.session = caller.Open(-f.Ref, c, inputs, nil)
+	c.session.SpareUnary()
 
 	complete, err := c.session.ReceiveInline(f.Call.Inputs)
 	if err == nil {
@@ -60,7 +61,7 @@ func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Fram
 }
 
 func invocationOf(f *wire.Frame) run.Invocation {
-	call := run.Invocation{ID: f.Call.ID, Ancestors: f.Ancestors, Headers: f.Call.Headers}
+	call := run.Invocation{ID: f.Call.ID, Attempt: f.Call.Attempt, Ancestors: f.Ancestors, Headers: f.Call.Headers}
 	if f.Call.Log {
 		call.Log = queue.NewLog(slog.Level(f.Call.LogLevel))
 	}
@@ -86,9 +87,9 @@ func pick(picked, ports []*queue.Queue, positions []int, unused func(*queue.Queu
 
 func (c *liveCall) finish(now time.Duration, status error) {
 	if c.interrupted != nil && status != nil {
-		c.session.Finish(now, wire.Interrupted, c.interrupted)
+		c.session.Finish(now, wire.Interrupted, exchange.StatusOf(c.interrupted))
 	} else {
-		c.session.Finish(now, wire.Ended, status)
+		c.session.Finish(now, wire.Ended, exchange.StatusOf(status))
 	}
 }
 

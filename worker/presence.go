@@ -152,6 +152,7 @@ func (p *presence) announce(gone bool) {
 	}
 	w.peer.Do(func(time.Duration) {
 		a.Running, a.Load, a.Draining, a.Finished = w.slots.Used(), w.load(), w.draining, w.finished
+		a.Unhealthy = w.reason
 	})
 	_ = conn.NATS.Publish(conn.Namespace.Announce(), a.Encode()) // the next one repairs a loss
 }

@@ -101,6 +101,9 @@ func (p *puller) run(ctx context.Context) {
 // lets the slot go, and asks for the next call with none held.
 func (p *puller) pull(ctx context.Context, queue jetstream.Consumer) error {
 	w := p.w
+	if endpoint, _ := backstage.Endpoint(w.registry, p.action, nil); endpoint != nil {
+		p.request.Cap = endpoint.Slots()
+	}
 	w.peer.Do(func(now time.Duration) { w.slots.Want(now, wantKey{puller: p}, p.request, 1, 0) })
 	var token int64
 	select {

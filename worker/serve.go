@@ -31,6 +31,8 @@ func (m *machine) Serve(now time.Duration, from *peer.Remote, f *wire.Frame) {
 		w.serveStart(now, from, f, fit)
 	case fit.err != nil:
 		from.Tell(&wire.Frame{Kind: wire.Unfit, Ref: -f.Ref, Status: exchange.StatusOf(fit.err)})
+	case w.unhealthy != nil && fit.class.Kind != sched.Builtin && !w.slots.Lends(f.Ancestors):
+		from.Tell(&wire.Frame{Kind: wire.Unfit, Ref: -f.Ref, Status: exchange.StatusOf(w.unhealthy)})
 	default:
 		if taken := w.serveRequest(now, from, f, fit); !taken {
 			from.Tell(&wire.Frame{Kind: wire.Busy, Ref: -f.Ref})
@@ -40,7 +42,7 @@ func (m *machine) Serve(now time.Duration, from *peer.Remote, f *wire.Frame) {
 
 // requestOf says what the call in an Offer, Want or Start frame needs.
 func requestOf(f *wire.Frame, fit *fit) sched.Request {
-	return sched.Request{Class: fit.class, Ancestors: f.Ancestors}
+	return sched.Request{Class: fit.class, Ancestors: f.Ancestors, Cap: fit.endpoint.Slots()}
 }
 
 // serveRequest starts or claims a call for an offer or a want, and reports

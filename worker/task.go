@@ -80,6 +80,9 @@ func (t *task) Finished(status error, stillRunning <-chan struct{}) {
 	}
 	t.w.peer.Do(func(now time.Duration) {
 		t.w.count(t.class.Action, now-t.began, status)
+		if status != nil {
+			t.w.suspected.Wake()
+		}
 		t.stillRunning = stillRunning
 		t.delivery.finish(now, status)
 		t.running = false

@@ -30,8 +30,9 @@ type Config struct {
 	// Executor is where a handler's nested calls go when the worker's own
 	// registry lacks them; usually a dispatcher on the same connection.
 	Executor mesh.Executor
-	// Health, if set, is part of [Worker.Ready]: the health of what the handlers
-	// depend on, such as a provider.Set's.
+	// Health, if set, checks what the handlers depend on, as a provider.Set's does.
+	// While it fails, the worker takes no calls and says why. It runs ten times a
+	// lease, after a call has failed, and for each [Worker.Ready].
 	Health func(context.Context) error
 	// LiveOnly leaves durable calls to other workers.
 	LiveOnly bool
@@ -53,6 +54,9 @@ type Worker struct {
 
 	jobs          *job.Store
 	queuesChanged wait.Signal
+	// suspected has Health run early.
+	suspected wait.Signal
+	health    healthChecks
 	// taking lasts for as long as the worker takes durable calls.
 	taking     context.Context
 	stopTaking context.CancelFunc
@@ -67,6 +71,9 @@ type Worker struct {
 	// between that and the one before.
 	tally, finished  map[string]wire.Tally
 	draining, closed bool
+	// While its health check fails, callers get unhealthy, and announcements have reason.
+	unhealthy error
+	reason    string
 	// idle is closed when a draining worker has nothing left to do.
 	idle     chan struct{}
 	idleOnce sync.Once
@@ -83,7 +90,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	w := &Worker{
 		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
 		registry: registry, service: backstage.IsService(registry), config: cfg,
-		queuesChanged: wait.NewSignal(), tasks: map[*task]struct{}{},
+		queuesChanged: wait.NewSignal(), suspected: wait.NewSignal(), tasks: map[*task]struct{}{},
 		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}),
 	}
 	w.slots = sched.NewSlots(cfg.Slots, w.claim)
@@ -94,6 +101,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	if err != nil {
 		return nil, err
 	}
+	_ = w.checkHealth(ctx) // an unhealthy worker starts, and waits to recover
 	err = w.presence.open(ctx)
 	go w.serve()
 	if err != nil {
@@ -127,10 +135,13 @@ func (w *Worker) serve() {
 	if !w.service {
 		defer telemetry.ObserveSlots(w.id, w.slotsInUse)()
 	}
-	var taker sync.WaitGroup
-	defer taker.Wait()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
 	if !w.service && !w.config.LiveOnly {
-		taker.Go(func() { w.takeDurable(w.taking) })
+		helpers.Go(func() { w.takeDurable(w.taking) })
+	}
+	if w.config.Health != nil {
+		go w.watchHealth(w.taking) // a check that hangs must not hold up Close
 	}
 	w.presence.keep(w.quit)
 
@@ -167,10 +178,10 @@ func (w *Worker) Ready(ctx context.Context) error {
 	if draining {
 		return mesh.Errorf(mesh.Unavailable, "worker %s is shutting down", w.id)
 	}
-	if err := w.peer.Err(); err != nil || w.config.Health == nil {
+	if err := w.peer.Err(); err != nil {
 		return err
 	}
-	return w.config.Health(ctx)
+	return w.checkHealth(ctx)
 }
 
 // Drain takes no more calls, waits for those that run, and closes the worker.

@@ -30,6 +30,7 @@ type Config struct {
 	JobDomain        string
 	JobBytes         int64
 	Retention        time.Duration
+	MemoryBytes      int64
 	// JobHome names the store of durable calls. It is derived.
 	JobHome string
 }
@@ -44,6 +45,7 @@ func (c *Config) complete(nc *nats.Conn) error {
 	c.Home = cmp.Or(c.Home, notInName.ReplaceAllString(place, "_"))
 	c.JobDomain, c.Retention = cmp.Or(c.JobDomain, c.Domain), cmp.Or(c.Retention, limit.Retention)
 	c.JobHome = notInName.ReplaceAllString(cmp.Or(c.JobDomain, nc.ConnectedDomain(), "main"), "_")
+	c.MemoryBytes = cmp.Or(c.MemoryBytes, limit.StreamMemory)
 	c.Lease = cmp.Or(c.Lease, limit.Lease)
 	err := errors.Join(naming.Check("namespace", string(c.Namespace)),
 		naming.Check("peer id", c.ID), naming.Check("home", c.Home))
@@ -52,7 +54,7 @@ func (c *Config) complete(nc *nats.Conn) error {
 		return mesh.Errorf(mesh.InvalidArgument, "%w", err)
 	case c.Lease < minLease:
 		return mesh.Errorf(mesh.InvalidArgument, "the lease %v is under the minimum of %v", c.Lease, minLease)
-	case c.Replicas < 0 || c.StreamBytes < 0 || c.JobBytes < 0 || c.Retention < 0:
+	case c.Replicas < 0 || c.StreamBytes < 0 || c.JobBytes < 0 || c.MemoryBytes < 0 || c.Retention < 0:
 		return mesh.Errorf(mesh.InvalidArgument, "replicas, sizes and the retention cannot be negative")
 	case nc.MaxPayload() < limit.MinPayload:
 		return mesh.Errorf(mesh.FailedPrecondition,

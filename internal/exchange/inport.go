@@ -3,12 +3,18 @@ package exchange
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
+
+// briskRead is the time within which a reader must take a quarter of its window,
+// for a wider one to be of any use.
+const briskRead = 100 * time.Millisecond
 
 var (
 	errCutValue = errors.New("a value stops before its last piece")
@@ -34,6 +40,12 @@ type inPort struct {
 	// pieces are those of a value that has not yet arrived whole, and size their sum.
 	pieces [][]byte
 	size   int
+	// account is nil until the port holds enough to be counted, and spared says that
+	// it never is.
+	account *account
+	spared  bool
+	// paidAt is when credit last went back.
+	paidAt time.Time
 	// watching says that the queue wakes the port as it is read.
 	watching, ended bool
 }
@@ -44,15 +56,24 @@ func (p *inPort) init(s *Session, number int, q *queue.Queue) {
 
 func (p *inPort) release() {
 	p.pieces = nil
+	if p.account != nil {
+		p.session.budget().detach(p.account)
+	}
 	if p.watching {
 		p.queue.Feed(nil, queue.Amount{})
 	}
 }
 
 func (p *inPort) data(f *wire.Frame) error {
+	if p.eviction() != nil {
+		return nil // its writer gets no more credit, and the call is ending
+	}
 	p.size += len(f.Data)
+	p.count(f.More)
 	switch {
-	case p.size > limit.Value || len(p.pieces) > limit.Value/1024:
+	case p.size > p.session.mux.MaxValue:
+		return fmt.Errorf("a value of port %q is over the limit of %d bytes", p.queue.Port().Name, p.session.mux.MaxValue)
+	case len(p.pieces) > limit.Value/1024:
 		return errBadValue
 	case p.ended:
 		return errEnded
@@ -78,6 +99,26 @@ func (p *inPort) data(f *wire.Frame) error {
 	return nil
 }
 
+// count tells the budget of the value that is arriving.
+func (p *inPort) count(partial bool) {
+	if p.account == nil && !p.spared && p.unpaid.Bytes+p.size >= minWindow {
+		p.account = p.session.budget().open(p)
+	}
+	if p.account != nil && partial {
+		p.account.partial.Store(int64(p.size))
+	} else if p.account != nil && p.pieces != nil {
+		p.account.partial.Store(0)
+	}
+}
+
+// eviction returns the error with which the budget has failed the port, or nil.
+func (p *inPort) eviction() *mesh.Error {
+	if p.account == nil {
+		return nil
+	}
+	return p.account.eviction.Load()
+}
+
 func (p *inPort) push(value queue.Segment) {
 	unary := p.queue.Port().Unary
 	if !p.watching && !unary {
@@ -96,6 +137,7 @@ func (p *inPort) push(value queue.Segment) {
 
 func (p *inPort) end(f *wire.Frame) error {
 	switch {
+	case p.eviction() != nil:
 	case p.pieces != nil:
 		return errCutValue
 	case p.ended || f.End == queue.Open || f.End > queue.Aborted:
@@ -115,22 +157,48 @@ func (p *inPort) mark() queue.Amount { return p.window.Times(1, 4) }
 // Wake implements queue.Waker.
 func (p *inPort) Wake() { p.session.carrier.Wake(p, true) }
 
-// Poll returns credit for what has been read. The window doubles while the
-// reader keeps up.
+// Poll returns credit for what has been read. The window doubles while it holds
+// back a writer whose reader keeps up, as far as the budget allows.
 func (p *inPort) Poll() {
-	if p.session.closed || p.ended {
+	if p.session.closed {
+		return
+	}
+	if err := p.eviction(); err != nil {
+		p.pieces = nil
+		p.session.evicted(err)
+		return
+	}
+	if p.ended {
 		return
 	}
 	freed, held := p.queue.Freed(p.mark())
-	var growth queue.Amount
-	if p.window.Bytes < limit.WindowBytes && !held.Reaches(p.mark()) {
-		growth = p.window
-		p.window = p.window.Plus(growth)
-	}
-	p.pay(freed, growth)
+	now := time.Now()
+	change := p.resize(now.Sub(p.paidAt) < briskRead && !held.Reaches(p.mark()), freed)
+	p.paidAt = now
+	p.pay(freed, change)
 }
 
-func (p *inPort) pay(freed, growth queue.Amount) {
+// resize changes the window, and returns by how much. A window narrows by
+// keeping back credit, so by no more than was freed.
+func (p *inPort) resize(wanted bool, freed queue.Amount) (change queue.Amount) {
+	if p.account == nil && (!wanted || p.spared) {
+		return change
+	}
+	if p.account == nil {
+		p.account = p.session.budget().open(p)
+	}
+	change.Bytes = max(p.session.budget().resize(p.window.Bytes, wanted), -freed.Bytes)
+	bytes := p.window.Bytes + change.Bytes
+	// The count of values keeps in step with a wide window, and is never narrowed
+	// below the first.
+	chunks := max(bytes/(limit.BufferBytes/limit.BufferChunks), limit.BufferChunks)
+	change.Chunks = max(chunks-p.window.Chunks, -freed.Chunks)
+	p.window = p.window.Plus(change)
+	p.account.grown.Store(int64(max(bytes-limit.BufferBytes, 0)))
+	return change
+}
+
+func (p *inPort) pay(freed, change queue.Amount) {
 	p.unpaid = p.unpaid.Minus(freed)
-	p.session.mux.Send(&wire.Frame{Kind: wire.Credit, Ref: p.session.ref, Port: p.number, Credit: freed.Plus(growth)})
+	p.session.mux.Send(&wire.Frame{Kind: wire.Credit, Ref: p.session.ref, Port: p.number, Credit: freed.Plus(change)})
 }

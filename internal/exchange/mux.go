@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/msgscan"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
@@ -30,7 +31,13 @@ type Poller interface{ Poll() }
 
 // A Mux holds the sessions that share one carrier, and gives their ports turns.
 type Mux struct {
+	// MaxValue is the largest value that may arrive. Untrusted says that the other
+	// side may begin values that it never completes. Set them before the first Open.
+	MaxValue  int
+	Untrusted bool
+
 	carrier  Carrier
+	budget   *Budget
 	sessions map[int64]*Session // by the ref that this side sends
 	// control holds encoded frames, which go before any port's.
 	control []byte
@@ -42,7 +49,9 @@ type Mux struct {
 }
 
 // NewMux returns a mux with no sessions.
-func NewMux(carrier Carrier) *Mux { return &Mux{carrier: carrier, sessions: map[int64]*Session{}} }
+func NewMux(carrier Carrier, budget *Budget) *Mux {
+	return &Mux{MaxValue: limit.Value, carrier: carrier, budget: budget, sessions: map[int64]*Session{}}
+}
 
 // Sessions returns how many sessions are open.
 func (m *Mux) Sessions() int { return len(m.sessions) }
@@ -54,6 +63,9 @@ func (m *Mux) Has(ref int64) bool { return m.sessions[ref] != nil }
 func (m *Mux) Pending() (small, bulk bool) {
 	return len(m.control)+len(m.fresh) > 0, len(m.backlog) > 0
 }
+
+// Queued returns the bytes of the frames that Send has queued.
+func (m *Mux) Queued() int { return len(m.control) }
 
 // FinishQueued reports whether a call has ended whose Finish frame is in no batch yet.
 func (m *Mux) FinishQueued() bool { return m.finishQueued }
@@ -84,7 +96,9 @@ func (m *Mux) Receive(now time.Duration, f *wire.Frame) (known bool, _ error) {
 // Reset drops what waits to be sent, and ends every session with err.
 func (m *Mux) Reset(now time.Duration, err error) {
 	lost := m.sessions
-	*m = *NewMux(m.carrier)
+	m.sessions = map[int64]*Session{}
+	m.control, m.finishQueued = nil, false
+	m.fresh, m.backlog = nil, nil
 	for _, s := range lost {
 		s.Close()
 		s.owner.Ended(now, err)

@@ -10,7 +10,7 @@ import (
 
 // An Owner is one side of a call. Its methods run under the carrier's lock.
 type Owner interface {
-	// Handle takes a Started, Cancel or Finish frame.
+	// Handle takes a Started, Cancel or Finish frame. now means nothing for a Cancel.
 	Handle(now time.Duration, f *wire.Frame)
 	// Ended says that the session has closed itself: with nil after it sent its
 	// Finish frame, and otherwise because its carrier was lost.
@@ -34,6 +34,8 @@ type Session struct {
 	finishing bool
 	outcome   wire.Outcome
 	status    wire.Status
+	// eviction is why the budget has failed a port, and with it the call.
+	eviction error
 }
 
 // Open returns a session whose frames carry ref, which must not be in use. It
@@ -45,6 +47,29 @@ func (m *Mux) Open(ref int64, owner Owner, ports []*queue.Queue, log *queue.Log)
 	}
 	m.sessions[ref] = s
 	return s
+}
+
+func (s *Session) budget() *Budget { return s.mux.budget }
+
+// SpareUnary keeps the unary ports out of the budget. A worker's slots bound its
+// unary inputs, and their handlers need them whole.
+func (s *Session) SpareUnary() {
+	for i := range s.in {
+		s.in[i].spared = s.in[i].queue.Port().Unary
+	}
+}
+
+// evicted ends the call of a port that the budget has failed, on both sides.
+func (s *Session) evicted(err error) {
+	if s.eviction != nil {
+		return
+	}
+	s.eviction = err
+	if s.ref > 0 {
+		s.Cancel(err)
+	} else {
+		s.owner.Handle(0, &wire.Frame{Kind: wire.Cancel, Status: StatusOf(err)})
+	}
 }
 
 // Transmit starts to send ports, less those that are nil, and log unless that
@@ -80,12 +105,15 @@ func (s *Session) Cancel(cause error) {
 
 // Finish sends what the ports still hold, whatever their credit, then the
 // Finish frame, and closes the session. Writes must have been stopped.
-func (s *Session) Finish(now time.Duration, outcome wire.Outcome, status error) {
+func (s *Session) Finish(now time.Duration, outcome wire.Outcome, status wire.Status) {
 	if s.closed || s.finishing {
 		return
 	}
 	s.finishing = true
-	s.outcome, s.status = outcome, StatusOf(status)
+	s.outcome, s.status = outcome, status
+	if s.eviction != nil {
+		s.status = StatusOf(s.eviction)
+	}
 	if s.unsent == 0 {
 		s.mux.Send(s.finishFrame())
 		s.finished(now)
@@ -159,7 +187,9 @@ func (s *Session) receive(now time.Duration, f *wire.Frame) error {
 		}
 	case wire.Finish:
 		for i := range s.in {
-			if s.in[i].pieces != nil {
+			if err := s.in[i].eviction(); err != nil {
+				f.Outcome, f.Status = wire.Ended, StatusOf(err)
+			} else if s.in[i].pieces != nil {
 				return errCutValue
 			}
 		}

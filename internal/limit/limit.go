@@ -54,6 +54,11 @@ const (
 	BufferChunks = 4096
 	// WindowBytes is the size to which a credit window can grow.
 	WindowBytes = 8 << 20
+	// StreamMemory is the default for how much a connection holds of values that
+	// have arrived and are not yet read.
+	StreamMemory = 256 << 20
+	// SocketBatch is the largest batch of frames between an SDK and the engine.
+	SocketBatch = 4 << 20
 	// LogBytes is how much unread log a call holds before it drops records.
 	LogBytes = 4 << 20
 

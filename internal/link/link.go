@@ -152,7 +152,8 @@ func (l *Link) Receive(seq int64, body []byte, more bool, deliver func([]byte) e
 		if err := l.accept(next, deliver); err != nil {
 			return err
 		}
-		if next, ok = l.early[l.received+1]; ok {
+		next, ok = l.early[l.received+1]
+		if ok {
 			delete(l.early, l.received+1)
 			l.earlyBytes -= len(next.body)
 		}
@@ -169,7 +170,8 @@ func (l *Link) accept(next part, deliver func([]byte) error) error {
 	if len(l.partial)+len(next.body) > maxBody {
 		return ErrOversize
 	}
-	if l.partial = append(l.partial, next.body...); next.more {
+	l.partial = append(l.partial, next.body...)
+	if next.more {
 		return nil
 	}
 	body := l.partial

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -41,7 +42,8 @@ type Machine interface {
 // A Peer is safe for concurrent use. Methods that say "under the lock", and all
 // those of a Remote, may be called only from a callback or from [Peer.Do].
 type Peer struct {
-	bus *bus.Conn
+	bus    *bus.Conn
+	budget *exchange.Budget
 	// ownsConn closes the NATS connection with the peer.
 	ownsConn bool
 
@@ -85,7 +87,7 @@ type Peer struct {
 func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
 	nc := conn.NATS
 	p := &Peer{
-		bus: conn, ownsConn: ownsConn,
+		bus: conn, budget: exchange.NewBudget(int(conn.MemoryBytes)), ownsConn: ownsConn,
 		instance: rand.Int64N(1<<53) + 1, idBytes: []byte(conn.ID), homeBytes: []byte(conn.Home),
 		inbox: nc.NewInbox() + ".", inspectSubject: conn.Namespace.Inspect(),
 		inbound: make(chan *nats.Msg, inboundBuffer), stop: make(chan struct{}),
@@ -124,6 +126,9 @@ func (p *Peer) listen(ctx context.Context) error {
 	}
 	return p.mailbox.open(ctx)
 }
+
+// Budget returns what bounds the unread values of the peer's calls.
+func (p *Peer) Budget() *exchange.Budget { return p.budget }
 
 // Do runs step under the peer's lock, with the time of the peer's clock. step
 // must not block, nor call Do.

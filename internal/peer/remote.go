@@ -70,7 +70,7 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		reply: p.inbox + batchReply + strconv.FormatInt(h.Instance, 10),
 		link:  link.New(now, p.bus.Lease, max(p.firstEpoch, h.Epoch)),
 	}
-	r.Mux = exchange.NewMux((*carrier)(r))
+	r.Mux = exchange.NewMux((*carrier)(r), p.budget)
 	p.remotes[h.Instance] = r
 	return r
 }

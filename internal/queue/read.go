@@ -65,7 +65,8 @@ func (q *Queue) popValue() Segment {
 		value.Data, cost = run.Data[start:end:end], Amount{end, 1}
 		stored.Data, stored.Packed = run.Data[:end], 1
 		run.Data = run.Data[end:]
-		if run.Packed--; run.Packed == 0 {
+		run.Packed--
+		if run.Packed == 0 {
 			q.spare = run.Data
 			q.dropHead()
 		}

@@ -34,7 +34,8 @@ func (q *Queue) Retain(size int) {
 }
 
 func (q *Queue) admit(cost Amount) bool {
-	if q.kept.room -= cost.Bytes + segmentOverhead; q.kept.room < 0 {
+	q.kept.room -= cost.Bytes + segmentOverhead
+	if q.kept.room < 0 {
 		q.kept = nil
 	}
 	return q.kept != nil

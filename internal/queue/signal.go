@@ -36,7 +36,8 @@ func (q *Queue) wait(ctx context.Context, s *signal) error {
 	q.mu.Unlock()
 	select {
 	case _, open := <-woken:
-		if q.mu.Lock(); open {
+		q.mu.Lock()
+		if open {
 			q.spareWake = woken
 		}
 		return nil

@@ -117,7 +117,8 @@ func (q *Queue) Push(s Segment) error {
 
 func (q *Queue) push(s Segment) {
 	cost := s.Cost()
-	q.written, q.bytes = q.written+int64(cost.Chunks), q.bytes+int64(len(s.Data)-2*s.Packed)
+	q.written += int64(cost.Chunks)
+	q.bytes += int64(len(s.Data) - 2*s.Packed)
 	q.held = q.held.Plus(cost)
 	if q.discarding {
 		q.release(cost)

@@ -43,6 +43,8 @@ type Owner interface {
 type Endpoint interface {
 	// Accepts reports why it cannot serve a call that uses the named ports.
 	Accepts(inputs, outputs []string) error
+	// Slots returns the most slots of a worker that its calls may take, or 0 for all.
+	Slots() int
 	// NewRun returns a run that has not begun, and the ports that its caller can
 	// use, in the order of the published schema. It runs no code of the user's.
 	NewRun(ctx context.Context, call Invocation, owner Owner) (*Run, queue.Ports)
@@ -50,7 +52,8 @@ type Endpoint interface {
 
 // An Invocation is what a worker knows of a call, apart from its ports.
 type Invocation struct {
-	ID string
+	ID      string
+	Attempt int // from 1
 	// Ancestors are the ids of the calls above it, the root first.
 	Ancestors []string
 	Headers   map[string]string

@@ -28,6 +28,8 @@ type Request struct {
 	Class
 	// Ancestors are the ids of the calls above it, whose slots it may borrow.
 	Ancestors []string
+	// Cap is the most permits that its action may have, or 0 for any number.
+	Cap int
 }
 
 // A Permit is the right to run one call.
@@ -40,6 +42,7 @@ type Permit struct {
 	id               string // of the call, once it runs
 	ownsSlot         bool
 	durableSlot      bool // it counts in permits.durable
+	capped           bool // it counts in permits.capped
 	lender, borrower *Permit
 }
 
@@ -52,7 +55,10 @@ type permits struct {
 	// durable counts the used slots that durable calls took.
 	durable  int
 	builtins int
-	draining bool
+	// A draining worker gives out no more slots, and a paused one none for now.
+	draining, paused bool
+	// capped counts the permits of each action that has a cap.
+	capped map[string]int
 	// lastKind took the last slot. The other kind wins a tie.
 	lastKind Kind
 	// running holds the permits that can lend, by the id of their call. Callers
@@ -60,11 +66,28 @@ type permits struct {
 	running map[string][]*Permit
 }
 
-func (s *permits) hasSlot() bool { return !s.draining && s.used < s.size }
+func (s *permits) hasSlot() bool { return !s.draining && !s.paused && s.used < s.size }
+
+// atCap reports whether the action of r has all the permits that it may have.
+func (s *permits) atCap(r Request) bool { return r.Cap > 0 && s.capped[r.Action] >= r.Cap }
+
+// recurses reports whether an ancestor of r is a running call of the same action.
+// The cap must not keep r out then, since that call waits for it.
+func (s *permits) recurses(r Request) bool {
+	for _, id := range r.Ancestors {
+		if slices.ContainsFunc(s.running[id], func(p *Permit) bool { return p.class.Action == r.Action }) {
+			return true
+		}
+	}
+	return false
+}
 
 func (s *permits) available(r Request) bool {
 	if r.Kind == Builtin {
 		return s.builtins < maxBuiltins
+	}
+	if s.atCap(r) {
+		return s.recurses(r) && s.lender(r) != nil
 	}
 	return s.hasSlot() || s.lender(r) != nil
 }
@@ -99,7 +122,7 @@ func (s *permits) take(r Request) *Permit {
 	switch {
 	case r.Kind == Builtin:
 		s.builtins++
-	case s.hasSlot():
+	case s.hasSlot() && !s.atCap(r):
 		p.ownsSlot = true
 		s.used++
 		s.lastKind = r.Kind
@@ -110,6 +133,10 @@ func (s *permits) take(r Request) *Permit {
 	default:
 		p.lender = s.lender(r)
 		p.lender.borrower = p
+	}
+	if r.Cap > 0 {
+		p.capped = true
+		s.capped[r.Action]++
 	}
 	return p
 }
@@ -123,6 +150,11 @@ func (s *permits) run(p *Permit, id string) {
 
 func (s *permits) free(p *Permit) {
 	s.stopLending(p)
+	if action := p.class.Action; p.capped && s.capped[action] == 1 {
+		delete(s.capped, action)
+	} else if p.capped {
+		s.capped[action]--
+	}
 	if p.durableSlot {
 		s.durable--
 	}

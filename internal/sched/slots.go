@@ -38,7 +38,7 @@ type Slots[K comparable] struct {
 // NewSlots returns size free slots. claim must not call them.
 func NewSlots[K comparable](size int, claim func(key K, token int64)) *Slots[K] {
 	return &Slots[K]{
-		permits: permits{size: size, lastKind: Durable, running: map[string][]*Permit{}},
+		permits: permits{size: size, lastKind: Durable, running: map[string][]*Permit{}, capped: map[string]int{}},
 		claim:   claim, holds: map[int64]hold[K]{}, wants: map[K]*want[K]{}, ready: newWantIndex[K](),
 	}
 }
@@ -52,8 +52,22 @@ func (s *Slots[K]) Held() int { return len(s.holds) }
 // Wanted reports whether any want stands.
 func (s *Slots[K]) Wanted() bool { return len(s.wants) > 0 }
 
+// Lends reports whether a running call would lend its slot to one with these ancestors.
+func (s *Slots[K]) Lends(ancestors []string) bool {
+	return s.permits.lender(Request{Ancestors: ancestors}) != nil
+}
+
 // Drain stops giving out slots. Running calls still lend theirs.
 func (s *Slots[K]) Drain() { s.permits.draining = true }
+
+// Pause stops giving out slots until [Slots.Resume].
+func (s *Slots[K]) Pause() { s.permits.paused = true }
+
+// Resume undoes Pause, and makes claims for the wants that stand.
+func (s *Slots[K]) Resume(now time.Duration) {
+	s.permits.paused = false
+	s.grant(now)
+}
 
 // Take returns a permit for an offer, or nil if the worker is busy.
 func (s *Slots[K]) Take(r Request) *Permit { return s.permits.take(r) }
@@ -75,10 +89,17 @@ func (s *Slots[K]) Yield(now time.Duration, p *Permit) {
 
 // Free gives a permit back, and makes claims for the wants that can use it.
 func (s *Slots[K]) Free(now time.Duration, p *Permit) {
-	s.permits.free(p)
+	s.free(p)
 	s.grant(now)
 	if p.lender != nil {
 		s.lend(now, p.lender)
+	}
+}
+
+func (s *Slots[K]) free(p *Permit) {
+	s.permits.free(p)
+	if p.capped {
+		s.ready.unpark(p.class.Action)
 	}
 }
 
@@ -115,17 +136,18 @@ func (s *Slots[K]) Redeem(now time.Duration, token int64, r Request, waiting int
 // here goes before one that may come, or else a caller whose round trip outlasts
 // a claim would always find the slot held for it anew.
 func (s *Slots[K]) takeOver(r Request) *Permit {
-	if r.Kind != Live || s.permits.draining || s.permits.available(r) {
+	if r.Kind != Live || s.permits.draining || s.permits.paused || s.permits.available(r) {
 		return s.Take(r)
 	}
 	var oldest int64
 	for token, h := range s.holds {
-		if h.permit.ownsSlot && (oldest == 0 || token < oldest) {
+		frees := h.permit.ownsSlot && (!s.permits.atCap(r) || h.permit.class.Action == r.Action)
+		if frees && (oldest == 0 || token < oldest) {
 			oldest = token
 		}
 	}
 	if p := s.endHold(oldest); p != nil {
-		s.permits.free(p)
+		s.free(p)
 	}
 	return s.Take(r)
 }
@@ -159,6 +181,7 @@ func (s *Slots[K]) Want(now time.Duration, key K, r Request, waiting int, age ti
 		w = newWant(key, r)
 		s.wants[key] = w
 	}
+	w.Cap = r.Cap // the action may have been registered anew
 	before := w.claims
 	s.renew(now, w, waiting, age)
 	return w.claims > before
@@ -214,11 +237,22 @@ func (s *Slots[K]) next() *want[K] {
 	if !s.permits.hasSlot() {
 		return nil
 	}
-	live, durable := s.ready.oldest(Live), s.ready.oldest(Durable)
+	live, durable := s.oldestUnderCap(Live), s.oldestUnderCap(Durable)
 	if live == nil || durable != nil && s.permits.preferred() == Durable {
 		return durable
 	}
 	return live
+}
+
+// oldestUnderCap parks the classes in front whose action is at its cap, so that
+// no grant looks at them again until the action frees a permit.
+func (s *Slots[K]) oldestUnderCap(kind Kind) *want[K] {
+	w := s.ready.oldest(kind)
+	for w != nil && s.permits.atCap(w.Request) {
+		s.ready.park(w.Class)
+		w = s.ready.oldest(kind)
+	}
+	return w
 }
 
 // lend makes a claim on the slot of a running call for its oldest descendant.

@@ -331,6 +331,9 @@ func (l *Waitlist[C]) hopeless(now time.Duration, w *Waiter[C]) (Reason, bool) {
 	case !l.Served(w) && l.refused >= w.joined && age >= unfitWait:
 		return Unfit, true
 	}
+	if l.refused > l.heard { // the workers that it waited for now refuse it
+		return Unfit, min(age, now-l.heard) >= l.lease
+	}
 	return Silence, min(age, now-l.heard) >= l.lease
 }
 

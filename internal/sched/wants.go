@@ -45,6 +45,18 @@ func (x *wantIndex[K]) oldest(kind Kind) *want[K] {
 	return x.byKind[kind].first().wants.first()
 }
 
+// park hides a class from oldest, until unpark or a change to one of its wants.
+func (x *wantIndex[K]) park(class Class) { x.byKind[class.Kind].remove(&x.classes[class].inKind) }
+
+// unpark undoes park for the classes of an action.
+func (x *wantIndex[K]) unpark(action string) {
+	for kind := range kinds {
+		if class := x.classes[Class{action, kind}]; class != nil {
+			x.byKind[kind].set(&class.inKind, class.wants.firstKey())
+		}
+	}
+}
+
 // oldestUnder returns the oldest ready want that has the ancestor, or nil.
 func (x *wantIndex[K]) oldestUnder(ancestor string) *want[K] {
 	if descendants := x.byAncestor[ancestor]; descendants != nil {

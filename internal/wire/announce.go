@@ -36,6 +36,8 @@ type Announcement struct {
 	LeaseMillis int64 `msgpack:"lease_ms"`
 	// JobHome names the store whose durable calls the worker takes, if any.
 	JobHome string `msgpack:"job_home,omitempty"`
+	// Unhealthy says why the worker takes no calls just now.
+	Unhealthy string `msgpack:"unhealthy,omitempty"`
 }
 
 // A Tally counts finished calls, and adds up their times.

@@ -107,7 +107,8 @@ func integer[T ~int | ~int64 | ~uint8](c *coder, field *T) {
 	} else if c.next() {
 		var value int64
 		value, c.err = c.decoder.DecodeInt64()
-		if *field = T(value); int64(*field) != value {
+		*field = T(value)
+		if int64(*field) != value {
 			c.err = errOversize
 		}
 	}
@@ -183,7 +184,8 @@ func (c *coder) names(field *[]string) {
 		c.wrote(len(*field) == 0)
 	} else if c.next() {
 		var count int
-		if count, c.err = c.decoder.DecodeArrayLen(); count > limit.Ports {
+		count, c.err = c.decoder.DecodeArrayLen()
+		if count > limit.Ports {
 			c.err = errOversize
 		}
 		for ; count > 0 && c.err == nil; count-- {
@@ -216,7 +218,8 @@ func (c *coder) pairs(field *map[string]string, asText bool) {
 
 func (c *coder) readPairs() map[string]string {
 	var count int
-	if count, c.err = c.decoder.DecodeMapLen(); count > limit.Pairs+pairsSlack {
+	count, c.err = c.decoder.DecodeMapLen()
+	if count > limit.Pairs+pairsSlack {
 		c.err = errOversize
 	}
 	if count <= 0 || c.err != nil {
@@ -251,7 +254,8 @@ func (b *buffer) WriteByte(c byte) error {
 
 func (b *buffer) Read(p []byte) (int, error) {
 	n := copy(p, b.data[b.at:])
-	if b.at += n; n == 0 && len(p) > 0 {
+	b.at += n
+	if n == 0 && len(p) > 0 {
 		return 0, io.EOF
 	}
 	return n, nil

@@ -41,6 +41,9 @@ const (
 	Select    Kind = 34 // names the port of the Data and End frames that follow
 )
 
+// Hello opens a socket to an SDK. docs/socket-protocol.md describes that protocol.
+const Hello Kind = 48
+
 // An Outcome says what a caller may do after a Finish frame.
 type Outcome int
 
@@ -95,6 +98,10 @@ type Frame struct {
 	Shape     []byte // an encoded Shape
 	Ancestors []string
 	Call      Invocation
+	// Options is a JSON object, which only Start and Hello frames on a socket have.
+	Options []byte
+	// Version is that of the socket protocol, in a Hello frame.
+	Version int
 
 	// Port is a position in the shape's inputs or outputs, or LogPort.
 	Port int
@@ -139,6 +146,10 @@ func (f *Frame) fields(c *coder) {
 		f.backlog(c)
 		f.request(c)
 		f.call(c)
+		c.bytes(&f.Options, true)
+	case Hello:
+		integer(c, &f.Version)
+		c.bytes(&f.Options, true)
 	case Data:
 		integer(c, &f.Port)
 		c.bytes(&f.Type, true)
@@ -231,12 +242,19 @@ func (f *Frame) Read(body []byte) (rest []byte, err error) {
 type Shape struct {
 	Action          string
 	Inputs, Outputs []string
+
+	// Only a shape on a socket has these, since it stands in for a schema.
+	StreamingInputs, StreamingOutputs []string
+	Idempotent                        bool
 }
 
 func (s *Shape) fields(c *coder) {
 	c.text(&s.Action)
 	c.names(&s.Inputs)
 	c.names(&s.Outputs)
+	c.names(&s.StreamingInputs)
+	c.names(&s.StreamingOutputs)
+	c.boolean(&s.Idempotent)
 }
 
 // Append appends the encoded shape to data.

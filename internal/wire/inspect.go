@@ -58,7 +58,8 @@ func (i *Inspection) Add(call CallView, ancestors []string, inputs, outputs []*q
 	if i.ID == call.ID {
 		for side, ports := range [][]*queue.Queue{inputs, outputs} {
 			for _, port := range ports[:min(len(ports), 100)] {
-				call.Ports, size = append(call.Ports, viewOf(port, side == 1)), size+portRoom+len(port.Port().Name)
+				call.Ports = append(call.Ports, viewOf(port, side == 1))
+				size += portRoom + len(port.Port().Name)
 			}
 		}
 		// It goes first, so that children never crowd it out.
@@ -75,7 +76,8 @@ func (i *Inspection) Add(call CallView, ancestors []string, inputs, outputs []*q
 func viewOf(port *queue.Queue, output bool) PortView {
 	view := PortView{Name: port.Port().Name, Output: output}
 	var readerWaits, full bool
-	switch view.Values, view.Bytes, view.Ended, readerWaits, full = port.Activity(); {
+	view.Values, view.Bytes, view.Ended, readerWaits, full = port.Activity()
+	switch {
 	case view.Ended:
 	case output && full, !output && readerWaits:
 		view.WaitsFor = "caller"

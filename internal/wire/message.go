@@ -32,6 +32,9 @@ type Header struct {
 	Seq, Ack int64
 	// More says that the body goes on in the next batch.
 	More bool
+	// Window is how many bytes the sender of this header lets the other side have
+	// in flight to it, or 0 if it sets no bound.
+	Window int
 }
 
 func (h *Header) fields(c *coder) {
@@ -44,6 +47,7 @@ func (h *Header) fields(c *coder) {
 	integer(c, &h.Seq)
 	integer(c, &h.Ack)
 	c.boolean(&h.More)
+	integer(c, &h.Window)
 }
 
 // Begin starts a message in data's memory. Append frames, then [Header.Seal].
@@ -67,7 +71,8 @@ func (h *Header) Read(message []byte) (body []byte, err error) {
 		return nil, err
 	}
 	var version int
-	if integer(c, &version); c.err == nil && version != Version {
+	integer(c, &version)
+	if c.err == nil && version != Version {
 		c.err = fmt.Errorf("protocol version %d is not %d", version, Version)
 	}
 	c.bytes(&body, false)
@@ -75,7 +80,8 @@ func (h *Header) Read(message []byte) (body []byte, err error) {
 		c.count, c.err = c.decoder.DecodeArrayLen()
 		h.fields(c)
 	}
-	if err = c.finish(); err == nil && (h.Instance <= 0 || h.Epoch <= 0 || h.Epoch >= 1<<62 || h.Seq < 0) {
+	err = c.finish()
+	if err == nil && (h.Instance <= 0 || h.Epoch <= 0 || h.Epoch >= 1<<62 || h.Seq < 0) {
 		err = errors.New("the header's instance, epoch or number is out of range")
 	}
 	return body, err

@@ -79,10 +79,12 @@ func WorkerID(peer string, number int64) string {
 // ParseWorkerID is the inverse of [WorkerID].
 func ParseWorkerID(id string) (peer string, number int64, err error) {
 	peer, suffix, numbered := strings.Cut(id, ".")
-	if number = 1; numbered {
-		if number, err = strconv.ParseInt(suffix, 10, 64); err != nil || number < 2 {
-			return "", 0, fmt.Errorf("%.140q is not a worker id", id)
-		}
+	if !numbered {
+		return peer, 1, naming.Check("worker id", peer)
+	}
+	number, err = strconv.ParseInt(suffix, 10, 64)
+	if err != nil || number < 2 {
+		return "", 0, fmt.Errorf("%.140q is not a worker id", id)
 	}
 	return peer, number, naming.Check("worker id", peer)
 }

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 }
 
 var (
-	shape  = (&Shape{"upper", []string{"text"}, []string{"result"}}).Append(nil)
+	shape  = (&Shape{Action: "upper", Inputs: []string{"text"}, Outputs: []string{"result"}}).Append(nil)
 	call   = Invocation{"id", 2, time.Second, map[string]string{"k": "v"}, true, -4, []byte{0x90}}
 	status = Status{5, "gone", true, map[string]string{"d": "e"}}
 	header = Header{From: []byte("a"), Instance: 7, To: 8, Home: []byte("local"), MaxPayload: 65536, Epoch: 1, Seq: 2, Ack: 3, More: true}
@@ -48,7 +48,7 @@ var (
 		{Kind: Attempt, Schema: []byte("{}")},
 		{Kind: Select, Name: "text"},
 	}
-	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main"}
+	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main", ""}
 )
 
 func message() []byte {

@@ -109,18 +109,42 @@ type callKey struct{}
 func Tool[C, I, In, Out any](a *Agent[C, I], contract mesh.Contract[In, Out],
 	fn func(context.Context, *Call[C, I], In) (Out, error), opts ...mesh.Option,
 ) mesh.Binding {
-	own := []mesh.Option{mesh.WithInterceptors(a.admit)}
-	if a.workspace != nil {
-		own = append(own, mesh.WithDeclaredHeader(mesh.Header{Name: GrantHeader, Description: "A signed grant for the workspace."}))
-	}
 	binding := contract.Bind(func(ctx context.Context, in In) (Out, error) {
 		call := ctx.Value(callKey{}).(*Call[C, I])
 		if ports, ok := any(in).(interface{ asking() Asking }); ok {
 			call.Workspace.asker.Store(newAsker(ports.asking()))
 		}
 		return fn(ctx, call, in)
-	}, slices.Concat(own, opts)...)
-	binding.Schema().Agent = &a.info // with options, the binding has a schema of its own
+	}, a.options(opts)...)
+	return a.own(binding)
+}
+
+// Bind is [Tool] for an untyped handler, as [mesh.Bind] is. The tool can ask for a
+// wider grant if its schema has the two ports of [Asking].
+func Bind[C, I any](a *Agent[C, I], schema *mesh.Schema,
+	handler func(context.Context, *Call[C, I], *mesh.Action) error, opts ...mesh.Option,
+) mesh.Binding {
+	return a.own(mesh.Bind(schema, func(ctx context.Context, action *mesh.Action) error {
+		call := ctx.Value(callKey{}).(*Call[C, I])
+		call.Workspace.asker.Store(askerOf(action))
+		return handler(ctx, call, action)
+	}, a.options(opts)...))
+}
+
+// options puts the agent's own options before those of a tool.
+func (a *Agent[C, I]) options(opts []mesh.Option) []mesh.Option {
+	own := []mesh.Option{mesh.WithInterceptors(a.admit)}
+	if a.workspace != nil {
+		own = append(own, mesh.WithDeclaredHeader(mesh.Header{Name: GrantHeader, Description: "A signed grant for the workspace."}))
+	}
+	return append(own, opts...)
+}
+
+// own marks a binding as the agent's. With options, it has a schema of its own.
+func (a *Agent[C, I]) own(binding mesh.Binding) mesh.Binding {
+	if schema := binding.Schema(); schema != nil {
+		schema.Agent = &a.info
+	}
 	return binding
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -126,22 +127,54 @@ func (g Grant) lacks(wanted Access) string {
 
 // An asker holds the conversation of one call. Only who has the turn uses it.
 type asker struct {
-	turn     chan struct{}
-	requests mesh.Writer[Request]
-	answers  func(context.Context) iter.Seq2[Answer, error]
-	asked    int
+	turn    chan struct{}
+	send    func(context.Context, Request) error
+	answers func(context.Context) iter.Seq2[Answer, error]
+	asked   int
 	// ahead is an answer that came before its request, as those of a durable call do.
 	ahead *Answer
 }
 
 func newAsker(ports Asking) *asker {
-	return &asker{turn: make(chan struct{}, 1), requests: ports.GrantRequests, answers: ports.GrantAnswers.All}
+	return &asker{turn: make(chan struct{}, 1), send: ports.GrantRequests.Put, answers: ports.GrantAnswers.All}
+}
+
+// askerOf is newAsker for an untyped action. It is nil if that lacks the ports.
+func askerOf(action *mesh.Action) *asker {
+	const requests, answers = "grant_requests", "grant_answers"
+	schema := action.Schema()
+	if !slices.ContainsFunc(schema.Outputs, func(port mesh.Port) bool { return port.Name == requests }) ||
+		!slices.ContainsFunc(schema.Inputs, func(port mesh.Port) bool { return port.Name == answers }) {
+		return nil
+	}
+	a := &asker{turn: make(chan struct{}, 1)}
+	a.send = func(ctx context.Context, request Request) error {
+		chunk, err := mesh.Encode(mesh.TypeJSON, request)
+		if err != nil {
+			return err
+		}
+		return action.Output(requests).Put(ctx, chunk)
+	}
+	a.answers = func(ctx context.Context) iter.Seq2[Answer, error] {
+		return func(yield func(Answer, error) bool) {
+			for chunk, err := range action.Input(answers).All(ctx) {
+				var answer Answer
+				if err == nil {
+					err = chunk.Decode(&answer)
+				}
+				if !yield(answer, err) {
+					return
+				}
+			}
+		}
+	}
+	return a
 }
 
 func (a *asker) exchange(ctx context.Context, request Request) (Answer, error) {
 	a.asked++
 	request.ID = a.asked
-	if err := a.requests.Put(ctx, request); err != nil {
+	if err := a.send(ctx, request); err != nil {
 		return Answer{}, err
 	}
 	if a.ahead == nil || a.ahead.ID < request.ID {

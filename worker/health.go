@@ -1,0 +1,92 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/wait"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+const (
+	// healthGap is the least time between the checks that failed calls ask for.
+	healthGap = 50 * time.Millisecond
+	// reasonLimit keeps an announcement small.
+	reasonLimit = 1024
+)
+
+var errHealthHangs = errors.New("its health check has not answered for a lease")
+
+// healthChecks orders checks that overlap, so that a slow one cannot undo a later one.
+type healthChecks struct {
+	begun atomic.Int64
+	// applied is the number of the check whose result stands. It is under the peer's lock.
+	applied int64
+}
+
+func (w *Worker) watchHealth(ctx context.Context) {
+	ticker := time.NewTicker(w.bus.Lease / 10)
+	defer ticker.Stop()
+	for wait.Sleep(ctx, healthGap) {
+		select {
+		case <-ticker.C:
+		case <-w.suspected:
+		case <-ctx.Done():
+			return
+		}
+		_ = w.checkHealth(ctx)
+	}
+}
+
+// checkHealth runs Config.Health, and pauses or resumes the worker by its result.
+func (w *Worker) checkHealth(ctx context.Context) error {
+	if w.config.Health == nil {
+		return nil
+	}
+	number := w.health.begun.Add(1)
+	bounded, cancel := context.WithCancel(ctx)
+	defer cancel()
+	overdue := time.AfterFunc(w.bus.Lease, func() {
+		w.setHealth(number, errHealthHangs)
+		cancel()
+	})
+	err := w.config.Health(bounded)
+	// A check that was cut short says nothing of the handlers.
+	if overdue.Stop() && ctx.Err() == nil {
+		w.setHealth(number, err)
+	}
+	return err
+}
+
+func (w *Worker) setHealth(check int64, problem error) {
+	var changed bool
+	w.peer.Do(func(now time.Duration) {
+		if check < w.health.applied {
+			return
+		}
+		w.health.applied = check
+		changed = (problem == nil) != (w.unhealthy == nil)
+		if problem == nil {
+			w.unhealthy, w.reason = nil, ""
+			w.slots.Resume(now)
+			return
+		}
+		w.reason = fmt.Sprintf("%.*s", reasonLimit, cmp.Or(mesh.ErrorOf(problem).Message, "no reason given"))
+		w.unhealthy = mesh.Errorf(mesh.Unavailable, "worker %s is unhealthy: %s", w.id, w.reason)
+		w.slots.Pause()
+	})
+	if !changed {
+		return
+	}
+	w.presence.asked.Wake()
+	if problem != nil {
+		slog.Warn("actionmesh: the worker is unhealthy, and takes no calls", "worker", w.id, "error", problem)
+	} else {
+		slog.Info("actionmesh: the worker has recovered", "worker", w.id)
+	}
+}
