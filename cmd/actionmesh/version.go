@@ -12,13 +12,17 @@ import (
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
 
+func version() string {
+	info, _ := debug.ReadBuildInfo() // every module build has it
+	return info.Main.Version
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
-			info, _ := debug.ReadBuildInfo() // every module build has it
 			fmt.Fprintf(a.Out, "actionmesh %s\nprotocol %d, durable format %d, nats-server %s, %s\n",
-				info.Main.Version, wire.Version, job.Format, server.VERSION, runtime.Version())
+				version(), wire.Version, job.Format, server.VERSION, runtime.Version())
 		},
 	}
 }

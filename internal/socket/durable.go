@@ -1,0 +1,133 @@
+package socket
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+type callID struct {
+	ID string `json:"id"`
+}
+
+// A failure is an error within a response.
+type failure struct {
+	Code       string            `json:"code"`
+	Message    string            `json:"message"`
+	NotStarted bool              `json:"not_started,omitempty"`
+	Details    map[string]string `json:"details,omitempty"`
+}
+
+func failureOf(err error) *failure {
+	if err == nil {
+		return nil
+	}
+	e := mesh.ErrorOf(err)
+	return &failure{e.Code.String(), e.Message, e.NotStarted, e.Details}
+}
+
+type callStatus struct {
+	ID        string           `json:"id"`
+	Action    string           `json:"action"`
+	State     dispatcher.State `json:"state"`
+	Attempt   int              `json:"attempt"`
+	Worker    string           `json:"worker,omitempty"`
+	Submitted time.Time        `json:"submitted"`
+	Updated   time.Time        `json:"updated"`
+	Error     *failure         `json:"error,omitempty"`
+}
+
+func statusOf(s dispatcher.Status) callStatus {
+	return callStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err)}
+}
+
+func status(ctx context.Context, s *service, request callID) (callStatus, error) {
+	status, err := s.Status(ctx, request.ID)
+	return statusOf(status), err
+}
+
+func cancel(ctx context.Context, s *service, request callID) (callStatus, error) {
+	status, err := s.Cancel(ctx, request.ID)
+	return statusOf(status), err
+}
+
+func resubmit(ctx context.Context, s *service, request callID) (callID, error) {
+	id, err := s.Resubmit(ctx, request.ID)
+	return callID{id}, err
+}
+
+type listRequest struct {
+	State  dispatcher.State
+	Action string
+	Limit  int
+}
+
+type callList struct {
+	Calls []callStatus `json:"calls"`
+}
+
+func calls(ctx context.Context, s *service, request listRequest) (callList, error) {
+	statuses, err := s.List(ctx, dispatcher.ListFilter{State: request.State, Action: request.Action, Limit: request.Limit})
+	list := callList{Calls: make([]callStatus, len(statuses))}
+	for i, status := range statuses {
+		list.Calls[i] = statusOf(status)
+	}
+	return list, err
+}
+
+var eventNames = map[dispatcher.EventKind]string{
+	dispatcher.EventAttempt: "attempt", dispatcher.EventValue: "value", dispatcher.EventEnd: "end",
+	dispatcher.EventLog: "log", dispatcher.EventFinish: "finish",
+}
+
+func attach(ctx context.Context, s *service) error {
+	request, err := first[struct{ ID, After string }](ctx, s)
+	if err != nil {
+		return err
+	}
+	from, err := dispatcher.ParseCursor(request.After)
+	if err != nil {
+		return err
+	}
+	for event, err := range s.Attach(ctx, request.ID, from) {
+		if event.Kind == dispatcher.EventFinish {
+			event.Err = err
+		} else if err != nil {
+			return err
+		}
+		chunk, err := chunkOf(event)
+		if err != nil {
+			return err
+		}
+		if err := s.response().Put(ctx, chunk); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// chunkOf returns the value that stands for an event.
+func chunkOf(event dispatcher.Event) (chunk mesh.Chunk, err error) {
+	switch event.Kind {
+	case dispatcher.EventAttempt:
+		chunk, err = mesh.Encode(mesh.TypeJSON, mesh.Description{Schema: event.Schema, Runnable: true})
+	case dispatcher.EventEnd, dispatcher.EventFinish:
+		chunk, err = mesh.Encode(mesh.TypeJSON, failureOf(event.Err))
+	default:
+		chunk = event.Chunk
+	}
+	attributes := make(map[string]string, len(chunk.Attributes)+4)
+	maps.Copy(attributes, chunk.Attributes)
+	attributes["@event"] = eventNames[event.Kind]
+	attributes["@cursor"] = event.Cursor.String()
+	attributes["@attempt"] = strconv.Itoa(event.Attempt)
+	if event.Kind == dispatcher.EventValue || event.Kind == dispatcher.EventEnd {
+		attributes["@port"] = event.Port
+	}
+	chunk.Attributes = attributes
+	return chunk, err
+}

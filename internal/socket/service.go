@@ -1,0 +1,107 @@
+package socket
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/wait"
+	"github.com/actionmesh/actionmesh/mesh"
+)
+
+// schemaRetry is how often a schema is asked for while its action has no worker.
+const schemaRetry = 250 * time.Millisecond
+
+// A serveFunc answers one call of a reserved action.
+type serveFunc func(context.Context, *service) error
+
+// services are the reserved actions that the engine answers itself.
+var services map[string]serveFunc
+
+func init() { // a literal would be an initialization cycle, through the calls of a handler
+	services = map[string]serveFunc{
+		"__schema__": unary(schema), "__actions__": unary(actions),
+		"__status__": unary(status), "__cancel__": unary(cancel), "__calls__": unary(calls), "__resubmit__": unary(resubmit),
+		"__attach__": attach, "__serve__": serve, "__workspace__": useWorkspace,
+	}
+}
+
+// A service is one call of those, and the executor that runs it.
+type service struct {
+	Host
+	call  *call
+	serve serveFunc
+}
+
+func (s *service) Execute(ctx context.Context, _ *mesh.Action) error { return s.serve(ctx, s) }
+
+// next reads a request. At the clean end of the requests, it returns io.EOF.
+func next[T any](ctx context.Context, s *service) (request T, _ error) {
+	chunk, err := s.call.action.Input("request").Next(ctx)
+	if err != nil {
+		return request, err
+	}
+	if err := json.Unmarshal(chunk.Data, &request); err != nil {
+		return request, mesh.Errorf(mesh.InvalidArgument, "the request of %s: %w", s.call.action.Name(), err)
+	}
+	return request, nil
+}
+
+// first is next for a request that must be there.
+func first[T any](ctx context.Context, s *service) (T, error) {
+	request, err := next[T](ctx, s)
+	if err == io.EOF {
+		err = mesh.Errorf(mesh.InvalidArgument, "%s needs a request", s.call.action.Name())
+	}
+	return request, err
+}
+
+func (s *service) response() *mesh.Node { return s.call.action.Output("response") }
+
+func respond[T any](ctx context.Context, s *service, response T) error {
+	chunk, err := mesh.Encode(mesh.TypeJSON, response)
+	if err != nil {
+		return err
+	}
+	return s.response().Put(ctx, chunk)
+}
+
+// unary makes a service of a function with one request and one response.
+func unary[In, Out any](fn func(context.Context, *service, In) (Out, error)) serveFunc {
+	return func(ctx context.Context, s *service) error {
+		request, err := first[In](ctx, s)
+		if err != nil {
+			return err
+		}
+		response, err := fn(ctx, s, request)
+		if err != nil {
+			return err
+		}
+		return respond(ctx, s, response)
+	}
+}
+
+func schema(ctx context.Context, s *service, request struct{ Name string }) (mesh.Description, error) {
+	for {
+		schema, err := s.Schema(ctx, request.Name)
+		if mesh.CodeOf(err) != mesh.NotFound || !s.call.options.WaitForWorker {
+			return mesh.Description{Schema: schema, Runnable: true}, err
+		}
+		if !wait.Sleep(ctx, schemaRetry) {
+			status := mesh.ErrorOf(backstage.ContextError(ctx))
+			status.Message += ": " + mesh.ErrorOf(err).Message
+			status.NotStarted = true
+			return mesh.Description{}, status
+		}
+	}
+}
+
+func actions(ctx context.Context, s *service, _ struct{}) (*mesh.Document, error) {
+	document, err := s.Document(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return document.Select(mesh.Filter{})
+}
