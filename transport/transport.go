@@ -94,14 +94,14 @@ func Connect(ctx context.Context, urls string, cfg Config) (*Conn, error) {
 	return conn, err
 }
 
-// options make a peer leave a frozen server well within a lease.
+// options keep a peer connected for as long as it takes.
 func options(ctx context.Context) []nats.Option {
 	timeout := nats.DefaultTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = max(min(timeout, time.Until(deadline)), 500*time.Millisecond)
 	}
 	return []nats.Option{
-		nats.Name("actionmesh"), nats.Timeout(timeout), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		nats.Name("actionmesh"), nats.Timeout(timeout),
 		nats.MaxReconnects(-1), nats.ReconnectWait(200 * time.Millisecond), nats.ReconnectBufSize(-1),
 		nats.FlusherTimeout(3 * time.Second), nats.ReconnectOnFlusherError(),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -130,7 +130,7 @@ func New(ctx context.Context, nc *nats.Conn, cfg Config) (*Conn, error) {
 }
 
 func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, error) {
-	b, err := bus.New(nc, bus.Config{
+	b, err := bus.New(ctx, nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
 		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes,

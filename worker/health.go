@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -25,8 +24,10 @@ var errHealthHangs = errors.New("its health check has not answered for a lease")
 // healthChecks orders checks that overlap, so that a slow one cannot undo a later one.
 type healthChecks struct {
 	begun atomic.Int64
-	// applied is the number of the check whose result stands. It is under the peer's lock.
+	// applied is the number of the check whose result, problem, stands. These are
+	// under the peer's lock.
 	applied int64
+	problem error
 }
 
 func (w *Worker) watchHealth(ctx context.Context) {
@@ -64,29 +65,30 @@ func (w *Worker) checkHealth(ctx context.Context) error {
 }
 
 func (w *Worker) setHealth(check int64, problem error) {
-	var changed bool
 	w.peer.Do(func(now time.Duration) {
-		if check < w.health.applied {
-			return
+		if check >= w.health.applied {
+			w.health.applied, w.health.problem = check, problem
+			w.applyHealth(now)
 		}
-		w.health.applied = check
-		changed = (problem == nil) != (w.unhealthy == nil)
-		if problem == nil {
-			w.unhealthy, w.reason = nil, ""
-			w.slots.Resume(now)
-			return
-		}
-		w.reason = fmt.Sprintf("%.*s", reasonLimit, cmp.Or(mesh.ErrorOf(problem).Message, "no reason given"))
-		w.unhealthy = mesh.Errorf(mesh.Unavailable, "worker %s is unhealthy: %s", w.id, w.reason)
-		w.slots.Pause()
 	})
-	if !changed {
+}
+
+// applyHealth pauses or resumes the worker. Call it under the peer's lock.
+func (w *Worker) applyHealth(now time.Duration) {
+	var reason string
+	if problem := cmp.Or(w.health.problem, w.peer.Deaf()); problem != nil {
+		reason = fmt.Sprintf("%.*s", reasonLimit, cmp.Or(mesh.ErrorOf(problem).Message, "no reason given"))
+	}
+	if reason == w.reason {
 		return
 	}
+	w.reason = reason
 	w.presence.asked.Wake()
-	if problem != nil {
-		slog.Warn("actionmesh: the worker is unhealthy, and takes no calls", "worker", w.id, "error", problem)
+	if reason == "" {
+		w.unhealthy = nil
+		w.slots.Resume(now)
 	} else {
-		slog.Info("actionmesh: the worker has recovered", "worker", w.id)
+		w.unhealthy = mesh.Errorf(mesh.Unavailable, "worker %s is unhealthy: %s", w.id, reason)
+		w.slots.Pause()
 	}
 }

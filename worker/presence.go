@@ -29,6 +29,7 @@ type presence struct {
 	fingerprint string
 	changed     <-chan struct{}
 	asked       wait.Signal // for an announcement
+	unhealthy   bool        // as last logged
 }
 
 func (p *presence) init(w *Worker) {
@@ -155,4 +156,15 @@ func (p *presence) announce(gone bool) {
 		a.Unhealthy = w.reason
 	})
 	_ = conn.NATS.Publish(conn.Namespace.Announce(), a.Encode()) // the next one repairs a loss
+	p.logHealth(a.Unhealthy)
+}
+
+func (p *presence) logHealth(reason string) {
+	switch {
+	case reason != "" && !p.unhealthy:
+		slog.Warn("actionmesh: the worker is unhealthy, and takes no calls", "worker", p.w.id, "reason", reason)
+	case reason == "" && p.unhealthy:
+		slog.Info("actionmesh: the worker has recovered", "worker", p.w.id)
+	}
+	p.unhealthy = reason != ""
 }

@@ -71,7 +71,7 @@ type Worker struct {
 	// between that and the one before.
 	tally, finished  map[string]wire.Tally
 	draining, closed bool
-	// While its health check fails, callers get unhealthy, and announcements have reason.
+	// While it takes no calls, callers get unhealthy, and announcements have reason.
 	unhealthy error
 	reason    string
 	// idle is closed when a draining worker has nothing left to do.
@@ -241,6 +241,7 @@ func (w *Worker) awaitIdle(ctx context.Context) bool {
 type machine Worker
 
 func (m *machine) Tick(now time.Duration) {
+	(*Worker)(m).applyHealth(now)
 	m.slots.Tick(now)
 	if m.slots.Wanted() {
 		for t := range m.tasks {

@@ -105,7 +105,7 @@ func (n *node) serveSamples(ctx context.Context) error {
 
 // startEmbedded runs a private mesh on free ports of loopback, and says where.
 func (n *node) startEmbedded(ctx context.Context, info *socket.Info) error {
-	n.connection = connectionFlags{config: transport.Config{Lease: n.connection.config.Lease}}
+	n.connection = connectionFlags{config: transport.Config{Lease: n.connection.config.Lease, MemoryBytes: n.connection.config.MemoryBytes}}
 	doors := gatewayFlags{address: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
 	doors.config.MaxRequests = limit.GatewayRequests
 	if err := n.startBroker(broker.Config{Listen: "127.0.0.1:0"}); err != nil {

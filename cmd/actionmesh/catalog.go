@@ -71,6 +71,8 @@ func (a *app) workersCommand() *cobra.Command {
 			state, names := "ready", strings.Join(w.Actions[:min(len(w.Actions), namesShown)], " ")
 			if w.Draining {
 				state = "draining"
+			} else if w.Unhealthy != "" {
+				state = "unhealthy: " + w.Unhealthy
 			}
 			if more := len(w.Actions) - namesShown; more > 0 {
 				names += fmt.Sprintf(" and %d more", more)

@@ -4,7 +4,8 @@ import "github.com/spf13/cobra"
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
-		a.devCommand(), a.brokerCommand(), a.workerCommand(), a.discoveryCommand(), a.gatewayCommand(), a.mcpCommand(), a.bridgeCommand(),
+		a.server(a.devCommand()), a.server(a.brokerCommand()), a.server(a.workerCommand()), a.server(a.discoveryCommand()),
+		a.server(a.gatewayCommand()), a.server(a.bridgeCommand()), a.mcpCommand(),
 		a.listCommand(), a.describeCommand(), a.workersCommand(), a.callCommand(),
 		a.submitCommand(), a.attachCommand(), a.statusCommand(), a.cancelCommand(), a.resubmitCommand(), a.callsCommand(),
 		a.authCommand(), a.doctorCommand(), probeCommand(), a.versionCommand(),

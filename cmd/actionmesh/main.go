@@ -28,6 +28,7 @@ func main() {
 type app struct {
 	portio.Terminal
 	connection connectionFlags
+	memory     memoryBudget
 	logLevel   slog.Level
 	log        *slog.Logger
 	// running says that the command line has been understood.
@@ -72,6 +73,9 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			if err := errors.Join(applyEnvironment(command), command.ValidateRequiredFlags()); err != nil {
+				return err
+			}
+			if err := a.budgetMemory(command); err != nil {
 				return err
 			}
 			a.running, a.log = true, slog.New(a.logTo(a.Err))

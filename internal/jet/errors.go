@@ -116,6 +116,9 @@ func PublishError(answer []byte) error {
 // IsDenied reports whether err is a violation of the user's permissions.
 func IsDenied(err error) bool { return errors.Is(err, nats.ErrPermissionViolation) }
 
+// IsOutOfSubscriptions reports whether the broker refused a subscription for its max_subs.
+func IsOutOfSubscriptions(err error) bool { return errors.Is(err, nats.ErrMaxSubscriptionsExceeded) }
+
 var deniedPublish = regexp.MustCompile(`(?i)publish to "([^"]+)"`)
 
 // DeniedPublish returns the subject on which err says that the user may not

@@ -57,6 +57,8 @@ const (
 	// StreamMemory is the default for how much a connection holds of values that
 	// have arrived and are not yet read.
 	StreamMemory = 256 << 20
+	// ProcessMemory is the default for what a server of the command stays under.
+	ProcessMemory = 512 << 20
 	// SocketBatch is the largest batch of frames between an SDK and the engine.
 	SocketBatch = 4 << 20
 	// LogBytes is how much unread log a call holds before it drops records.

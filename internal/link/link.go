@@ -107,8 +107,11 @@ func (l *Link) Ack() int64 {
 	return l.received
 }
 
-// AckDue reports whether an acknowledgement should not wait for a tick.
-func (l *Link) AckDue() bool { return l.owedBytes >= ackBytes || l.owedBatches >= ackBatches }
+// AckDue reports whether an acknowledgement should not wait for a tick. window is
+// what the other end may have in flight.
+func (l *Link) AckDue(window int) bool {
+	return l.owedBytes >= min(ackBytes, window/4) || l.owedBatches >= ackBatches
+}
 
 // Heard takes the acknowledgement in any message of this epoch. It passes each
 // message that is no longer needed to free, and returns batches to resend.
@@ -197,7 +200,7 @@ type Due struct {
 
 // Tick advances the link's timers. inUse says that calls depend on the link.
 // slack is the time until the next tick but one, so that a lease is never
-// overrun.
+// overrun. A slack below zero lengthens the lease by that much.
 func (l *Link) Tick(now, slack time.Duration, inUse bool) (due Due) {
 	due.Ack = l.owedBatches > 0
 	if !inUse && len(l.unacked) == 0 {
@@ -212,7 +215,7 @@ func (l *Link) Tick(now, slack time.Duration, inUse bool) (due Due) {
 	if len(l.unacked) == 0 {
 		return due
 	}
-	due.Stalled = now-l.progressed >= StallLeases*l.lease
+	due.Stalled = now-l.progressed+min(slack, 0) >= StallLeases*l.lease
 	// Copies for a silent peer would only fill the stream.
 	if now >= l.resendAt && silence < 4*interval {
 		due.Resend, l.suspect = l.unacked[:1], l.numbered

@@ -22,8 +22,7 @@ const (
 	payloadRoom = 4 << 10
 
 	// A link carries minFlight unacknowledged bytes, or more over a distance:
-	// enough for flightRate bytes a second. Small frames may pass that by
-	// flightReserve, so that bulk never shuts them out.
+	// enough for flightRate bytes a second. Small frames may pass that by flightReserve.
 	minFlight, maxFlight = 2 << 20, 8 << 20
 	flightRate           = 256 << 20
 	flightReserve        = 1 << 20
@@ -115,9 +114,8 @@ func (r *Remote) room() (small, bulk bool) {
 	if batches >= link.MaxUnacked {
 		return false, false
 	}
-	flight := int(min(r.roundTrip, time.Second).Seconds() * flightRate)
-	flight = min(max(flight, minFlight), maxFlight)
-	return bytes < flight+flightReserve, bytes < flight
+	flight, reserve := r.flight()
+	return bytes < flight+reserve, bytes < flight
 }
 
 // flush moves what is due to the pump's outbox. overdue says that frames have
@@ -150,7 +148,8 @@ func newMessage(body []byte) []byte {
 }
 
 func (r *Remote) bodyLimit() int {
-	return min(min(r.maxPayload, r.peer.maxPayload)-payloadRoom-wire.HeaderRoom, batchBytes)
+	flight, _ := r.flight()
+	return min(min(r.maxPayload, r.peer.maxPayload)-payloadRoom-wire.HeaderRoom, batchBytes, flight/2)
 }
 
 func (r *Remote) sendBatch(now time.Duration, bulk bool) {
@@ -202,7 +201,7 @@ func (r *Remote) post(now time.Duration, message []byte, more, express bool) {
 func (r *Remote) seal(message []byte, seq int64, more bool) []byte {
 	h := r.peer.newHeader()
 	h.To, h.Epoch, h.Seq, h.More = r.instance, r.link.Epoch(), seq, more
-	h.Ack = r.link.Ack()
+	h.Ack, h.Window = r.link.Ack(), r.peer.window(r)
 	r.ackDue = false
 	return h.Seal(message)
 }

@@ -11,14 +11,20 @@ import (
 )
 
 // watchDenials joins the connection's error handler, the only place where the
-// broker says that it refused a publish.
+// broker says that it refused a publish or a subscription.
 func (p *Peer) watchDenials() {
 	// The handler cannot be taken out again, and the connection may outlive the peer.
 	watcher := weak.Make(p)
 	next := p.bus.NATS.ErrorHandler()
 	p.bus.NATS.SetErrorHandler(func(nc *nats.Conn, sub *nats.Subscription, err error) {
-		if p, subject := watcher.Value(), jet.DeniedPublish(err); p != nil && subject != "" {
+		switch p, subject := watcher.Value(), jet.DeniedPublish(err); {
+		case p == nil:
+		case subject == p.mailbox.js.API("STREAM.INFO."+p.mailbox.stream):
+			return // the peer can do without the answer
+		case subject != "":
 			p.denied(subject)
+		case jet.IsOutOfSubscriptions(err):
+			p.subscriptionRefused()
 		}
 		if next != nil {
 			next(nc, sub, err)

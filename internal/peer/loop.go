@@ -5,6 +5,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -25,6 +26,7 @@ func (p *Peer) loop(statuses chan nats.Status) {
 				}
 			})
 		case <-ticker.C:
+			p.lag.tick()
 			p.Do(p.tick)
 		case status := <-statuses:
 			p.connectionChanged(status)
@@ -50,6 +52,7 @@ func (p *Peer) connectionChanged(status nats.Status) {
 	case nats.CONNECTED:
 		maxPayload := int(p.bus.NATS.MaxPayload())
 		p.Do(func(now time.Duration) { p.reconnected(now, maxPayload) })
+		p.routines.Go(p.settleMaxPayload)
 	case nats.CLOSED:
 		message := "the connection to the broker is closed"
 		if cause := p.bus.NATS.LastError(); cause != nil {
@@ -66,7 +69,7 @@ func (p *Peer) connectionChanged(status nats.Status) {
 func (p *Peer) reconnected(now time.Duration, maxPayload int) {
 	p.clock.paused = false
 	p.settledAt = now + p.bus.Lease
-	p.maxPayload = maxPayload
+	p.maxPayload = max(min(p.maxPayload, maxPayload), limit.MinPayload)
 	p.mailbox.suspected.Wake()
 	for _, r := range p.remotes {
 		r.link.Resume(now)

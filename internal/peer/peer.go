@@ -3,12 +3,13 @@
 //
 // One mutex guards all protocol state, that of workers and dispatchers too. They
 // run under it in the peer's callbacks, and in [Peer.Do]. Neither user code nor
-// the network is ever called under it. Three goroutines do the work: the loop
+// the network is ever called under it. Three goroutines carry calls: the loop
 // receives core messages and ticks, the mailbox receives batches, and the pump
 // sends.
 package peer
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -60,11 +62,14 @@ type Peer struct {
 	routines              sync.WaitGroup
 	attached              sync.WaitGroup // counts machines
 	closing               sync.Once
+	lag                   lagMeter
 
 	mu         sync.Mutex
 	clock      clock
 	maxPayload int
+	windows    windows
 	closed     error
+	deaf       error
 	settledAt  time.Duration
 	machines   map[Machine]struct{}
 	remotes    map[int64]*Remote // by instance
@@ -93,6 +98,7 @@ func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
 		inbound: make(chan *nats.Msg, inboundBuffer), stop: make(chan struct{}),
 		clock:      clock{start: time.Now(), maxStep: conn.Lease / 10, maxPause: 2 * conn.Lease},
 		maxPayload: int(nc.MaxPayload()), firstEpoch: 1,
+		windows:  windows{streamBytes: cmp.Or(conn.StreamBytes, limit.StreamBytes)},
 		machines: map[Machine]struct{}{}, remotes: map[int64]*Remote{}, askers: map[int64]Asker{},
 		servers: map[int64]Server{}, routes: map[*nats.Subscription]Server{},
 	}
@@ -102,6 +108,10 @@ func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
 	statuses := nc.StatusChanged(nats.CONNECTED, nats.RECONNECTING, nats.CLOSED)
 	p.routines.Go(func() { p.loop(statuses) })
 	p.routines.Go(p.runPump)
+	p.routines.Go(func() { p.lag.run(conn.Lease/40, p.stop) })
+	if ownsConn {
+		p.routines.Go(p.watchBroker)
+	}
 	if err := p.listen(ctx); err != nil {
 		p.Close()
 		return nil, err
@@ -124,7 +134,10 @@ func (p *Peer) listen(ctx context.Context) error {
 	if sub, err := p.bus.NATS.ChanSubscribe(p.inspectSubject, p.inbound); err == nil {
 		p.subscriptions = append(p.subscriptions, sub)
 	}
-	return p.mailbox.open(ctx)
+	if err := p.mailbox.open(ctx); err != nil {
+		return err
+	}
+	return p.bus.Confirm(ctx) // the mailbox has subscriptions of its own
 }
 
 // Budget returns what bounds the unread values of the peer's calls.
@@ -180,7 +193,7 @@ func (p *Peer) Err() error {
 	case p.clock.paused:
 		return mesh.Errorf(mesh.Unavailable, "the connection to the broker is down")
 	}
-	return p.mailbox.err()
+	return cmp.Or(p.deaf, p.mailbox.err())
 }
 
 // Done returns a channel that is closed when the peer has stopped.

@@ -75,6 +75,8 @@ func (m *mailbox) explain(err error) error {
 	switch {
 	case denial != nil:
 		return denial
+	case jet.IsOutOfSubscriptions(m.bus.NATS.LastError()) && !m.bus.HasRoomToSubscribe(m.ctx):
+		return m.bus.ErrSubscriptions()
 	case jet.IsOff(err):
 		return mesh.Errorf(mesh.FailedPrecondition, "JetStream is off on the broker at %s, or for this account or domain; "+
 			"start nats-server with -js, or run `actionmesh broker`", m.bus.NATS.ConnectedUrlRedacted())

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -88,7 +89,10 @@ func (p *Peer) Publish(subject string, message []byte) {
 }
 
 func (p *Peer) newHeader() wire.Header {
-	return wire.Header{From: p.idBytes, Instance: p.instance, Home: p.homeBytes, MaxPayload: p.maxPayload, Epoch: p.firstEpoch}
+	return wire.Header{
+		From: p.idBytes, Instance: p.instance, Home: p.homeBytes, MaxPayload: p.maxPayload, Epoch: p.firstEpoch,
+		Window: p.window(nil), Lag: p.lag.current(),
+	}
 }
 
 // A round holds the lists that the pump works on, while others fill the next.
@@ -111,7 +115,9 @@ func (p *Peer) runPump() {
 	for {
 		select {
 		case <-u.wake:
-			runtime.Gosched() // what is about to be sent joins this round
+			if p.lag.current() == 0 {
+				runtime.Gosched() // what is about to be sent joins this round
+			}
 			r.overdue = false
 		case <-u.linger.C:
 			r.overdue = true
@@ -169,7 +175,10 @@ func (p *Peer) publish(r *round) {
 	// likewise. Buffering it would only deliver it late.
 	for i := 0; i < len(r.outbox) && !r.down; i++ {
 		out := &r.outbox[i]
-		if err := p.bus.NATS.PublishMsg(&nats.Msg{Subject: out.subject, Reply: out.reply, Data: out.message}); err != nil {
+		err := p.bus.NATS.PublishMsg(&nats.Msg{Subject: out.subject, Reply: out.reply, Data: out.message})
+		if errors.Is(err, nats.ErrMaxPayload) {
+			p.overMaxPayload(out.subject)
+		} else if err != nil {
 			slog.Debug("actionmesh: a publish failed", "subject", out.subject, "error", err)
 		}
 		if out.reusable && len(r.spent) < spareBuffers {

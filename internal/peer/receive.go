@@ -107,11 +107,12 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 }
 
 func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte) {
+	r.noteBatch(now, len(body))
 	err := r.link.Receive(h.Seq, body, h.More, func(body []byte) error { return r.deliverAll(now, body) })
 	if err != nil {
 		// Skipping part of a link could make a cut stream look complete.
 		r.giveUp(now, mesh.Errorf(mesh.DataLoss, "peer %s sent a malformed batch: %w", r.id, err))
-	} else if r.link.AckDue() {
+	} else if r.link.AckDue(r.peer.window(r)) {
 		r.acknowledge()
 	}
 }

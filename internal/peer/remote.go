@@ -32,6 +32,13 @@ type Remote struct {
 	maxPayload                      int
 	peerSubject, portSubject, reply string
 
+	// window and lag are what the remote last said in a header.
+	window int
+	lag    time.Duration
+	// sendsBulk says that it has sent a large batch lately, the last at bulkAt.
+	sendsBulk bool
+	bulkAt    time.Duration
+
 	link     link.Link
 	lastSeen time.Duration
 	listed   bool // in the pump's list
@@ -56,7 +63,7 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		if h.To == 0 && h.Epoch > r.link.Epoch() && now-r.lastSeen > forgetAfter/2 {
 			r.reset(now, h.Epoch, r.gaveUp())
 		}
-		r.lastSeen = now
+		r.hear(now, h)
 		return r
 	}
 	id, home := string(h.From), string(h.Home)
@@ -65,14 +72,25 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		return nil
 	}
 	r := &Remote{
-		peer: p, id: id, instance: h.Instance, maxPayload: h.MaxPayload, lastSeen: now,
+		peer: p, id: id, instance: h.Instance,
 		peerSubject: p.bus.Namespace.Peer(id, p.bus.ID), portSubject: p.bus.Namespace.Port(home, id, p.bus.ID),
 		reply: p.inbox + batchReply + strconv.FormatInt(h.Instance, 10),
 		link:  link.New(now, p.bus.Lease, max(p.firstEpoch, h.Epoch)),
 	}
 	r.Mux = exchange.NewMux((*carrier)(r), p.budget)
+	r.hear(now, h)
 	p.remotes[h.Instance] = r
 	return r
+}
+
+// hear takes what a header says of its sender.
+func (r *Remote) hear(now time.Duration, h *wire.Header) {
+	r.lastSeen, r.lag = now, h.Lag
+	r.maxPayload = max(h.MaxPayload, limit.MinPayload)
+	// The window in an offer or a want is for strangers, and may be the smaller one.
+	if h.To != 0 || r.Mux.Sessions() == 0 {
+		r.window = h.Window
+	}
 }
 
 // follow takes the epoch and the acknowledgement of a message, and reports
@@ -125,7 +143,9 @@ func (r *Remote) reset(now time.Duration, epoch int64, err error) {
 
 func (r *Remote) tick(now time.Duration) {
 	p := r.peer
-	switch due := r.link.Tick(now, p.bus.Lease/20, r.Mux.Sessions() > 0); {
+	r.expireBulk(now)
+	slack := p.bus.Lease/20 - p.allowance(r.lag)
+	switch due := r.link.Tick(now, slack, r.Mux.Sessions() > 0); {
 	case due.Silent && !p.Connected():
 		r.giveUp(now, mesh.Errorf(mesh.Unavailable, "peer %s has lost its connection to the broker", p.bus.ID))
 	case due.Silent:

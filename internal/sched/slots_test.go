@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -22,10 +23,19 @@ func TestNoPermitIdlesWhileAWantCouldUseIt(t *testing.T) {
 		id := func() string { return fmt.Sprint(random.IntN(4)) }
 		request := func() Request {
 			r := Request{Class: Class{Action: id(), Kind: Kind(random.IntN(int(kinds)))}}
+			if seed%2 == 1 && r.Kind != Builtin {
+				// A capped call that may borrow waits for its next renewal, so these have no ancestors.
+				r.Cap, _ = strconv.Atoi(r.Action)
+				return r
+			}
 			for range random.IntN(3) {
 				r.Ancestors = append(r.Ancestors, id())
 			}
 			return r
+		}
+		wanted := make([]Request, 8)
+		for key := range wanted {
+			wanted[key] = request()
 		}
 		run := func(p *Permit) {
 			if p != nil {
@@ -38,7 +48,8 @@ func TestNoPermitIdlesWhileAWantCouldUseIt(t *testing.T) {
 			case n == 0:
 				run(s.Take(request()))
 			case n == 1:
-				s.Want(now, random.IntN(8), request(), random.IntN(3), time.Duration(random.IntN(1000)))
+				key := random.IntN(len(wanted))
+				s.Want(now, key, wanted[key], random.IntN(3), time.Duration(random.IntN(1000)))
 			case n == 2 && len(tokens) > 0:
 				run(s.Redeem(now, tokens[random.IntN(len(tokens))], request(), random.IntN(3), 0))
 			case n == 3 && len(tokens) > 0:
@@ -56,6 +67,9 @@ func TestNoPermitIdlesWhileAWantCouldUseIt(t *testing.T) {
 				s.Tick(now)
 			}
 			check.True(t, s.Used() <= s.permits.size, "seed %d: %d slots are used", seed, s.Used())
+			for action, count := range s.permits.capped {
+				check.True(t, fmt.Sprint(count) <= action, "seed %d: %d calls run under a cap of %s", seed, count, action)
+			}
 			for _, w := range s.wants {
 				check.True(t, !w.ready() || !s.permits.available(w.Request), "seed %d: want %d waits beside a permit", seed, w.key)
 				check.Equal(t, w.inClass.queued(), w.ready())
@@ -68,7 +82,7 @@ func TestNoPermitIdlesWhileAWantCouldUseIt(t *testing.T) {
 			now += holdTime
 			s.Tick(now)
 		}
-		left := []int{s.Used(), s.permits.durable, s.permits.builtins, len(s.permits.running), len(s.ready.classes), len(s.ready.byAncestor)}
+		left := []int{s.Used(), s.permits.durable, s.permits.builtins, len(s.permits.running), len(s.permits.capped), len(s.ready.classes), len(s.ready.byAncestor)}
 		check.Equal(t, left, make([]int, len(left)))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -35,6 +36,8 @@ type Header struct {
 	// Window is how many bytes the sender of this header lets the other side have
 	// in flight to it, or 0 if it sets no bound.
 	Window int
+	// Lag is how long the sender's goroutines wait for a processor, if that is long.
+	Lag time.Duration
 }
 
 func (h *Header) fields(c *coder) {
@@ -48,6 +51,7 @@ func (h *Header) fields(c *coder) {
 	integer(c, &h.Ack)
 	c.boolean(&h.More)
 	integer(c, &h.Window)
+	c.duration(&h.Lag)
 }
 
 // Begin starts a message in data's memory. Append frames, then [Header.Seal].

@@ -24,11 +24,12 @@ type overview struct {
 }
 
 type workerLoad struct {
-	ID       string `json:"id"`
-	Home     string `json:"home"`
-	Slots    int    `json:"slots"`
-	Running  int    `json:"running"`
-	Draining bool   `json:"draining"`
+	ID        string `json:"id"`
+	Home      string `json:"home"`
+	Slots     int    `json:"slots"`
+	Running   int    `json:"running"`
+	Draining  bool   `json:"draining"`
+	Unhealthy string `json:"unhealthy,omitempty"`
 }
 
 type actionLoad struct {
@@ -53,7 +54,7 @@ func (c console) overview(w http.ResponseWriter, r *http.Request, caller *door.C
 	}
 	view := overview{User: caller.Identity.Subject, Workers: []workerLoad{}, Actions: []actionLoad{}}
 	for _, worker := range catalog.Workers {
-		view.Workers = append(view.Workers, workerLoad{worker.ID, worker.Home, worker.Slots, worker.Running, worker.Draining})
+		view.Workers = append(view.Workers, workerLoad{worker.ID, worker.Home, worker.Slots, worker.Running, worker.Draining, worker.Unhealthy})
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), queuePatience)
 	defer cancel()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -136,14 +137,38 @@ func (d *doctor) checkWorkers(ctx context.Context) {
 			d.note("schemas", Warning, "finish the rollout, or rename one of them", "workers disagree on %q", action.Schema.Name)
 		}
 	}
+	d.checkReach(ctx, catalog.Actions)
 	var homes []string
 	for _, w := range catalog.Workers {
+		if w.Unhealthy != "" {
+			d.note("workers", Problem, "mend the cause; the worker then takes calls again by itself", "worker %s takes no calls: %s", w.ID, w.Unhealthy)
+		}
 		if !slices.Contains(homes, w.Home) {
 			homes = append(homes, w.Home)
 			d.checkRoundTrip(ctx, w)
 		}
 	}
 	d.checkStores(ctx, catalog.Workers)
+}
+
+// checkReach finds actions that are announced, and whose subject reaches no worker.
+func (d *doctor) checkReach(ctx context.Context, actions []discovery.Action) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	deaf := make([]string, len(actions))
+	var asking sync.WaitGroup
+	for i, action := range actions {
+		asking.Go(func() {
+			if _, err := d.dispatcher.Schema(ctx, action.Schema.Name); action.Workers > 0 && mesh.CodeOf(err) == mesh.NotFound {
+				deaf[i] = action.Schema.Name
+			}
+		})
+	}
+	asking.Wait()
+	if deaf = slices.DeleteFunc(deaf, func(name string) bool { return name == "" }); len(deaf) > 0 {
+		d.note("workers", Problem, "check the workers' max_subs and their permission to subscribe",
+			"%d listed actions reach no worker: %.200s", len(deaf), strings.Join(deaf, ", "))
+	}
 }
 
 // checkStores finds a worker that takes durable calls from another store than

@@ -46,7 +46,7 @@ export function table(headings, rows = []) {
 
 const tones = {
   succeeded: 'good', ended: 'good', running: 'busy', open: 'busy', waiting: 'warn', draining: 'warn',
-  failed: 'bad', exhausted: 'bad', incomplete: 'bad', conflict: 'bad', 'no worker': 'bad', destructive: 'bad', lost: 'bad',
+  failed: 'bad', exhausted: 'bad', incomplete: 'bad', conflict: 'bad', 'no worker': 'bad', destructive: 'bad', lost: 'bad', unhealthy: 'bad',
 };
 
 export const badge = text => el(`span.badge.${Object.hasOwn(tones, text) ? tones[text] : 'plain'}`, text);

@@ -83,11 +83,14 @@ function workers() {
 
 function tile({id}) {
   const [slots, meter, flag] = [el('span.muted'), el('progress', {ariaLabel: 'Slots in use'}), badge('draining')];
-  return [el('li.card', el('div.row', el('span.id', {title: id}, id), flag, slots), meter), worker => {
+  const [sick, reason] = [badge('unhealthy'), el('p.muted.reason')];
+  return [el('li.card', el('div.row', el('span.id', {title: id}, id), flag, sick, slots), meter, reason), worker => {
     setText(slots, `${worker.running} / ${worker.slots}`);
     Object.assign(meter, {max: worker.slots, value: worker.running});
     meter.classList.toggle('full', worker.running >= worker.slots);
     flag.hidden = !worker.draining;
+    sick.hidden = reason.hidden = !worker.unhealthy;
+    setText(reason, worker.unhealthy ?? '');
   }];
 }
 
