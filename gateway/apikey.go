@@ -25,6 +25,9 @@ type APIKey struct {
 	// Headers are set on each of the caller's calls. No caller, with any
 	// credential, can set a header that a key names.
 	Headers map[string]string `yaml:"headers"`
+	// MaxOpen is how many requests and streams the caller may have open at once.
+	// With 0 it may take 7 in 8 of the places that other callers leave.
+	MaxOpen int `yaml:"max_open"`
 }
 
 var (
@@ -35,7 +38,7 @@ var (
 )
 
 // ParseAPIKeys reads a YAML or JSON list of keys, with the fields of [APIKey] in
-// lower case. It also reads the short form: KEY or NAME:KEY, separated by commas
+// lower case, and max_open. It also reads the short form: KEY or NAME:KEY, separated by commas
 // or lines, each of which allows every action that needs no scope. A key with no
 // name is named by its digest.
 func ParseAPIKeys(text string) (keys []APIKey, err error) {

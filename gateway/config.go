@@ -38,6 +38,10 @@ type Config struct {
 	// MaxRequests is how many requests and streams are open at once, 1,024 by
 	// default. Further ones fail with RESOURCE_EXHAUSTED.
 	MaxRequests int
+	// MemoryBytes bounds the requests and results that are held for all clients
+	// together, and is 192 MiB by default. A large request waits for room, and fails
+	// with RESOURCE_EXHAUSTED if none comes.
+	MemoryBytes int64
 	// IdleTimeout ends a session that has no requests, and a request whose client
 	// has stopped sending or reading. It is 5 minutes by default.
 	IdleTimeout time.Duration
@@ -51,7 +55,7 @@ type JWT struct {
 	Issuer, Audience string
 	// Keys holds the issuer's public keys, as PEM or as a JWK Set. KeysURL, in
 	// its place, is where a JWK Set is fetched: at the start, hourly, and for an
-	// unknown key id at most every 5 minutes.
+	// unknown key id at most every 2 seconds.
 	Keys    []byte
 	KeysURL string
 	// Headers maps a header of every call to the claim that gives its value. No
@@ -63,7 +67,7 @@ func (c Config) internal() door.Config {
 	cfg := door.Config{
 		JWT: (*door.JWT)(c.JWT), Tokens: c.Tokens, SigningKey: c.SigningKey,
 		AllowUnauthenticated: c.AllowUnauthenticated, Origins: c.Origins, DisableNATSRequests: c.DisableNATSRequests,
-		Limits: door.Limits{Body: c.MaxBody, Result: c.MaxResult, Requests: c.MaxRequests, Idle: c.IdleTimeout},
+		Limits: door.Limits{Body: c.MaxBody, Result: c.MaxResult, Memory: c.MemoryBytes, Requests: c.MaxRequests, Idle: c.IdleTimeout},
 	}
 	for _, key := range c.APIKeys {
 		cfg.APIKeys = append(cfg.APIKeys, door.APIKey(key))

@@ -48,6 +48,10 @@ func (accessors) Endpoint(r *Registry, name string, nested Executor) (run.Endpoi
 func (accessors) ContextError(ctx context.Context) error { return contextError(ctx) }
 func (accessors) Portable(err error) *Error              { return portable(err) }
 
+func (accessors) Give(ctx context.Context, n *Node, chunk Chunk) error {
+	return n.put(ctx, chunk, true)
+}
+
 func (accessors) InputCheck(action string, port *Port) (func(string, []byte) error, error) {
 	return newValidator(action, "input", port, InvalidArgument)
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/net/netutil"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/connlimit"
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/internal/limit"
 )
@@ -166,7 +166,7 @@ func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error
 	if err != nil {
 		return err
 	}
-	n.serveHTTP(netutil.LimitListener(listener, limit.GatewayConnections*flags.config.MaxRequests), n.gateway)
+	n.serveHTTP(connlimit.New(listener, limit.GatewayConnections*flags.config.MaxRequests), connlimit.Busy(n.gateway))
 	fmt.Fprintf(n.Out, "console is at http://%s/\ngateway is at http://%[1]s/; try: curl http://%[1]s/actions\n", listener.Addr())
 	return nil
 }

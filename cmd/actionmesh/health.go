@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/connlimit"
 	"github.com/actionmesh/actionmesh/internal/limit"
 )
 
@@ -65,6 +66,7 @@ func (n *node) serveHTTP(listener net.Listener, rest http.Handler) {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{}))
 	mux.Handle("/", rest)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: limit.Headers}
+	connlimit.Configure(server)
 	go server.Serve(listener) //nolint:errcheck // it ends when it is closed
 	n.onClose(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), lastWrite)

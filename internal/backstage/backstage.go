@@ -31,6 +31,7 @@ var accessors = hook.Mesh.(interface {
 
 	ContextError(context.Context) error
 	Portable(error) *mesh.Error
+	Give(context.Context, *mesh.Node, mesh.Chunk) error
 	InputCheck(action string, port *mesh.Port) (func(mediaType string, data []byte) error, error)
 })
 
@@ -72,6 +73,8 @@ var (
 	ContextError = accessors.ContextError
 	// Portable returns an error as it would arrive from another process.
 	Portable = accessors.Portable
+	// Give is a node's Put for data that nobody changes any more, and makes no copy.
+	Give = accessors.Give
 	// InputCheck returns the check that a worker makes of each value of an input,
 	// or nil if there is none.
 	InputCheck = accessors.InputCheck

@@ -10,6 +10,7 @@ package invoke
 import (
 	"context"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -26,6 +27,17 @@ func Feed(ctx context.Context, input *mesh.Node, values []mesh.Chunk) {
 		finalize(ctx, input, values)
 	} else {
 		go finalize(ctx, input, values)
+	}
+}
+
+// Give is [Feed] for values that nobody changes any more, which spares a lone one its copy.
+func Give(ctx context.Context, input *mesh.Node, values []mesh.Chunk) {
+	if len(values) != 1 {
+		Feed(ctx, input, values)
+	} else if err := backstage.Give(ctx, input, values[0]); err != nil {
+		input.Abort(err)
+	} else {
+		finalize(ctx, input, nil)
 	}
 }
 

@@ -60,6 +60,25 @@ const (
 	GatewayResult = 16 << 20
 	// GatewayValues is the most values in the arrays of one request's streaming inputs.
 	GatewayValues = 500_000
+	// GatewayDecoded is the most JSON values within one value that a gateway decodes
+	// to check it. A larger one is left for its worker to check.
+	GatewayDecoded = 20_000
+	// GatewayEnvelope and GatewayEnvelopeValues bound an MCP or A2A request without
+	// its arguments, in bytes and in JSON values.
+	GatewayEnvelope       = 1 << 20
+	GatewayEnvelopeValues = 20_000
+	// GatewayMemory is the default for what a gateway holds for all its clients, and
+	// GatewaySmall what each request may hold beside it, of input and of output.
+	GatewayMemory = 192 << 20
+	GatewaySmall  = 32 << 10
+	// GatewayMemoryWait is how long a request waits for room, and GatewayStall how
+	// long a client that holds memory may stall meanwhile.
+	GatewayMemoryWait = 30 * time.Second
+	GatewayStall      = 5 * time.Second
+	// GatewayHeaders bounds the unfinished headers of all connections together.
+	GatewayHeaders = 16 << 20
+	// KeysPause is the least time between fetches of a JWK Set.
+	KeysPause = 2 * time.Second
 	// GatewayRequests is the default for how many requests a gateway has open.
 	GatewayRequests = 1024
 	// GatewayConnections is how many connections the command takes for each of

@@ -26,7 +26,10 @@ func TestTheManualListsTheLimits(t *testing.T) {
 		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, kib(limit.Patterns), mib(limit.Replay), limit.Attempts, limit.Waiting,
 		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, limit.Series, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
-		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult), limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
+		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult),
+		limit.GatewayDecoded, mib(limit.GatewayEnvelope), limit.GatewayEnvelopeValues, mib(limit.GatewayMemory), kib(limit.GatewaySmall),
+		limit.GatewayMemoryWait, limit.GatewayStall, mib(limit.GatewayHeaders), limit.KeysPause,
+		limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
 		limit.ListedCalls, kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout,
 		limit.A11Calls, limit.A11Contexts, mib(limit.A11Input), limit.A11Stall, limit.A11EarlyNodes, limit.A2AListed, limit.A2APage))
 }

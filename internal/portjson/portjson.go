@@ -72,9 +72,9 @@ func Chunk(port mesh.Port, value json.RawMessage) (mesh.Chunk, error) {
 		}
 		return chunk, nil
 	}
-	var text string
-	err := json.Unmarshal(value, &text)
-	return textFor(port, text), err
+	chunk := textFor(port, "")
+	chunk.Data = Unquote(value)
+	return chunk, nil
 }
 
 func textFor(port mesh.Port, text string) mesh.Chunk {
@@ -159,13 +159,17 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-// Chunks returns the values for port in its member of an object: one value, or
-// an array for a streaming port.
+// Chunks returns the values for port in its member of an object, which is valid
+// JSON: one value, or an array for a streaming port. They may be slices of member.
 func Chunks(port mesh.Port, member json.RawMessage) ([]mesh.Chunk, error) {
 	values := []json.RawMessage{member}
 	if !port.Unary {
-		if values = nil; json.Unmarshal(member, &values) != nil {
+		if member = bytes.TrimSpace(member); !bytes.HasPrefix(member, []byte("[")) && string(member) != "null" {
 			return nil, fmt.Errorf("a streaming port takes an array, not %.40s", member)
+		}
+		values = nil
+		for item := range Items(member) {
+			values = append(values, item)
 		}
 	}
 	chunks := make([]mesh.Chunk, len(values))

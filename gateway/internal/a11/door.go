@@ -7,6 +7,7 @@
 package a11
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -30,12 +31,18 @@ func Mount(_ context.Context, core *door.Core) error {
 			door.WriteError(w, err)
 			return
 		}
+		ctx, release, err := cmp.Or(caller, core.Stranger()).Admit(r.Context())
+		if err != nil {
+			door.WriteError(w, err)
+			return
+		}
+		defer release()
 		socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // the core has checked the origin
 		if err != nil {
 			return // Accept has answered
 		}
 		socket.SetReadLimit(a11wire.MaxPacket)
-		newSession(core, builtins, socket, caller).serve(r.Context())
+		newSession(core, builtins, socket, caller, door.MemoryOf(ctx).Input).serve(ctx)
 	}))
 	return nil
 }

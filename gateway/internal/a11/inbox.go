@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
+	"github.com/actionmesh/actionmesh/gateway/internal/budget"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -31,19 +32,21 @@ type inbox struct {
 type gauge struct {
 	held     atomic.Int64
 	relieved chan struct{}
+	account  *budget.Account
 }
 
 func (g *gauge) full() bool { return g.held.Load() > limit.A11Input }
 
 func (g *gauge) change(by int) {
+	g.account.Adjust(int64(by))
 	if now := g.held.Add(int64(by)); by < 0 && now-int64(by) > limit.A11Input {
 		wake(g.relieved)
 	}
 }
 
-func newInbox() *inbox {
+func newInbox(account *budget.Account) *inbox {
 	b := &inbox{claimed: map[string]*input{}, early: map[string]*input{}, outputs: map[string]bool{}}
-	b.relieved = make(chan struct{}, 1)
+	b.relieved, b.account = make(chan struct{}, 1), account
 	b.over, _ = simplelru.NewLRU[string, struct{}](remembered, nil) // the size is positive
 	return b
 }

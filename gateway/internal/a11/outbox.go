@@ -59,6 +59,8 @@ type outbox struct {
 	woken, ended chan struct{}
 	// deaf says that the socket is not being read, so that no pong can come.
 	deaf atomic.Bool
+	// starved says the same of a reader that waits for memory.
+	starved atomic.Bool
 
 	mu      sync.Mutex
 	parcels []parcel
@@ -203,7 +205,7 @@ func (o *outbox) confirm(ctx context.Context) error {
 		o.pong = pong
 	}
 	defer wake(o.woken)
-	for timeout := time.After(o.patience); !o.deaf.Load() || len(o.pong) > 0; {
+	for timeout := time.After(o.patience); !o.deaf.Load() && !o.starved.Load() || len(o.pong) > 0; {
 		select {
 		case err := <-o.pong:
 			o.pong, o.messages, o.fragments, o.bytes = nil, 0, 0, 0

@@ -9,6 +9,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
+	"github.com/actionmesh/actionmesh/gateway/internal/budget"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -45,10 +46,10 @@ type session struct {
 	halfClosed bool
 }
 
-func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, caller *door.Caller) *session {
+func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, caller *door.Caller, account *budget.Account) *session {
 	return &session{
 		core: core, builtins: builtins, socket: socket, identities: newIdentities(core, caller),
-		inbox: newInbox(), outbox: newOutbox(socket, core.Limits.Idle),
+		inbox: newInbox(account), outbox: newOutbox(socket, core.Limits.Idle),
 		calls: map[string]*call{}, finished: make(chan *call, limit.A11Calls), challenge: make(chan struct{}, 1),
 	}
 }
@@ -108,6 +109,7 @@ func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error)
 		select {
 		case next := <-listening:
 			err = s.receive(ctx, next)
+			s.inbox.account.Adjust(-next.reserved) // the inbox has counted what it keeps
 			idle.Reset(s.core.Limits.Idle)
 		case c := <-s.finished:
 			s.forget(c)

@@ -54,7 +54,9 @@ type exchange struct {
 	// agent is empty at the door of the whole mesh.
 	agent   string
 	request *http.Request
-	body    []byte
+	// body is what the SDK reads, and contents what was cut from its message's parts.
+	body     []byte
+	contents []content
 }
 
 func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.TransportOption) http.Handler) door.Handler {
@@ -63,10 +65,15 @@ func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.Transp
 		if err != nil {
 			return err
 		}
-		if strings.HasSuffix(r.Pattern, endpoint) {
+		isRPC := strings.HasSuffix(r.Pattern, endpoint)
+		body, contents, err := withoutContents(r.Context(), body, isRPC)
+		if err != nil {
+			return err
+		}
+		if isRPC {
 			body = withParams(body)
 		}
-		x := &exchange{core: core, caller: caller, agent: r.PathValue("agent"), request: r, body: body}
+		x := &exchange{core: core, caller: caller, agent: r.PathValue("agent"), request: r, body: body, contents: contents}
 		// The SDK would end a stream without a word when its context does. So only the
 		// exchange sees that, and has the SDK send the error.
 		sdk := r.Clone(log.AttachLogger(context.WithoutCancel(r.Context()), quiet))

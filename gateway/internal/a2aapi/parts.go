@@ -10,6 +10,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -41,30 +42,22 @@ func artifactsOf(schema *mesh.Schema) (artifacts []mesh.Port) {
 	return artifacts
 }
 
-// dataOf returns the one data part of the request's message, or nil. It is taken
-// from the body, since the SDK's reading of it has rounded large integers.
+// dataOf returns the one data part of the request's message, or nil, and restores
+// the contents of the other parts.
 func (x *exchange) dataOf(message *a2a.Message) (data json.RawMessage, _ error) {
-	type request struct {
-		Message struct {
-			Parts []struct{ Data json.RawMessage }
-		}
-	}
-	var sent struct {
-		request
-		Params *request
-	}
-	err := json.Unmarshal(x.body, &sent)
-	parts := cmp.Or(sent.Params, &sent.request).Message.Parts
-	if err != nil || len(parts) != len(message.Parts) || slices.Contains(message.Parts, nil) {
+	if len(x.contents) != len(message.Parts) || slices.Contains(message.Parts, nil) {
 		return nil, refuse(a2a.ErrInvalidParams, "the parts of the message are malformed")
 	}
 	for i, part := range message.Parts {
+		if err := x.contents[i].restore(part); err != nil {
+			return nil, err
+		}
 		if part.Data() == nil {
 			continue
 		} else if data != nil {
 			return nil, refuse(a2a.ErrInvalidParams, "a message can have only one data part")
 		}
-		data = parts[i].Data
+		data = x.contents[i].data
 	}
 	return data, nil
 }
@@ -93,7 +86,7 @@ func (x *exchange) inputsOf(tool *door.Entry, message *a2a.Message) (door.Inputs
 		case len(free) != 1:
 			return nil, refuse(a2a.ErrInvalidParams, "skill %q has no single input for a text or raw part; send its arguments as one data part", tool.ToolName())
 		}
-		chunk, err := chunkOf(free[0], part)
+		chunk, err := chunkOf(tool, free[0], part)
 		if err != nil {
 			return nil, tool.BadInput(free[0].Name, err)
 		}
@@ -102,9 +95,11 @@ func (x *exchange) inputsOf(tool *door.Entry, message *a2a.Message) (door.Inputs
 	return inputs, nil
 }
 
-func chunkOf(port mesh.Port, part *a2a.Part) (mesh.Chunk, error) {
+func chunkOf(tool *door.Entry, port mesh.Port, part *a2a.Part) (mesh.Chunk, error) {
 	raw, isRaw := part.Content.(a2a.Raw)
 	switch kind := portjson.KindOf(port.Type); {
+	case !isRaw && kind == portjson.Coded && len(part.Text()) > limit.GatewayValues && json.Valid([]byte(part.Text())):
+		return tool.DecodeValue(port, []byte(part.Text())) // which bounds the values
 	case !isRaw:
 		return portjson.Parse(port, part.Text())
 	case kind == portjson.Any:
@@ -121,7 +116,10 @@ func chunkOf(port mesh.Port, part *a2a.Part) (mesh.Chunk, error) {
 // type says keeps its bytes, as a raw part.
 func partOf(event dispatcher.Event) *a2a.Part {
 	chunk := event.Chunk
-	part := &a2a.Part{Content: append(a2a.Raw{}, chunk.Data...), MediaType: chunk.Type}
+	part := &a2a.Part{Content: a2a.Raw(chunk.Data), MediaType: chunk.Type}
+	if chunk.Data == nil {
+		part.Content = a2a.Raw{}
+	}
 	switch kind := portjson.KindOf(chunk.Type); {
 	case kind == portjson.Text && utf8.Valid(chunk.Data):
 		part.Content = a2a.Text(chunk.Data)

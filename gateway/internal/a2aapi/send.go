@@ -66,6 +66,7 @@ func (x *exchange) stream(sdk context.Context, pauses bool, first func(context.C
 		}
 		if err == nil {
 			t.Artifacts, t.gathering = nil, noArtifacts
+			t.tally.Reset()
 			err = t.follow(ctx, pauses, emit)
 		}
 		if err != nil && heard {

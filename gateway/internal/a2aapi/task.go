@@ -19,6 +19,8 @@ import (
 const (
 	// partCost is about what a part takes in an answer, beside its content.
 	partCost = 48
+	// answerCopies is how many times the SDK holds an answer while it writes it.
+	answerCopies = 4
 	// firstBytes bounds the artifacts in the first event of a stream. The Go SDK's
 	// client reads no event over 10 MiB, and JSON can write one byte as six.
 	firstBytes = 1 << 20
@@ -47,6 +49,7 @@ type task struct {
 	x         *exchange
 	gathering gathering
 	size      int64
+	tally     *door.Tally
 
 	cursor dispatcher.Cursor
 	// begun holds the artifacts of this attempt that have a part.
@@ -59,7 +62,7 @@ type task struct {
 
 // newTask returns the task of a call as its status describes it, with no event read.
 func (x *exchange) newTask(status dispatcher.Status) *task {
-	t := &task{x: x, begun: map[string]bool{}, Task: &a2a.Task{
+	t := &task{x: x, tally: x.caller.NewTally(x.request.Context()), begun: map[string]bool{}, Task: &a2a.Task{
 		ID: a2a.TaskID(status.ID), ContextID: cmp.Or(status.Group, status.ID), Metadata: map[string]any{"action": status.Action},
 	}}
 	switch {
@@ -167,6 +170,7 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 	switch t.aborted = cmp.Or(t.aborted, event.Err); event.Kind {
 	case dispatcher.EventAttempt:
 		t.Artifacts, t.size, t.begun, t.aborted, t.asked = nil, 0, map[string]bool{}, nil, nil
+		t.tally.Reset()
 		t.setState(a2a.TaskStateWorking)
 		update = t.update()
 	case dispatcher.EventLog:
@@ -213,6 +217,9 @@ func (t *task) gather(artifact *a2a.Artifact, size int) error {
 		return errFull
 	case t.size > t.x.core.Limits.Result:
 		return t.x.tooLarge(t.ID)
+	}
+	if err := t.tally.Add(answerCopies * (size + partCost)); err != nil {
+		return err
 	}
 	if at := slices.IndexFunc(t.Artifacts, func(a *a2a.Artifact) bool { return a.ID == artifact.ID }); at >= 0 {
 		t.Artifacts[at].Parts = append(t.Artifacts[at].Parts, artifact.Parts...)

@@ -5,13 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"net/http"
 	"slices"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/actionmesh/actionmesh/internal/invoke"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -30,26 +26,32 @@ func (e *Entry) NewAction(ctx context.Context, arguments json.RawMessage, header
 	return e.Prepare(ctx, inputs, headers)
 }
 
-// Members returns the members of a JSON object. Nothing and null have none.
-// what names the text in an error.
-func Members(what string, object []byte) (members map[string]json.RawMessage, _ error) {
-	if object = bytes.TrimSpace(object); len(object) == 0 {
+// membersOf returns the members of a JSON object, as slices of it. Nothing and null
+// have none. what names the text in an error.
+func membersOf(what string, object []byte) (map[string][]byte, error) {
+	switch object = bytes.TrimSpace(object); {
+	case len(object) == 0 || string(object) == "null":
 		return nil, nil
-	}
-	switch err := json.Unmarshal(object, &members); {
 	case !utf8.Valid(object):
 		return nil, Refuse(mesh.InvalidArgument, "%s must be UTF-8", what)
-	case err != nil && json.Valid(object):
+	case !json.Valid(object):
+		return nil, Refuse(mesh.InvalidArgument, "%s must be valid JSON: %v", what, json.Unmarshal(object, new(struct{})))
+	case object[0] != '{':
 		return nil, Refuse(mesh.InvalidArgument, "%s must be a JSON object, not %.40s", what, object)
-	case err != nil:
-		return nil, Refuse(mesh.InvalidArgument, "%s must be valid JSON: %v", what, err)
+	}
+	members := map[string][]byte{}
+	for name, value := range portjson.Members(object) {
+		members[name] = value
+		if len(members) > limit.Ports {
+			break // one of these is unknown, and will be refused
+		}
 	}
 	return members, nil
 }
 
 // DecodeRequest is [Entry.Decode] for the body {"arguments":{...}}, or none.
 func (e *Entry) DecodeRequest(body []byte) (Inputs, error) {
-	members, err := Members("the body", body)
+	members, err := membersOf("the body", body)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +66,7 @@ func (e *Entry) DecodeRequest(body []byte) (Inputs, error) {
 // Decode reads an object with a member for each input that is given, an array
 // for a stream. null stands for an optional input that is not.
 func (e *Entry) Decode(arguments json.RawMessage) (Inputs, error) {
-	members, err := Members("the arguments", arguments)
+	members, err := membersOf("the arguments", arguments)
 	if err != nil {
 		return nil, err
 	}
@@ -77,26 +79,15 @@ func (e *Entry) Decode(arguments json.RawMessage) (Inputs, error) {
 		if string(members[name]) == "null" && !port.Required {
 			continue
 		}
-		if !port.Unary {
-			if room -= countUpTo(members[name], room+1); room < 0 {
-				return nil, WithStatus(http.StatusRequestEntityTooLarge, Refuse(mesh.ResourceExhausted,
-					"input %q takes the arguments over the limit of %d values; send it as a stream", name, limit.GatewayValues))
-			}
+		count := countItems(port, members[name])
+		if room -= count; room < 0 {
+			return nil, tooManyValues(name)
 		}
-		if inputs[name], err = portjson.Chunks(port, members[name]); err != nil {
-			return nil, e.BadInput(name, err)
+		if inputs[name], err = e.decodeMember(port, members[name], count); err != nil {
+			return nil, err
 		}
 	}
 	return inputs, nil
-}
-
-// countUpTo counts the items of an array. Decoded, each takes about 100 bytes.
-func countUpTo(array json.RawMessage, most int) (count int) {
-	gjson.ParseBytes(array).ForEach(func(_, _ gjson.Result) bool {
-		count++
-		return count < most
-	})
-	return count
 }
 
 // Input returns the named input, or an error with the nearest names.
@@ -126,7 +117,7 @@ func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]s
 	}
 	for _, port := range e.Schema.Inputs {
 		if !slices.Contains(open, port.Name) {
-			invoke.Feed(ctx, a.Input(port.Name), inputs[port.Name])
+			e.feed(ctx, a.Input(port.Name), port, inputs[port.Name])
 		}
 	}
 	return a, nil
@@ -145,21 +136,39 @@ func (e *Entry) Check(inputs Inputs, open ...string) error {
 	return nil
 }
 
-// check validates values. A strict-mode model writes null for an optional field
-// that it leaves out, so a value that is valid only without those loses them.
-func (e *Entry) check(port mesh.Port, values []mesh.Chunk) error {
+func (e *Entry) check(port mesh.Port, values []mesh.Chunk) (err error) {
 	if port.Unary && len(values) > 1 {
 		return Refuse(mesh.InvalidArgument, "input %q of action %q takes one value, not %d", port.Name, e.Schema.Name, len(values))
 	}
-	check := e.checks()[port.Name]
-	for i := 0; check != nil && i < len(values); i++ {
-		if check(values[i].Type, values[i].Data) == nil {
-			continue
-		}
-		values[i] = portjson.WithoutOptionalNulls(port, values[i])
-		if err := check(values[i].Type, values[i].Data); err != nil {
-			return Refuse(mesh.InvalidArgument, "%s", mesh.ErrorOf(err).Message)
-		}
+	if isLongArray(values) {
+		return e.items(port, values[0].Data)(func(mesh.Chunk) error { return nil })
 	}
-	return nil
+	for i := 0; err == nil && i < len(values); i++ {
+		values[i], err = e.checked(port, values[i])
+	}
+	return err
+}
+
+// checked validates a value. A strict-mode model writes null for an optional field
+// that it leaves out, so a value that is valid only without those loses them.
+func (e *Entry) checked(port mesh.Port, value mesh.Chunk) (mesh.Chunk, error) {
+	check := e.checks()[port.Name]
+	if check == nil {
+		return value, nil
+	}
+	count := valuesIn(value)
+	if count > limit.GatewayDecoded {
+		return value, nil // the worker checks it
+	}
+	defer awaitDecoder(count, len(value.Data))()
+	if check(value.Type, value.Data) == nil {
+		return value, nil
+	}
+	if len(value.Data) <= limit.GatewayEnvelope { // no model writes more, and pruning makes several copies
+		value = portjson.WithoutOptionalNulls(port, value)
+	}
+	if err := check(value.Type, value.Data); err != nil {
+		return value, Refuse(mesh.InvalidArgument, "%s", mesh.ErrorOf(err).Message)
+	}
+	return value, nil
 }

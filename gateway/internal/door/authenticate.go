@@ -17,6 +17,7 @@ type APIKey struct {
 	Name, Key       string
 	Actions, Scopes []string
 	Headers         map[string]string
+	MaxOpen         int
 }
 
 // A keyring turns credentials into callers.
@@ -60,7 +61,11 @@ func (k *keyring) add(c *Core, key APIKey) (err error) {
 	} else if other := k.byDigest[digest]; other != nil {
 		return Refuse(mesh.InvalidArgument, "%q and %q have the same API key", other.Identity.Subject, key.Name)
 	}
+	if key.MaxOpen < 0 {
+		return Refuse(mesh.InvalidArgument, "the max_open of %q is negative", key.Name)
+	}
 	caller := c.newCaller("key", auth.Identity{Subject: key.Name, Actions: key.Actions, Scopes: key.Scopes})
+	caller.maxOpen = key.MaxOpen
 	k.byDigest[digest] = caller
 	caller.headers, err = k.reserve(key.Headers)
 	return err

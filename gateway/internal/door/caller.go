@@ -34,6 +34,7 @@ type Caller struct {
 
 	core     *Core
 	headers  map[string]string
+	maxOpen  int  // 0 is the default share
 	ownToken bool // the caller brought token
 	// unverified says that only workers check the token.
 	unverified bool

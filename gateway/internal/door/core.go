@@ -6,7 +6,7 @@
 //
 //	entry, err := caller.Lookup(ctx, name)          // the live catalogue
 //	a, err := entry.NewAction(ctx, arguments, headers) // JSON to ports, validated
-//	result := caller.NewResult(entry.Schema)        // ports to JSON, bounded
+//	result := caller.NewResult(ctx, entry.Schema)   // ports to JSON, bounded
 //	err = caller.Run(ctx, a, result.Add)            // or Submit, and Follow
 //	WriteError(w, err)                              // the table of errors
 package door
@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/gateway/internal/budget"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
@@ -46,6 +47,8 @@ type Config struct {
 type Limits struct {
 	// Body bounds a request that is held in memory, and Result a gathered answer.
 	Body, Result int64
+	// Memory bounds those of all clients together.
+	Memory int64
 	// Requests bounds the open requests and streams of all doors together.
 	Requests int
 	// Idle bounds a session with no requests, and a read or write that stalls.
@@ -53,11 +56,11 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() (Limits, error) {
-	if l.Body < 0 || l.Result < 0 || l.Requests < 0 || l.Idle < 0 {
+	if l.Body < 0 || l.Result < 0 || l.Memory < 0 || l.Requests < 0 || l.Idle < 0 {
 		return l, Refuse(mesh.InvalidArgument, "a limit of the gateway is negative")
 	}
 	return Limits{
-		Body: cmp.Or(l.Body, limit.GatewayBody), Result: cmp.Or(l.Result, limit.GatewayResult),
+		Body: cmp.Or(l.Body, limit.GatewayBody), Result: cmp.Or(l.Result, limit.GatewayResult), Memory: cmp.Or(l.Memory, limit.GatewayMemory),
 		Requests: cmp.Or(l.Requests, limit.GatewayRequests), Idle: cmp.Or(l.Idle, limit.GatewayIdle),
 	}, nil
 }
@@ -70,15 +73,17 @@ type Core struct {
 	Conn       *transport.Conn
 	Dispatcher *dispatcher.Dispatcher
 
-	life      context.Context
-	end       context.CancelCauseFunc
-	mux       *http.ServeMux
-	routes    []string
-	keys      *keyring
-	catalogue *catalogue
-	load      *load
-	closers   []func()
-	closing   sync.Once
+	life            context.Context
+	end             context.CancelCauseFunc
+	mux             *http.ServeMux
+	routes          []string
+	keys            *keyring
+	catalogue       *catalogue
+	load            *load
+	shares          shares
+	inputs, outputs *budget.Budget
+	closers         []func()
+	closing         sync.Once
 }
 
 // Open starts a core, and mounts doors on it.
@@ -103,7 +108,7 @@ func Open(ctx context.Context, conn *transport.Conn, cfg Config, doors ...Mount)
 }
 
 func newCore(conn *transport.Conn, cfg Config) *Core {
-	c := &Core{Config: cfg, Conn: conn, mux: http.NewServeMux(), load: newLoad()}
+	c := &Core{Config: cfg, Conn: conn, mux: http.NewServeMux(), load: newLoad(), shares: shares{byOwner: map[string]int{}}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -116,6 +121,7 @@ func (c *Core) configure() (err error) {
 	if c.Origins, err = canonicalOrigins(c.Origins); err != nil {
 		return err
 	}
+	c.openBudgets()
 	c.keys, err = newKeyring(c)
 	return err
 }

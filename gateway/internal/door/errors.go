@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -99,8 +100,14 @@ func WriteJSON(w http.ResponseWriter, status int, value any) {
 		WriteError(w, mesh.Errorf(mesh.Internal, "the answer cannot be written as JSON: %w", err))
 		return
 	}
+	WritePieces(w, status, [][]byte{body})
+}
+
+// WritePieces answers a request with JSON that is in pieces.
+func WritePieces(w http.ResponseWriter, status int, pieces [][]byte) {
+	pieces = append(pieces, []byte("\n"))
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)+1))
+	w.Header().Set("Content-Length", strconv.Itoa(SizeOf(pieces)))
 	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // the client may have left
+	_ = portjson.Verbatim(pieces...)(w) // the client may have left
 }

@@ -1,6 +1,7 @@
 package door
 
 import (
+	"encoding/json"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func TestAnErrorSaysWhenToTryAgain(t *testing.T) {
 
 func TestAnAnswerThatIsNotJSONBecomesAnError(t *testing.T) {
 	w := httptest.NewRecorder()
-	WriteJSON(w, http.StatusOK, Answer{Result: []byte("{")})
+	WriteJSON(w, http.StatusOK, json.RawMessage("{"))
 	check.Equal(t, w.Code, http.StatusInternalServerError)
 	check.Contains(t, w.Body.String(), `"code":"INTERNAL"`)
 }

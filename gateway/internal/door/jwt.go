@@ -24,7 +24,6 @@ import (
 
 const (
 	clockSkew   = 30 * time.Second
-	fetchTime   = 10 * time.Second
 	callersKept = 1024
 )
 
@@ -54,7 +53,7 @@ func newJWTVerifier(c *Core) (*jwtVerifier, error) {
 	if cfg.Issuer == "" || cfg.Audience == "" || (len(cfg.Keys) == 0) == (cfg.KeysURL == "") {
 		return nil, Refuse(mesh.InvalidArgument, "to accept JWTs, the gateway needs an issuer, an audience, and either keys or their URL")
 	}
-	keys, err := cfg.keySource(c.life)
+	keys, err := cfg.keySource(c)
 	if err != nil {
 		return nil, Refuse(mesh.InvalidArgument, "the keys for JWTs: %v", err)
 	}
@@ -64,29 +63,30 @@ func newJWTVerifier(c *Core) (*jwtVerifier, error) {
 	return &jwtVerifier{c, parser, keys, callers}, nil
 }
 
-func (cfg *JWT) keySource(life context.Context) (_ keySource, err error) {
-	var set keyfunc.Keyfunc
+func (cfg *JWT) keySource(c *Core) (keySource, error) {
 	switch {
 	case cfg.KeysURL != "":
-		set, err = fetchKeys(life, cfg.KeysURL)
-	case bytes.HasPrefix(bytes.TrimSpace(cfg.Keys), []byte("{")):
-		set, err = keyfunc.NewJWKSetJSON(cfg.Keys)
-	default:
+		return keysAt(c, cfg.KeysURL)
+	case !bytes.HasPrefix(bytes.TrimSpace(cfg.Keys), []byte("{")):
 		return pemKeys(cfg.Keys)
 	}
+	set, err := keyfunc.NewJWKSetJSON(cfg.Keys)
 	if err != nil {
 		return nil, err
 	}
 	return set.KeyfuncCtx, nil
 }
 
-func fetchKeys(life context.Context, address string) (keyfunc.Keyfunc, error) {
+func keysAt(c *Core, address string) (keySource, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "https" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
 		return nil, fmt.Errorf("%q must be an https URL, or on loopback", address)
 	}
-	return keyfunc.NewDefaultOverrideCtx(life, []string{address},
-		keyfunc.Override{HTTPTimeout: fetchTime, RateLimitWaitMax: fetchTime, NoErrorReturnFirstHTTPReq: new(false)})
+	keys, err := followKeys(c, address)
+	if err != nil {
+		return nil, err
+	}
+	return keys.lookup, nil
 }
 
 func pemKeys(text []byte) (keySource, error) {

@@ -2,6 +2,7 @@ package door
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -76,7 +77,7 @@ func (c *Core) Hold() (release func()) { return c.load.add(&c.load.work, 0) }
 func (c *Core) Admit(ctx context.Context) (_ context.Context, release func(), _ error) {
 	leave := c.load.add(&c.load.requests, c.Limits.Requests)
 	if leave == nil {
-		return nil, nil, Refuse(mesh.ResourceExhausted, "the gateway has %d requests open, which is its limit", c.Limits.Requests)
+		return nil, nil, tryLater(fmt.Sprintf("the gateway has %d requests open, which is its limit", c.Limits.Requests), false)
 	}
 	if c.Draining().Err() != nil {
 		leave()

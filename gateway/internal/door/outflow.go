@@ -7,13 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 const (
 	// batchTime is how long written data waits for more, and batchBytes how much.
 	batchTime  = time.Millisecond
-	batchBytes = 64 << 10
+	batchBytes = 16 << 10
 	// quietTime is well within the idle limits of common proxies.
 	quietTime = 15 * time.Second
 )
@@ -51,7 +52,10 @@ func NewOutflow(w http.ResponseWriter, filler string, lost func()) *Outflow {
 }
 
 // Send waits while the client is behind.
-func (o *Outflow) Send(parts ...[]byte) error {
+func (o *Outflow) Send(parts ...[]byte) error { return o.Stream(portjson.Verbatim(parts...)) }
+
+// Stream is [Outflow.Send] for parts that write themselves.
+func (o *Outflow) Stream(parts ...portjson.Writer) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.due {
@@ -59,7 +63,7 @@ func (o *Outflow) Send(parts ...[]byte) error {
 		o.timer.Reset(batchTime)
 	}
 	for _, part := range parts {
-		if _, err := o.buffer.Write(part); err != nil {
+		if err := part(o.buffer); err != nil {
 			return mesh.Errorf(mesh.Canceled, "the client has stopped reading: %w", err)
 		}
 	}

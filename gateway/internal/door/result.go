@@ -1,9 +1,12 @@
 package door
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/invoke"
@@ -59,16 +62,28 @@ type Result struct {
 
 	schema *mesh.Schema
 	values invoke.Result
+	tally  *Tally
 }
 
 // NewResult returns an empty result. The schema may be nil for a durable call,
 // whose events bring it.
-func (c *Caller) NewResult(schema *mesh.Schema) *Result {
-	return &Result{schema: schema, values: invoke.Result{Limit: c.core.Limits.Result}}
+func (c *Caller) NewResult(ctx context.Context, schema *mesh.Schema) *Result {
+	r := &Result{schema: schema, tally: c.NewTally(ctx)}
+	r.values = invoke.Result{Limit: c.core.Limits.Result, Reserve: r.tally.allocate}
+	return r
+}
+
+// Reset empties the result, and gives its memory back.
+func (r *Result) Reset() {
+	r.values.Reset()
+	r.tally.Reset()
 }
 
 // Shrink lowers the limit, for a door whose answers must be smaller.
-func (r *Result) Shrink(limit int64) { r.values.Limit = min(r.values.Limit, limit) }
+func (r *Result) Shrink(limit int64) {
+	r.values.Limit = min(r.values.Limit, limit)
+	r.tally.most = r.values.Limit
+}
 
 // Add takes the next event of the call. A new attempt empties the result.
 func (r *Result) Add(event dispatcher.Event) error {
@@ -76,7 +91,7 @@ func (r *Result) Add(event dispatcher.Event) error {
 		r.schema = event.Schema
 	}
 	if event.Kind == dispatcher.EventAttempt {
-		r.values.Reset()
+		r.Reset()
 	}
 	if event.Kind != dispatcher.EventValue || r.schema == nil || FieldOf(r.schema, event.Port) == "" {
 		return nil
@@ -84,7 +99,12 @@ func (r *Result) Add(event dispatcher.Event) error {
 	if port, _ := PortNamed(r.schema.Outputs, event.Port); r.UnaryOnly && !port.Unary {
 		return nil
 	}
+	if err := r.tally.expect(min(len(event.Chunk.Data), int(r.values.Limit))); err != nil {
+		return err
+	}
 	switch err := r.values.Add(event.Port, event.Chunk); {
+	case r.tally.failure != nil:
+		return r.tally.failure
 	case errors.Is(err, invoke.ErrTooLarge):
 		return ResultTooLarge(r.values.Limit)
 	case err != nil:
@@ -98,7 +118,7 @@ func (r *Result) Count(size int) error {
 	if r.values.Count(size) != nil {
 		return ResultTooLarge(r.values.Limit)
 	}
-	return nil
+	return r.tally.Add(size)
 }
 
 // ResultTooLarge is the error of a result over limit bytes. Its status is not
@@ -108,9 +128,9 @@ func ResultTooLarge(limit int64) error {
 		mesh.Errorf(mesh.ResourceExhausted, "the outputs are over the limit of %d bytes for one answer; read them as a stream", limit))
 }
 
-// ValueOf returns the chunk of an event as JSON.
-func ValueOf(event dispatcher.Event) (json.RawMessage, error) {
-	value, err := portjson.Value(event.Chunk)
+// ValueOf returns what writes the chunk of an event as JSON.
+func ValueOf(event dispatcher.Event) (portjson.Writer, error) {
+	value, err := portjson.WriterOf(event.Chunk)
 	if err != nil {
 		return nil, notJSON(event.Port, err)
 	}
@@ -123,33 +143,45 @@ func notJSON(output string, cause error) error {
 
 // JSON returns an object with a field for each output that has a value, and an
 // array for each stream; or just the output that is mapped to "$".
-func (r *Result) JSON() json.RawMessage {
-	object := []byte{'{'}
+func (r *Result) JSON() json.RawMessage { return slices.Concat(r.Pieces()...) }
+
+// Pieces is [Result.JSON] with no copy.
+func (r *Result) Pieces() [][]byte {
+	object := [][]byte{[]byte("{")}
 	for i := 0; r.schema != nil && i < len(r.schema.Outputs); i++ {
 		port := r.schema.Outputs[i]
 		field := FieldOf(r.schema, port.Name)
-		var member json.RawMessage
+		var member [][]byte
 		if port.Unary || !r.UnaryOnly {
-			member = r.values.JSON(port)
+			member = r.values.Pieces(port)
 		}
 		switch {
 		case field == WholeResult && member == nil:
-			return json.RawMessage("null")
+			return [][]byte{[]byte("null")}
 		case field == WholeResult:
 			return member
 		case field == "" || member == nil:
 			continue
 		case len(object) > 1:
-			object = append(object, ',')
+			object = append(object, []byte(","))
 		}
 		name, _ := json.Marshal(field) // a string can be written
-		object = append(append(append(object, name...), ':'), member...)
+		object = append(object, append(name, ':'))
+		object = append(object, member...)
 	}
-	return append(object, '}')
+	return append(object, []byte("}"))
 }
 
-// An Answer is the reply to a call that has succeeded.
-type Answer struct {
-	ID     string          `json:"id"`
-	Result json.RawMessage `json:"result"`
+// Answer returns the reply to a call that has succeeded, {"id":...,"result":...}, in pieces.
+func (r *Result) Answer(id string) [][]byte {
+	quoted, _ := json.Marshal(id) // a string can be written
+	return slices.Concat([][]byte{fmt.Appendf(nil, `{"id":%s,"result":`, quoted)}, r.Pieces(), [][]byte{[]byte("}")})
+}
+
+// SizeOf returns the length of pieces together.
+func SizeOf(pieces [][]byte) (size int) {
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	return size
 }

@@ -31,7 +31,7 @@ func TestAResultFollowsTheSchemasFields(t *testing.T) {
 		{fields: map[string]string{"words": WholeResult}, want: `["a","b"]`},
 		{fields: map[string]string{"note": WholeResult}, want: `null`},
 	} {
-		result := anonymous(t, Config{}).NewResult(resultSchema(c.fields))
+		result := anonymous(t, Config{}).NewResult(t.Context(), resultSchema(c.fields))
 		result.UnaryOnly = c.unaryOnly
 		for _, event := range []dispatcher.Event{valueEvent("words", "a"), valueEvent("title", "T"), {Kind: dispatcher.EventLog}, valueEvent("words", "b")} {
 			check.OK(t, result.Add(event))
@@ -41,7 +41,7 @@ func TestAResultFollowsTheSchemasFields(t *testing.T) {
 }
 
 func TestANewAttemptEmptiesAResult(t *testing.T) {
-	result := anonymous(t, Config{Limits: Limits{Result: 10}}).NewResult(nil)
+	result := anonymous(t, Config{Limits: Limits{Result: 10}}).NewResult(t.Context(), nil)
 	check.Equal(t, string(result.JSON()), `{}`)
 	for _, word := range []string{"first", "second"} { // together they are over the limit
 		check.OK(t, result.Add(dispatcher.Event{Kind: dispatcher.EventAttempt, Schema: resultSchema(nil)}))
@@ -51,7 +51,7 @@ func TestANewAttemptEmptiesAResult(t *testing.T) {
 }
 
 func TestAResultIsBounded(t *testing.T) {
-	result := anonymous(t, Config{Limits: Limits{Result: 100}}).NewResult(resultSchema(nil))
+	result := anonymous(t, Config{Limits: Limits{Result: 100}}).NewResult(t.Context(), resultSchema(nil))
 	result.Shrink(8)
 	result.Shrink(1000)
 	check.OK(t, result.Count(4))
@@ -64,5 +64,5 @@ func TestAResultIsBounded(t *testing.T) {
 
 func TestAValueThatIsNotJSONNamesItsOutput(t *testing.T) {
 	event := dispatcher.Event{Kind: dispatcher.EventValue, Port: "title", Chunk: mesh.Chunk{Type: mesh.TypeJSON, Data: []byte("{")}}
-	check.Fails(t, anonymous(t, Config{}).NewResult(resultSchema(nil)).Add(event), mesh.Internal, `output "title" cannot be written as JSON`)
+	check.Fails(t, anonymous(t, Config{}).NewResult(t.Context(), resultSchema(nil)).Add(event), mesh.Internal, `output "title" cannot be written as JSON`)
 }

@@ -2,8 +2,6 @@ package door
 
 import (
 	"context"
-	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -42,7 +40,7 @@ func (c *Core) Handle(pattern string, handler Handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		caller, err := c.Authenticate(r.Context(), Credential(r.Header.Get))
 		if err == nil {
-			err = handler(w, r.WithContext(WithCaller(r.Context(), caller)), caller)
+			err = caller.serve(w, r, handler)
 		} else if c.JWT != nil {
 			w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+BaseURL(r)+ResourceMetadataPath+`"`)
 		}
@@ -52,11 +50,28 @@ func (c *Core) Handle(pattern string, handler Handler) {
 	})
 }
 
+func (c *Caller) serve(w http.ResponseWriter, r *http.Request, handler Handler) error {
+	ctx, release, err := c.Admit(WithCaller(r.Context(), c))
+	if err != nil {
+		return err
+	}
+	defer release()
+	if x, ok := w.(*watched); ok {
+		x.memory = MemoryOf(ctx)
+	}
+	return handler(w, r.WithContext(ctx), c)
+}
+
 // HandlePublic declares a route that needs no credential. The checks of origin,
 // host and limits still apply.
 func (c *Core) HandlePublic(pattern string, handler http.Handler) {
 	c.routes = append(c.routes, pattern+" (public)")
-	c.mux.Handle(pattern, handler)
+	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			w.Header().Set("Connection", "close") // or the server would wait for the body before it answers
+		}
+		handler.ServeHTTP(w, r)
+	})
 }
 
 // Routes returns the patterns that the doors have declared, sorted.
@@ -103,20 +118,6 @@ func (c *Core) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	watched := watch(w, r.WithContext(ctx), c.Limits.Idle)
 	defer watched.finish()
 	c.mux.ServeHTTP(watched, watched.request)
-}
-
-// ReadBody returns the body of a request, or refuses one that is over the limit.
-func (c *Core) ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	if r.ContentLength > c.Limits.Body {
-		return nil, TooLarge(c.Limits.Body)
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, c.Limits.Body))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, TooLarge(c.Limits.Body)
-	} else if err != nil {
-		return nil, Refuse(mesh.InvalidArgument, "the body was cut short: %v", err)
-	}
-	return body, nil
 }
 
 // BaseURL returns the gateway's address as the client of r sees it, with the

@@ -27,6 +27,7 @@ type watched struct {
 	control  *http.ResponseController
 	patience time.Duration
 	hijacked bool
+	memory   Memory
 
 	mu sync.Mutex
 	// bodyOver says that the server now reads the connection, to see the client
@@ -49,12 +50,20 @@ func (x *watched) Write(data []byte) (written int, _ error) {
 	defer x.control.SetWriteDeadline(time.Time{}) //nolint:errcheck // see above
 	for step := range slices.Chunk(data, writeStep) {
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.patience))
-		count, err := x.ResponseWriter.Write(step)
+		count, err := x.writeStep(step)
 		if written += count; err != nil {
 			return written, err
 		}
 	}
 	return written, nil
+}
+
+// writeStep fails early if the client stalls on memory that others wait for.
+func (x *watched) writeStep(step []byte) (int, error) {
+	drop := func() { _ = x.control.SetWriteDeadline(time.Now()) }
+	defer x.memory.Input.AwaitClient(drop)()
+	defer x.memory.Output.AwaitClient(drop)()
+	return x.ResponseWriter.Write(step)
 }
 
 func (x *watched) FlushError() error {

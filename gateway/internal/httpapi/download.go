@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bytes"
 	"net/http"
 	"strconv"
 	"strings"
@@ -17,7 +16,8 @@ type download struct {
 	w    http.ResponseWriter
 	port mesh.Port
 	// held is the value of a unary port, which waits for the call's status.
-	held *mesh.Chunk
+	held  *mesh.Chunk
+	tally *door.Tally
 	// out is nil until a stream's first value.
 	out  *door.Outflow
 	lost func()
@@ -26,12 +26,12 @@ type download struct {
 }
 
 // newDownload takes a nil schema for a durable call, whose events bring it.
-func newDownload(w http.ResponseWriter, r *http.Request, output string, schema *mesh.Schema) (*download, error) {
+func newDownload(w http.ResponseWriter, r *http.Request, caller *door.Caller, output string, schema *mesh.Schema) (*download, error) {
 	if !r.ProtoAtLeast(1, 1) {
 		return nil, door.WithStatus(http.StatusHTTPVersionNotSupported,
 			door.Refuse(mesh.FailedPrecondition, "a download needs HTTP/1.1, also from a proxy: in HTTP/1.0 a cut body looks complete"))
 	}
-	d := &download{w: w, port: mesh.Port{Name: output}, lost: func() {}}
+	d := &download{w: w, port: mesh.Port{Name: output}, tally: caller.NewTally(r.Context()), lost: func() {}}
 	return d, d.findPort(schema)
 }
 
@@ -70,28 +70,29 @@ func (d *download) add(event dispatcher.Event) error {
 		return mesh.Errorf(mesh.Aborted, "the call has begun again on another worker")
 	case event.Kind == dispatcher.EventAttempt:
 		d.held = nil
+		d.tally.Reset()
 		return d.findPort(event.Schema)
 	case event.Kind != dispatcher.EventValue || event.Port != d.port.Name:
 		return nil
 	case d.port.Unary:
-		d.held = &mesh.Chunk{Type: event.Chunk.Type, Data: bytes.Clone(event.Chunk.Data)}
-		return nil
+		d.held = &event.Chunk
+		return d.tally.Add(len(event.Chunk.Data))
 	case d.byLine:
 		line, err := door.ValueOf(event)
 		if err != nil {
 			return err
 		}
-		return d.write("application/x-ndjson", append(line, '\n'))
+		return d.write("application/x-ndjson", line, portjson.Verbatim([]byte("\n")))
 	}
-	return d.write(event.Chunk.Type, event.Chunk.Data)
+	return d.write(event.Chunk.Type, portjson.Verbatim(event.Chunk.Data))
 }
 
-func (d *download) write(mediaType string, data []byte) error {
+func (d *download) write(mediaType string, parts ...portjson.Writer) error {
 	if d.out == nil {
 		d.setType(mediaType)
 		d.out = door.NewOutflow(d.w, "", d.lost)
 	}
-	return d.out.Send(data)
+	return d.out.Stream(parts...)
 }
 
 func (d *download) setType(mediaType string) {

@@ -90,12 +90,12 @@ func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 	}
 	var summary *door.Result
 	if from == (dispatcher.Cursor{}) {
-		summary = caller.NewResult(nil)
+		summary = caller.NewResult(r.Context(), nil)
 	}
 	ctx, leave := context.WithCancel(r.Context())
 	defer leave()
 	events := startEvents(w, status.ID, status.Action, summary, leave)
-	finished, err := caller.Follow(ctx, status.ID, from, events.add)
+	finished, err := caller.Follow(ctx, status.ID, from, door.Passing(ctx, events.add))
 	if finished && err == nil && from != (dispatcher.Cursor{}) { // an output may have failed before the cursor
 		finished, err = caller.History(ctx, status.ID, func(dispatcher.Event) error { return nil })
 	}
@@ -119,12 +119,12 @@ func callResult(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 		return err
 	}
 	if !query.Has("download") {
-		result := caller.NewResult(nil)
+		result := caller.NewResult(r.Context(), nil)
 		return writeResult(w, id, result, follow(result.Add))
 	}
-	raw, err := newDownload(w, r, query.Get("download"), nil)
+	raw, err := newDownload(w, r, caller, query.Get("download"), nil)
 	if err != nil {
 		return err
 	}
-	return raw.finish(follow(raw.add))
+	return raw.finish(follow(door.Passing(r.Context(), raw.add)))
 }

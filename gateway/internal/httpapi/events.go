@@ -1,11 +1,13 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/portjson"
 )
 
 // The JSON of server-sent events.
@@ -39,6 +41,8 @@ type (
 	}
 )
 
+var null = json.RawMessage("null")
+
 var dataField, eventEnd, done = []byte("data: "), []byte("\n\n"), []byte("data: [DONE]\n\n")
 
 // An eventStream writes a call as server-sent events.
@@ -70,55 +74,72 @@ func (s *eventStream) send(idField []byte, message any) error {
 	return s.out.Send(idField, dataField, data, eventEnd)
 }
 
+// sendAround is send for a message in which the named member
+// is null. value writes itself there, so that it is never copied whole.
+func (s *eventStream) sendAround(idField []byte, message any, member string, value portjson.Writer) error {
+	data, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	name := []byte(`"` + member + `":`)
+	before, after, _ := bytes.Cut(data, append(name, null...)) // within a string, its quotes would be escaped
+	return s.out.Stream(portjson.Verbatim(idField, dataField, before, name), value, portjson.Verbatim(after, eventEnd))
+}
+
 // add is a [door.Sink].
 func (s *eventStream) add(event dispatcher.Event) error {
 	if s.summary != nil && s.summary.Add(event) != nil {
+		s.summary.Reset()
 		s.summary = nil
 	}
-	message, err := messageOf(event)
-	if message == nil {
-		return err
+	var idField []byte
+	if event.Cursor != (dispatcher.Cursor{}) {
+		idField = []byte("id: " + event.Cursor.String() + "\n")
 	}
-	if event.Cursor == (dispatcher.Cursor{}) {
-		return s.send(nil, message)
-	}
-	return s.send([]byte("id: "+event.Cursor.String()+"\n"), message)
-}
-
-// messageOf returns nil for an event that clients do not see.
-func messageOf(event dispatcher.Event) (any, error) {
-	switch event.Kind {
-	case dispatcher.EventAttempt:
-		return wrap("attempt", attemptPayload{event.Attempt}), nil
-	case dispatcher.EventValue:
+	if event.Kind == dispatcher.EventValue {
 		value, err := door.ValueOf(event)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return wrap("value", valuePayload{event.Port, event.Chunk.Type, value, event.Chunk.Attributes}), nil
+		return s.sendAround(idField, wrap("value", valuePayload{event.Port, event.Chunk.Type, null, event.Chunk.Attributes}), "value", value)
+	}
+	if message := messageOf(event); message != nil {
+		return s.send(idField, message)
+	}
+	return nil
+}
+
+// messageOf returns nil for a value, and for an event that clients do not see.
+func messageOf(event dispatcher.Event) any {
+	switch event.Kind {
+	case dispatcher.EventAttempt:
+		return wrap("attempt", attemptPayload{event.Attempt})
 	case dispatcher.EventEnd:
-		return wrap("end", endPayload{event.Port, door.ProblemOrNil(event.Err)}), nil
+		return wrap("end", endPayload{event.Port, door.ProblemOrNil(event.Err)})
 	case dispatcher.EventLog:
 		if progress, ok := door.ProgressOf(event.Chunk); ok {
-			return wrap("progress", progress), nil
+			return wrap("progress", progress)
 		}
 		if log, ok := door.LogOf(event.Chunk); ok {
-			return wrap("log", log), nil
+			return wrap("log", log)
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // finish ends the stream with the status of the call.
 func (s *eventStream) finish(status error) {
 	defer s.out.Close()
-	last := lastEvent{Type: "result", Problem: door.ProblemOrNil(status)}
-	if status != nil {
-		last.Type = "error"
-	} else if s.summary != nil {
-		last.Result = s.summary.JSON()
+	var err error
+	switch {
+	case status != nil:
+		err = s.send(nil, lastEvent{Type: "error", Problem: door.ProblemOrNil(status)})
+	case s.summary != nil:
+		err = s.sendAround(nil, lastEvent{Type: "result", Result: null}, "result", portjson.Verbatim(s.summary.Pieces()...))
+	default:
+		err = s.send(nil, lastEvent{Type: "result"})
 	}
-	if s.send(nil, last) == nil {
+	if err == nil {
 		_ = s.out.Send(done)
 	}
 }

@@ -15,7 +15,7 @@ func (h api) invoke(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 	}
 	var raw *download
 	if q.query.Has("download") {
-		if raw, err = newDownload(w, r, q.query.Get("download"), q.entry.Schema); err != nil {
+		if raw, err = newDownload(w, r, caller, q.query.Get("download"), q.entry.Schema); err != nil {
 			return err
 		}
 	}
@@ -28,14 +28,14 @@ func (h api) invoke(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 	switch {
 	case raw != nil:
 		raw.discardOthers(a)
-		return raw.finish(caller.Run(r.Context(), a, raw.add))
+		return raw.finish(caller.Run(r.Context(), a, door.Passing(r.Context(), raw.add)))
 	case wantsEvents(r):
-		events := startEvents(w, a.ID(), a.Name(), caller.NewResult(a.Schema()), a.Cancel)
-		events.finish(caller.Run(r.Context(), a, events.add))
+		events := startEvents(w, a.ID(), a.Name(), caller.NewResult(r.Context(), a.Schema()), a.Cancel)
+		events.finish(caller.Run(r.Context(), a, door.Passing(r.Context(), events.add)))
 		return nil
 	}
 	door.DiscardUnmapped(a)
-	result := caller.NewResult(a.Schema())
+	result := caller.NewResult(r.Context(), a.Schema())
 	return writeResult(w, a.ID(), result, caller.Run(r.Context(), a, result.Add))
 }
 
@@ -46,7 +46,7 @@ func wantsEvents(r *http.Request) bool {
 // writeResult answers with the result of a call that has ended with status.
 func writeResult(w http.ResponseWriter, id string, result *door.Result, status error) error {
 	if status == nil {
-		door.WriteJSON(w, http.StatusOK, door.Answer{ID: id, Result: result.JSON()})
+		door.WritePieces(w, http.StatusOK, result.Answer(id))
 	}
 	return status
 }

@@ -2,13 +2,17 @@ package httpapi
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/invoke"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -35,6 +39,10 @@ func (h api) readUpload(w http.ResponseWriter, r *http.Request, q *request) erro
 	if err != nil {
 		return err
 	}
+	if chunk, plain, err := plainUpload(q.entry, port, body); plain {
+		q.inputs[port.Name] = []mesh.Chunk{chunk}
+		return err
+	}
 	err = (&upload{port, bytes.NewReader(body)}).values(func(chunk mesh.Chunk) error {
 		q.inputs[port.Name] = append(q.inputs[port.Name], chunk)
 		return nil
@@ -43,6 +51,25 @@ func (h api) readUpload(w http.ResponseWriter, r *http.Request, q *request) erro
 		return q.entry.BadInput(port.Name, err)
 	}
 	return nil
+}
+
+// plainUpload spares the copies of reading a body as a file. plain is false for one
+// that has a byte-order mark or is malformed, which that reading deals with.
+func plainUpload(entry *door.Entry, port mesh.Port, body []byte) (_ mesh.Chunk, plain bool, _ error) {
+	switch kind := portjson.KindOf(port.Type); {
+	case port.Type == portfile.Untyped || len(body) > limit.Value:
+		return mesh.Chunk{}, false, nil
+	case kind == portjson.Bytes || kind == portjson.Any:
+	case !utf8.Valid(body) || bytes.HasPrefix(body, []byte("\ufeff")):
+		return mesh.Chunk{}, false, nil
+	case kind == portjson.Text:
+	case !json.Valid(body):
+		return mesh.Chunk{}, false, nil
+	default:
+		chunk, err := entry.DecodeValue(port, body)
+		return chunk, true, err
+	}
+	return mesh.Chunk{Type: port.Type, Data: body}, true, nil
 }
 
 // uploadType is the port's type or, where that has a wildcard, the body's. A

@@ -40,6 +40,10 @@ type client struct {
 	core   *door.Core
 	caller *door.Caller
 	header http.Header
+	// Over HTTP, large values bypass the SDK: arguments are those of the request,
+	// if it got none, and splicer writes the result. Both are nil for stdio.
+	arguments json.RawMessage
+	splicer   *splicer
 	// life ends the client's requests. admit counts one against the limit.
 	life  context.Context
 	admit func(context.Context) (context.Context, func(), error)
@@ -58,6 +62,9 @@ func (c *client) newServer() *mcp.Server {
 			case *mcp.ListToolsRequest:
 				return c.listTools(ctx, request)
 			case *mcp.CallToolRequest:
+				if c.arguments != nil {
+					request.Params.Arguments = c.arguments
+				}
 				return c.callTool(ctx, request)
 			case *mcp.SubscriptionsListenRequest:
 				defer context.AfterFunc(c.core.Draining(), func() { cancel(nil) })()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"io"
 	"math"
 	"net/http"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -25,7 +27,9 @@ const (
 
 // A gathering turns the events of one call into a tool's result.
 type gathering struct {
-	caller *door.Caller
+	ctx     context.Context
+	caller  *door.Caller
+	splicer *splicer
 	// notify is nil unless the client has asked for progress.
 	notify          func(*mcp.ProgressNotificationParams)
 	notified        bool
@@ -45,7 +49,7 @@ type attempt struct {
 }
 
 func (c *client) newGathering(ctx context.Context, request *mcp.CallToolRequest) *gathering {
-	g := &gathering{caller: c.caller}
+	g := &gathering{ctx: ctx, caller: c.caller, splicer: c.splicer}
 	if token := request.Params.GetProgressToken(); token != nil {
 		g.notify = func(params *mcp.ProgressNotificationParams) {
 			params.ProgressToken = token
@@ -59,8 +63,11 @@ func (g *gathering) begin(schema *mesh.Schema) {
 	if schema == nil {
 		schema = &mesh.Schema{}
 	}
+	if g.values != nil {
+		g.values.Reset()
+	}
 	s := shapeOf(schema)
-	g.attempt = attempt{schema: schema, shape: s, values: g.caller.NewResult(s.structured), media: map[string][]mesh.Chunk{}}
+	g.attempt = attempt{schema: schema, shape: s, values: g.caller.NewResult(g.ctx, s.structured), media: map[string][]mesh.Chunk{}}
 }
 
 // add is a [door.Sink].
@@ -146,7 +153,7 @@ func (g *gathering) result(id string, schema *mesh.Schema, status error) (result
 
 func (g *gathering) success() *mcp.CallToolResult {
 	result := &mcp.CallToolResult{Meta: mcp.Meta{}}
-	structured, text := g.shape.content(g.values.JSON())
+	structured, text := g.content()
 	if len(g.shape.fields) > 0 {
 		result.StructuredContent = structured
 	}
@@ -155,6 +162,9 @@ func (g *gathering) success() *mcp.CallToolResult {
 	}
 	for _, port := range g.schema.Outputs {
 		for _, block := range g.media[port.Name] {
+			if data := block.Data; g.splicer != nil {
+				block.Data = g.splicer.mark(func(w io.Writer) error { return portjson.WriteBase64(w, data) })
+			}
 			if isImage(block.Type) {
 				result.Content = append(result.Content, &mcp.ImageContent{MIMEType: block.Type, Data: block.Data})
 			} else {
@@ -163,4 +173,22 @@ func (g *gathering) success() *mcp.CallToolResult {
 		}
 	}
 	return result
+}
+
+// content is [shape.content], with marks in place of a large result.
+func (g *gathering) content() (structured json.RawMessage, text string) {
+	pieces := g.values.Pieces()
+	if g.splicer == nil || door.SizeOf(pieces) <= spliceBytes {
+		return g.shape.content(g.values.JSON())
+	}
+	asJSON := portjson.Verbatim(pieces...)
+	asText := func(w io.Writer) error { return portjson.WriteString(w, pieces...) }
+	structured = g.splicer.markJSON(asJSON)
+	if g.shape.wrapped {
+		structured = wrap(structured)
+		if pieces[0][0] == '"' {
+			asText = asJSON // a string is its own text
+		}
+	}
+	return structured, g.splicer.markText(asText)
 }

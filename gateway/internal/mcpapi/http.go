@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -83,6 +84,9 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller *door.Cal
 	if err != nil {
 		return err
 	}
+	if body, err = c.withoutArguments(r.Context(), body); err != nil {
+		return err
+	}
 	message, err := jsonrpc.DecodeMessage(body)
 	if err != nil {
 		refuseMessage(w, body)
@@ -116,8 +120,22 @@ func (e *endpoint) post(w http.ResponseWriter, r *http.Request, caller *door.Cal
 	}
 	r = r.WithContext(context.WithValue(exchange, serverKey{}, server))
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	e.sdk.ServeHTTP(w, r)
+	r.ContentLength = int64(len(body))
+	c.splicer = &splicer{ResponseWriter: w}
+	e.sdk.ServeHTTP(c.splicer, r)
 	return nil
+}
+
+// withoutArguments moves the arguments of a tool call from body to the client.
+func (c *client) withoutArguments(ctx context.Context, body []byte) ([]byte, error) {
+	if !json.Valid(body) {
+		return nil, nil // which is refused as such
+	}
+	c.arguments = portjson.Member(body, "params", "arguments")
+	if c.arguments == nil {
+		return door.Envelope(ctx, body)
+	}
+	return door.Envelope(ctx, body, door.Cut{Part: c.arguments, StandIn: "{}"})
 }
 
 // refuseMessage also refuses a batch, which would pass the limit on open requests.

@@ -66,5 +66,9 @@ func (s shape) content(result json.RawMessage) (structured json.RawMessage, text
 		return json.RawMessage("{}"), text
 	}
 	_ = json.Unmarshal(result, &text) // a string loses its quotes
-	return json.RawMessage(`{"` + wrapper + `":` + string(result) + `}`), text
+	return wrap(result), text
+}
+
+func wrap(result json.RawMessage) json.RawMessage {
+	return json.RawMessage(`{"` + wrapper + `":` + string(result) + `}`)
 }

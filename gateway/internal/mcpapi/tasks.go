@@ -116,6 +116,9 @@ func taskResult(ctx context.Context, c *client, request *mcp.CallToolRequest, ar
 func (c *client) follow(ctx context.Context, request *mcp.CallToolRequest, id string) *mcp.CallToolResult {
 	g := c.newGathering(ctx, request)
 	_, err := c.caller.Follow(ctx, id, dispatcher.Cursor{}, g.add)
+	if err != nil && g.values != nil {
+		g.values.Reset() // the request may follow the call again
+	}
 	return g.result(id, nil, err)
 }
 

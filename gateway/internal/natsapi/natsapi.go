@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,8 +40,8 @@ type request struct {
 	body    []byte
 }
 
-// A handler returns what is written as the JSON of the reply.
-type handler func(context.Context, *door.Caller, request) (any, error)
+// A handler returns the JSON of the reply.
+type handler func(context.Context, *door.Caller, request) ([]byte, error)
 
 // Mount opens the door.
 func Mount(ctx context.Context, core *door.Core) error {
@@ -108,11 +109,15 @@ func (s *service) answer(ctx context.Context, to string, r request, handle handl
 	if int64(len(r.body)) > s.core.Limits.Body {
 		return door.TooLarge(s.core.Limits.Body)
 	}
-	reply, err := handle(ctx, caller, r)
+	ctx, release, err := caller.Admit(ctx)
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(reply)
+	defer release()
+	if err := door.MemoryOf(ctx).Input.Keep(ctx, 2*int64(len(r.body)), 0); err != nil { // with its decoded values
+		return door.NoRoom(err, false)
+	}
+	body, err := handle(ctx, caller, r)
 	if err != nil {
 		return err
 	}
@@ -144,7 +149,7 @@ func shorten(text string) string {
 	return strings.ToValidUTF8(text[:errorBytes], "") + "..."
 }
 
-func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) (any, error) {
+func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) ([]byte, error) {
 	tool, err := caller.Tool(ctx, strings.TrimPrefix(r.subject, s.bus.Namespace.Invoke("")))
 	if err != nil {
 		return nil, err
@@ -165,15 +170,15 @@ func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) (a
 		return nil, err
 	}
 	door.DiscardUnmapped(a)
-	result := caller.NewResult(tool.Schema)
+	result := caller.NewResult(ctx, tool.Schema)
 	result.Shrink(s.bus.NATS.MaxPayload())
 	if err := caller.Run(ctx, a, result.Add); err != nil {
 		return nil, err
 	}
-	return door.Answer{ID: a.ID(), Result: result.JSON()}, nil
+	return slices.Concat(result.Answer(a.ID())...), nil
 }
 
-func listTools(ctx context.Context, caller *door.Caller, _ request) (any, error) {
+func listTools(ctx context.Context, caller *door.Caller, _ request) ([]byte, error) {
 	type tool struct {
 		Name         string          `json:"name"`
 		Description  string          `json:"description,omitempty"`
@@ -181,9 +186,12 @@ func listTools(ctx context.Context, caller *door.Caller, _ request) (any, error)
 		OutputSchema json.RawMessage `json:"output_schema"`
 	}
 	entries, err := caller.Tools(ctx)
+	if err != nil {
+		return nil, err
+	}
 	tools := make([]tool, len(entries))
 	for i, entry := range entries {
 		tools[i] = tool{entry.ToolName(), entry.Schema.Description, entry.InputSchema(), entry.OutputSchema()}
 	}
-	return map[string][]tool{"tools": tools}, err
+	return json.Marshal(map[string][]tool{"tools": tools})
 }

@@ -126,5 +126,16 @@ func (p *partial) joined() []byte {
 	return message
 }
 
+// Held returns the bytes of the messages that have begun and not ended.
+func (a *Assembler) Held() int { return a.held }
+
+// Awaited returns about how many bytes those messages still lack.
+func (a *Assembler) Awaited() (size int) {
+	for _, p := range a.partials {
+		size += int(min(max(int64(p.count)-int64(len(p.pieces)), 0)*(MaxPacket+pieceCost), MaxMessage))
+	}
+	return min(size, maxPartialBytes)
+}
+
 // Pending reports whether some message has begun and not ended.
 func (a *Assembler) Pending() bool { return len(a.partials) > 0 }
