@@ -74,8 +74,8 @@ const (
 	// GatewaySmall what each request may hold beside it, of input and of output.
 	GatewayMemory = 192 << 20
 	GatewaySmall  = 32 << 10
-	// GatewayMemoryWait is how long a request waits for room, and GatewayStall how
-	// long a client that holds memory may stall meanwhile.
+	// GatewayMemoryWait is how long a request waits for room in a queue that stands
+	// still, and GatewayStall how long a client that holds memory may stall meanwhile.
 	GatewayMemoryWait = 30 * time.Second
 	GatewayStall      = 5 * time.Second
 	// GatewayHeaders bounds the unfinished headers of all connections together.

@@ -148,8 +148,10 @@ func (w *writer) put(value mesh.Chunk, final bool) error {
 	case w.count == math.MaxUint32:
 		return mesh.Errorf(mesh.ResourceExhausted, "A11 cannot number more than %d values", w.count)
 	}
+	if err := w.call.outbox.sendValue(w.call.ctx, f); err != nil {
+		return err
+	}
 	w.count, w.final = w.count+1, final
-	w.call.outbox.send(f)
 	return nil
 }
 

@@ -38,6 +38,8 @@ type target struct {
 	// schema is that of the call, and inputs include the autofilled ones.
 	schema *mesh.Schema
 	inputs []mesh.Port
+	// caller is whose share the call takes.
+	caller *door.Caller
 	start  func(context.Context, *mesh.Action) error
 }
 
@@ -120,7 +122,7 @@ func (s *session) admit(ctx context.Context, request *a11wire.Action) (*call, er
 	for name, value := range request.Headers {
 		c.action.SetHeader(name, value)
 	}
-	ctx, leave, err := s.core.Admit(ctx)
+	ctx, leave, err := to.caller.AdmitCall(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +150,7 @@ func (s *session) resolve(ctx context.Context, request *a11wire.Action) (target,
 	if err != nil {
 		return target{}, err
 	}
-	return target{entry.Schema, entry.Description.Schema.Inputs, caller.Start}, nil
+	return target{entry.Schema, entry.Description.Schema.Inputs, caller, caller.Start}, nil
 }
 
 func (s *session) routePorts(c *call, request *a11wire.Action, to target) (err error) {

@@ -42,7 +42,7 @@ func Mount(_ context.Context, core *door.Core) error {
 			return // Accept has answered
 		}
 		socket.SetReadLimit(a11wire.MaxPacket)
-		newSession(core, builtins, socket, caller, door.MemoryOf(ctx).Input).serve(ctx)
+		newSession(core, builtins, socket, caller, door.MemoryOf(ctx)).serve(ctx)
 	}))
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -39,6 +40,8 @@ type parcel struct {
 	fragments []a11wire.Fragment
 	size      int64
 	from      *semaphore.Weighted
+	// held is the memory that the parcel holds until it has been written.
+	held int64
 }
 
 func sizeOf(fragments ...a11wire.Fragment) (size int) {
@@ -52,6 +55,7 @@ func sizeOf(fragments ...a11wire.Fragment) (size int) {
 type outbox struct {
 	socket         *websocket.Conn
 	patience       time.Duration
+	memory         door.Memory
 	room, refusals *semaphore.Weighted
 	// open ends when nothing more is sent.
 	open         context.Context
@@ -72,9 +76,9 @@ type outbox struct {
 	pong                       chan error
 }
 
-func newOutbox(socket *websocket.Conn, patience time.Duration) *outbox {
+func newOutbox(socket *websocket.Conn, patience time.Duration, memory door.Memory) *outbox {
 	o := &outbox{
-		socket: socket, patience: patience, woken: make(chan struct{}, 1), ended: make(chan struct{}),
+		socket: socket, patience: patience, memory: memory, woken: make(chan struct{}, 1), ended: make(chan struct{}),
 		room: semaphore.NewWeighted(queueBytes), refusals: semaphore.NewWeighted(refusalBytes),
 	}
 	o.open, o.abandon = context.WithCancel(context.Background())
@@ -89,10 +93,25 @@ func wake(signal chan<- struct{}) {
 }
 
 // send waits for room, and queues fragments. Once the client has gone, it drops them.
-func (o *outbox) send(fragments ...a11wire.Fragment) {
-	if size := int64(min(sizeOf(fragments...), queueBytes)); o.room.Acquire(o.open, size) == nil {
-		o.queue(parcel{fragments, size, o.room})
+func (o *outbox) send(fragments ...a11wire.Fragment) { o.sendHeld(0, fragments...) }
+
+// sendValue is send for a value, which first waits for memory.
+func (o *outbox) sendValue(ctx context.Context, value a11wire.Fragment) error {
+	held := messageCopies * int64(len(value.Chunk.Data))
+	if err := o.memory.HoldOutput(ctx, held); err != nil {
+		return err
 	}
+	o.sendHeld(held, value)
+	return nil
+}
+
+func (o *outbox) sendHeld(held int64, fragments ...a11wire.Fragment) {
+	size := int64(min(sizeOf(fragments...), queueBytes))
+	if o.room.Acquire(o.open, size) != nil {
+		o.memory.Output.Adjust(-held)
+		return
+	}
+	o.queue(parcel{fragments, size, o.room, held})
 }
 
 // sendNow is send for the session's loop, which must not wait.
@@ -101,7 +120,7 @@ func (o *outbox) sendNow(fragments ...a11wire.Fragment) error {
 	if !o.refusals.TryAcquire(size) {
 		return mesh.Errorf(mesh.ResourceExhausted, "the client has left over %d bytes of refusals unread", refusalBytes)
 	}
-	o.queue(parcel{fragments, size, o.refusals})
+	o.queue(parcel{fragments, size, o.refusals, 0})
 	return nil
 }
 
@@ -128,6 +147,9 @@ func (o *outbox) close(trailers map[string]string) {
 	<-o.ended
 }
 
+// drop cuts the socket of a client that stalls. It does not wait.
+func (o *outbox) drop() { go o.socket.CloseNow() } //nolint:errcheck // reads and writes fail
+
 // run writes until the outbox is closed or abandoned, or the client stalls.
 func (o *outbox) run(ctx context.Context) {
 	defer close(o.ended)
@@ -140,9 +162,10 @@ func (o *outbox) run(ctx context.Context) {
 func (o *outbox) pump(ctx context.Context) (err error) {
 	heartbeat := time.Tick(min(limit.Lease, o.patience))
 	for err == nil && o.open.Err() == nil {
-		switch fragments, last := o.take(); {
+		switch fragments, held, last := o.take(); {
 		case len(fragments) > 0:
 			err = o.write(ctx, &a11wire.Message{Fragments: fragments})
+			o.memory.Output.Adjust(-held)
 		case last != nil:
 			// An abort voids the messages that a client has not got to.
 			if _, aborts := last.Headers[abortStatusHeader]; aborts && o.messages > 0 {
@@ -161,16 +184,17 @@ func (o *outbox) pump(ctx context.Context) (err error) {
 	return err
 }
 
-func (o *outbox) take() (fragments []a11wire.Fragment, last *a11wire.Message) {
+func (o *outbox) take() (fragments []a11wire.Fragment, held int64, last *a11wire.Message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for size := int64(0); len(o.parcels) > 0 && (size == 0 || size+o.parcels[0].size <= batchBytes); {
 		p := o.parcels[0]
 		o.parcels[0], o.parcels = parcel{}, o.parcels[1:]
 		fragments, size = append(fragments, p.fragments...), size+p.size
+		held += p.held
 		p.from.Release(p.size)
 	}
-	return fragments, o.last
+	return fragments, held, o.last
 }
 
 func (o *outbox) behind() bool {
@@ -184,7 +208,9 @@ func (o *outbox) write(ctx context.Context, m *a11wire.Message) error {
 	data := m.Encode()
 	for packet := range a11wire.Packets(data, o.sent) {
 		step, cancel := context.WithTimeout(ctx, o.patience)
+		done := o.memory.Output.AwaitClient(o.drop)
 		err := o.socket.Write(step, websocket.MessageBinary, packet)
+		done()
 		if cancel(); err != nil {
 			return err
 		}
@@ -205,6 +231,7 @@ func (o *outbox) confirm(ctx context.Context) error {
 		o.pong = pong
 	}
 	defer wake(o.woken)
+	defer o.memory.Output.AwaitClient(o.drop)()
 	for timeout := time.After(o.patience); !o.deaf.Load() && !o.starved.Load() || len(o.pong) > 0; {
 		select {
 		case err := <-o.pong:

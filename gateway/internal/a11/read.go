@@ -16,7 +16,7 @@ import (
 const strangerBytes = 1 << 20
 
 const (
-	// messageCopies is how often a message is in memory while it is joined and received.
+	// messageCopies is how often a message is in memory while it is decoded or encoded.
 	messageCopies = 2
 	// starvedAfter is how long the reader waits for memory before the writer stops
 	// counting on it for pongs.
@@ -45,7 +45,7 @@ func (s *session) read(ctx context.Context, arrivals chan<- arrival, over <-chan
 		}
 		switch {
 		case err != nil:
-			s.outbox.abandon() // which ends the calls
+			s.outbox.drop() // which ends the calls
 			return
 		case failed:
 			continue

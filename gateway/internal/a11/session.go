@@ -9,7 +9,6 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
-	"github.com/actionmesh/actionmesh/gateway/internal/budget"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -46,10 +45,10 @@ type session struct {
 	halfClosed bool
 }
 
-func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, caller *door.Caller, account *budget.Account) *session {
+func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, caller *door.Caller, memory door.Memory) *session {
 	return &session{
 		core: core, builtins: builtins, socket: socket, identities: newIdentities(core, caller),
-		inbox: newInbox(account), outbox: newOutbox(socket, core.Limits.Idle),
+		inbox: newInbox(memory.Input), outbox: newOutbox(socket, core.Limits.Idle, memory),
 		calls: map[string]*call{}, finished: make(chan *call, limit.A11Calls), challenge: make(chan struct{}, 1),
 	}
 }

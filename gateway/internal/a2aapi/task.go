@@ -129,7 +129,7 @@ func (t *task) follow(ctx context.Context, pauses bool, emit func(a2a.Event) err
 	if pauses && t.Status.State == a2a.TaskStateAuthRequired {
 		return nil
 	}
-	finished, err := t.x.caller.Follow(ctx, string(t.ID), t.cursor, func(event dispatcher.Event) error {
+	take := func(event dispatcher.Event) error {
 		if event.Kind == dispatcher.EventAttempt && len(t.begun) > 0 && t.gathering == noArtifacts {
 			return mesh.Errorf(mesh.Aborted, "the worker of task %s was lost, and attempt %d has begun; drop its artifacts, and subscribe to it again", t.ID, event.Attempt)
 		}
@@ -141,7 +141,11 @@ func (t *task) follow(ctx context.Context, pauses bool, emit func(a2a.Event) err
 			return err
 		}
 		return t.heed(ctx, pauses, emit)
-	})
+	}
+	if t.gathering == noArtifacts {
+		take = door.Passing(ctx, answerCopies, take)
+	}
+	finished, err := t.x.caller.Follow(ctx, string(t.ID), t.cursor, take)
 	switch {
 	case finished:
 		t.finish(cmp.Or(err, t.aborted))

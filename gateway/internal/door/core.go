@@ -9,6 +9,10 @@
 //	result := caller.NewResult(ctx, entry.Schema)   // ports to JSON, bounded
 //	err = caller.Run(ctx, a, result.Add)            // or Submit, and Follow
 //	WriteError(w, err)                              // the table of errors
+//
+// A [Handler] gets requests that have a place in their caller's share, and a
+// [Memory]. A door that authenticates by itself calls [Caller.Admit] for each
+// connection, and [Caller.AdmitCall] for each call on it.
 package door
 
 import (

@@ -36,6 +36,24 @@ func (c *Caller) Admit(ctx context.Context) (_ context.Context, release func(), 
 	}), nil
 }
 
+// AdmitCall is [Core.Admit] and [Caller.Admit] together, for one of the calls
+// that share a connection.
+func (c *Caller) AdmitCall(ctx context.Context) (_ context.Context, release func(), _ error) {
+	ctx, leaveCore, err := c.core.Admit(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, leaveShare, err := c.Admit(ctx)
+	if err != nil {
+		leaveCore()
+		return nil, nil, err
+	}
+	return ctx, func() {
+		leaveShare()
+		leaveCore()
+	}, nil
+}
+
 func (c *Caller) enter() error {
 	s := &c.core.shares
 	s.mu.Lock()

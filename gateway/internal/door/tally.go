@@ -70,15 +70,26 @@ func (t *Tally) Reset() {
 	t.held, t.spare, t.failure = 0, 0, nil
 }
 
-// Passing charges a large value for as long as sink takes to send it on.
-func Passing(ctx context.Context, sink Sink) Sink {
+// HoldOutput waits for room for a value of size bytes that has arrived, and is
+// queued for the client. Adjust the account once it has been written.
+func (m Memory) HoldOutput(ctx context.Context, size int64) error {
+	if size > largeValue {
+		return NoRoom(m.Output.Keep(ctx, size, 0), true)
+	}
+	return NoRoom(m.Output.Reserve(ctx, size, 0), true)
+}
+
+// Passing charges a large value for as long as sink takes to send it on, during
+// which that many copies of it are held.
+func Passing(ctx context.Context, copies int64, sink Sink) Sink {
 	account := MemoryOf(ctx).Output
 	return func(event dispatcher.Event) error {
-		if size := int64(len(event.Chunk.Data)); size > largeValue {
-			if err := account.Keep(ctx, size, size); err != nil { // sink may also gather it
+		size := int64(len(event.Chunk.Data))
+		if held := copies * size; held > largeValue {
+			if err := account.Keep(ctx, held, size); err != nil { // sink may also gather it
 				return NoRoom(err, true)
 			}
-			defer account.Adjust(-size)
+			defer account.Adjust(-held)
 		}
 		return sink(event)
 	}

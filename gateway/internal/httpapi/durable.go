@@ -95,7 +95,7 @@ func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 	ctx, leave := context.WithCancel(r.Context())
 	defer leave()
 	events := startEvents(w, status.ID, status.Action, summary, leave)
-	finished, err := caller.Follow(ctx, status.ID, from, door.Passing(ctx, events.add))
+	finished, err := caller.Follow(ctx, status.ID, from, door.Passing(ctx, 1, events.add))
 	if finished && err == nil && from != (dispatcher.Cursor{}) { // an output may have failed before the cursor
 		finished, err = caller.History(ctx, status.ID, func(dispatcher.Event) error { return nil })
 	}
@@ -126,5 +126,5 @@ func callResult(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 	if err != nil {
 		return err
 	}
-	return raw.finish(follow(door.Passing(r.Context(), raw.add)))
+	return raw.finish(follow(door.Passing(r.Context(), 1, raw.add)))
 }

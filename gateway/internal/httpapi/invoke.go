@@ -28,10 +28,10 @@ func (h api) invoke(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 	switch {
 	case raw != nil:
 		raw.discardOthers(a)
-		return raw.finish(caller.Run(r.Context(), a, door.Passing(r.Context(), raw.add)))
+		return raw.finish(caller.Run(r.Context(), a, door.Passing(r.Context(), 1, raw.add)))
 	case wantsEvents(r):
 		events := startEvents(w, a.ID(), a.Name(), caller.NewResult(r.Context(), a.Schema()), a.Cancel)
-		events.finish(caller.Run(r.Context(), a, door.Passing(r.Context(), events.add)))
+		events.finish(caller.Run(r.Context(), a, door.Passing(r.Context(), 1, events.add)))
 		return nil
 	}
 	door.DiscardUnmapped(a)
