@@ -45,7 +45,7 @@ func (s *session) read(ctx context.Context, arrivals chan<- arrival, over <-chan
 		}
 		switch {
 		case err != nil:
-			s.outbox.drop() // which ends the calls
+			s.outbox.abandon() // which ends the calls
 			return
 		case failed:
 			continue
@@ -69,7 +69,7 @@ func (s *session) read(ctx context.Context, arrivals chan<- arrival, over <-chan
 // readPacket drops a client that stalls in a message, on memory that others wait for.
 func (s *session) readPacket(ctx context.Context, inMessage bool) (websocket.MessageType, []byte, error) {
 	if inMessage {
-		defer s.inbox.account.AwaitClient(s.outbox.abandon)()
+		defer s.inbox.account.AwaitClient(s.outbox.drop)()
 	}
 	return s.socket.Read(ctx)
 }

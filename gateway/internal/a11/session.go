@@ -121,7 +121,9 @@ func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error)
 				err = errStranger
 			}
 		case <-idle.C:
-			if len(s.calls) == 0 {
+			if s.outbox.starved.Load() { // the client has sent what waits for memory
+				idle.Reset(s.core.Limits.Idle)
+			} else if len(s.calls) == 0 {
 				return nil
 			}
 		case <-ctx.Done():

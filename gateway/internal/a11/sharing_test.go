@@ -30,6 +30,7 @@ func TestTheInputOfAllConnectionsSharesTheMemory(t *testing.T) {
 
 	second := dial(t, url)
 	check.OK(t, second.run(action("a", "upper"), only("a#text", mesh.TypeText, "small")))
+	second.begin(action("b", "hold"))
 	go first.socket.Read(first.ctx) //nolint:errcheck // it answers pings
 	go flood(second, "later#data", 1)
 	check.Fails(t, second.ended(), mesh.ResourceExhausted, "memory for requests and results is in use")
