@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/net/netutil"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/connlimit"
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/internal/limit"
 )
@@ -182,6 +182,6 @@ func (n *node) listenAsGateway(flags *gatewayFlags) error {
 	}
 	n.gatewayAddress = listener.Addr()
 	doors := n.onceStarted(func(w http.ResponseWriter, r *http.Request) { n.gateway.ServeHTTP(w, r) })
-	n.serveHTTP(netutil.LimitListener(listener, limit.GatewayConnections*flags.config.MaxRequests), doors)
+	n.serveHTTP(connlimit.New(listener, limit.GatewayConnections*flags.config.MaxRequests), connlimit.Busy(doors))
 	return nil
 }
