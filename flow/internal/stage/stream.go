@@ -141,21 +141,21 @@ type result struct {
 	err    error
 }
 
-// A group is the goroutines behind a stream, which end when it is closed.
-type group struct {
+// The feeders are the goroutines behind a stream, which end when it is closed.
+type feeders struct {
 	sync.WaitGroup
 	ctx  context.Context
 	stop context.CancelFunc
 }
 
-func newGroup(ctx context.Context) *group {
-	c := new(group)
+func newFeeders(ctx context.Context) *feeders {
+	c := new(feeders)
 	c.ctx, c.stop = context.WithCancel(ctx)
 	return c
 }
 
 // stream gives the values of successive results.
-func (c *group) stream(next func(context.Context) result) Stream {
+func (c *feeders) stream(next func(context.Context) result) Stream {
 	var last result
 	return Stream{Close: func() { c.stop(); c.Wait() }, Next: func(ctx context.Context) (value.Value, error) {
 		for len(last.values) == 0 {
@@ -190,7 +190,7 @@ func receive(ctx context.Context, from <-chan result) result {
 
 // Interleave gives the values of all sources as they arrive.
 func Interleave(ctx context.Context, sources []Stream) Stream {
-	c, results, open := newGroup(ctx), make(chan result, 1), len(sources)
+	c, results, open := newFeeders(ctx), make(chan result, 1), len(sources)
 	for _, source := range sources {
 		c.Go(func() {
 			err := source.Drain(c.ctx, func(v value.Value) error { return send(c.ctx, results, result{values: []value.Value{v}}) })
@@ -209,7 +209,7 @@ func Interleave(ctx context.Context, sources []Stream) Stream {
 
 // inParallel runs the step of a stateless machine on up to width values at once.
 func (m machine) inParallel(ctx context.Context, in Stream, width int, ordered bool) Stream {
-	c, shared := newGroup(ctx), make(chan result, width+1)
+	c, shared := newFeeders(ctx), make(chan result, width+1)
 	// Each value has a turn, which is where its result, or if unordered any
 	// result, will come. The queue of turns bounds the values in hand.
 	turns := make(chan chan result, width-1)
