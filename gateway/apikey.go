@@ -28,6 +28,9 @@ type APIKey struct {
 	// MaxOpen is how many requests and streams the caller may have open at once.
 	// With 0 it may take 7 in 8 of the places that other callers leave.
 	MaxOpen int `yaml:"max_open"`
+	// Serve are the names that the caller may serve through /ws, with wildcards as
+	// in Actions. nil is none.
+	Serve []string `yaml:"serve"`
 }
 
 var (

@@ -49,7 +49,7 @@ type Config struct {
 
 // JWT says which JSON Web Tokens are accepted. A token needs "sub" and "exp".
 // Its scopes are in "scope" or "scp", and "actions" can limit it as
-// [APIKey.Actions] does.
+// [APIKey.Actions] does. "serve" is as [APIKey.Serve].
 type JWT struct {
 	// Issuer and Audience must be the token's "iss" and in its "aud".
 	Issuer, Audience string

@@ -8,6 +8,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
 	"github.com/actionmesh/actionmesh/gateway/internal/mcpapi"
 	"github.com/actionmesh/actionmesh/gateway/internal/natsapi"
+	"github.com/actionmesh/actionmesh/gateway/internal/wsapi"
 )
 
 // doors are the protocols that a gateway speaks, one line each.
@@ -18,4 +19,5 @@ var doors = []door.Mount{
 	console.Mount,
 	mcpapi.Mount,
 	natsapi.Mount,
+	wsapi.Mount,
 }

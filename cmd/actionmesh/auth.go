@@ -120,6 +120,8 @@ func (a *app) tokenCommand() *cobra.Command {
 	flags.StringVar(&grant.Subject, "subject", "", "the `NAME` of whom the calls are for")
 	flags.StringVar(&grant.Actor, "actor", "", "the `NAME` of who makes them")
 	flags.StringSliceVar(&grant.Actions, "actions", nil, "the `PATTERNS` of actions that may be called, by default all")
+	flags.StringSliceVar(&grant.Serve, "serve", nil, "the `PATTERNS` of actions that may be served through a gateway; --actions is then none by default")
+	flags.StringSliceVar(&grant.Calls, "calls", nil, "the `IDS` of durable calls that may be read and cancelled at a gateway; --actions is then none by default")
 	flags.StringSliceVar(&grant.Scopes, "scopes", nil, "the `SCOPES` to grant")
 	flags.StringSliceVar(&grant.Audience, "audience", nil, "the `NAMES` of verifiers, by default "+auth.DefaultAudience)
 	flags.DurationVar(&lifetime, "ttl", time.Hour, "how long the token lasts")

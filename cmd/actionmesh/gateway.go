@@ -130,7 +130,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 		drain time.Duration
 	)
 	command := &cobra.Command{
-		Use: "gateway", Short: "Open the mesh to HTTP, MCP, A2A, A11 and NATS clients", Args: cobra.NoArgs,
+		Use: "gateway", Short: "Open the mesh to the SDKs, and to HTTP, MCP, A2A, A11 and NATS clients", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
 			if err := flags.load(trust); err != nil {
@@ -158,6 +158,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 
 // startGateway opens the doors: those over HTTP only if there is an address.
 func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error) {
+	flags.config.MemoryBytes = n.memory.requests()
 	if n.gateway, err = gateway.New(ctx, n.conn, flags.config); err != nil {
 		return err
 	}

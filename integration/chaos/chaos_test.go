@@ -31,14 +31,22 @@ var (
 	brokers = flag.Int("brokers", 1, "1 for a lone broker, or 3 for a cluster")
 	lease   = flag.Duration("lease", 2*time.Second, "the lease of every peer")
 	seed    = flag.Uint64("seed", 1, "picks the faults")
-	role    = flag.Bool("worker", false, "be a worker, of the URL and the journal that follow")
+	role    = flag.String("role", "", "be another process of a run, with the URL and the argument that follow")
 )
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	if flag.Parse(); !*role {
+	flag.Parse()
+	var err error
+	switch *role {
+	case "":
 		goleak.VerifyTestMain(m, goleak.Cleanup(process.Clean))
-	} else if err := runWorker(flag.Arg(0), flag.Arg(1)); err != nil {
+	case "worker":
+		err = runWorker(flag.Arg(0), flag.Arg(1))
+	default:
+		err = runRole(*role, flag.Arg(0), flag.Arg(1))
+	}
+	if err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -73,7 +81,7 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) startWorker(i int) {
-	w.workers[i] = process.Other(w.t, os.Args[0], "-worker", "-lease", lease.String(), w.url, w.journal).Begin()
+	w.workers[i] = process.Other(w.t, os.Args[0], "-role", "worker", "-lease", lease.String(), w.url, w.journal).Begin()
 	w.workers[i].Await("is ready")
 }
 

@@ -26,7 +26,8 @@ import (
 const Version = 1
 
 const (
-	batchBytes = 512 << 10
+	// A batch stays in memory while its SDK does not read.
+	batchBytes, untrustedBatchBytes = 512 << 10, 64 << 10
 	// lingerTime is the longest that a frame waits for company.
 	lingerTime = time.Millisecond
 	// maxQueued is how many bytes of answers may wait for an SDK that does not read
@@ -52,7 +53,8 @@ type Config struct {
 	// Info is the answer to Hello.
 	Info   Info
 	Budget *exchange.Budget
-	// MaxValue is the largest value that the SDK may send, if it is not trusted with any.
+	// MaxValue is the largest value that the SDK may send, if it is one of many that
+	// are not trusted. Those also get smaller batches.
 	MaxValue int
 	// Probes is how often the SDK is sent a sign of life, or 0 for never.
 	Probes time.Duration
@@ -315,6 +317,9 @@ func (c *conn) gather(buffer []byte) []byte {
 		port.Poll()
 	}
 	batch := exchange.Batch{Buffer: buffer, Limit: batchBytes}
+	if c.mux.Untrusted {
+		batch.Limit = untrustedBatchBytes
+	}
 	c.mux.Fill(0, &batch, true)
 	if small, bulk := c.mux.Pending(); small || bulk {
 		c.wake.Wake()

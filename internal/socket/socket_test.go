@@ -8,11 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/sockettest"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker"
@@ -23,45 +26,76 @@ var (
 	shout = upper.Bind(func(_ context.Context, text string) (string, error) { return strings.ToUpper(text), nil })
 )
 
+var start, data, end = sockettest.Start, sockettest.Data, sockettest.End
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type sdk struct {
+	*sockettest.SDK
+	served chan error
+}
+
+func dial(t *testing.T, m *meshtest.Mesh, hello wire.Frame) sdk {
+	toEngine, fromSDK := io.Pipe()
+	toSDK, fromEngine := io.Pipe()
+	host, served := &Member{Dispatcher: m.Dispatcher(), Conn: m.Connect()}, make(chan error, 1)
+	go func() {
+		defer close(served)
+		served <- Serve(context.Background(), Pipes(toEngine, fromEngine), func(string) (Config, error) {
+			return Config{Host: host, Budget: exchange.NewBudget(limit.StreamMemory)}, nil
+		})
+	}()
+	t.Cleanup(func() { <-served })
+	s := sdk{sockettest.New(t, Pipes(toSDK, fromSDK)), served}
+	s.Send(hello)
+	return s
+}
+
+func connect(t *testing.T, m *meshtest.Mesh) sdk {
+	s := dial(t, m, sockettest.Hello(""))
+	s.Expect(wire.Hello, 0)
+	return s
+}
+
 func TestAnSDKCalls(t *testing.T) {
 	s := connect(t, meshtest.New(t, shout))
-	s.send(start(1, "upper", "input", "output"), data(1, mesh.TypeText, "hi"), end(1))
-	check.Equal(t, string(s.expect(wire.Data, -1).Data), "HI")
-	check.OK(t, s.finished(1))
+	s.Send(start(1, "upper"), data(1, mesh.TypeText, "hi"), end(1))
+	check.Equal(t, string(s.Expect(wire.Data, -1).Data), "HI")
+	check.OK(t, s.Finished(1))
 
-	s.send(start(2, "no such name", "input", "output"))
-	check.Refused(t, s.finished(2), mesh.InvalidArgument, "action name")
-	s.request(3, "__schema__", `{"name": "upper"}`)
-	check.Contains(t, string(s.expect(wire.Data, -3).Data), `"idempotent":true`)
+	s.Send(start(2, "no such name"))
+	check.Refused(t, s.Finished(2), mesh.InvalidArgument, "action name")
+	s.Request(3, "__schema__", `{"name": "upper"}`)
+	check.Contains(t, string(s.Expect(wire.Data, -3).Data), `"idempotent":true`)
 }
 
 func TestAnSDKServesAndDrains(t *testing.T) {
 	m := meshtest.Start(t, meshtest.Config{})
 	s := connect(t, m)
-	s.serve(upper.Schema())
+	s.Serve(upper.Schema())
 	call := upper.Start(check.Context(t), m, "hi")
-	check.Equal(t, s.expect(wire.Start, 1).Worker, int64(1))
-	check.Equal(t, string(s.expect(wire.Data, 1).Data), "hi")
+	check.Equal(t, s.Expect(wire.Start, 1).Worker, int64(1))
+	check.Equal(t, string(s.Expect(wire.Data, 1).Data), "hi")
 
-	s.send(end(1)) // the drain waits for the call
-	s.send(data(-1, mesh.TypeText, "HI"), end(-1), wire.Frame{Kind: wire.Finish, Ref: -1})
+	s.Send(end(1)) // the drain waits for the call
+	s.Send(data(-1, mesh.TypeText, "HI"), end(-1), wire.Frame{Kind: wire.Finish, Ref: -1})
 	got, err := call.Wait(check.Context(t))
 	check.OK(t, err)
 	check.Equal(t, got, "HI")
-	check.OK(t, s.finished(1))
+	check.OK(t, s.Finished(1))
 }
 
 func TestTheCallsOfAnSDKThatDiesMoveOrFail(t *testing.T) {
 	m := meshtest.Start(t, meshtest.Config{})
 	s := connect(t, m)
-	s.serve(upper.Schema())
+	s.Serve(upper.Schema())
 	moving := upper.Start(check.Context(t), m, "hi")
-	s.expect(wire.Start, 1)
+	s.Expect(wire.Start, 1)
 	once := mesh.Define[string, string]("upper").Start(check.Context(t), m, "hi")
-	s.expect(wire.Start, 2)
+	s.Expect(wire.Start, 2)
 	m.AddWorker(worker.Config{}, shout)
 
-	check.OK(t, s.carrier.Close())
+	check.OK(t, s.Close())
 	got, err := moving.Wait(check.Context(t))
 	check.OK(t, err)
 	check.Equal(t, got, "HI")
@@ -72,8 +106,8 @@ func TestTheCallsOfAnSDKThatDiesMoveOrFail(t *testing.T) {
 func TestAnUnhealthySDKTakesNoCalls(t *testing.T) {
 	m := meshtest.Start(t, meshtest.Config{})
 	s := connect(t, m)
-	s.serve(upper.Schema())
-	s.send(data(1, mesh.TypeJSON, `{"health": "no GPU"}`))
+	s.Serve(upper.Schema())
+	s.Send(data(1, mesh.TypeJSON, `{"health": "no GPU"}`))
 	for catalog := range m.Discovery().Watch(check.Context(t)) {
 		if len(catalog.Workers) == 1 && catalog.Workers[0].Unhealthy == "no GPU" {
 			break
@@ -94,22 +128,22 @@ func TestANestedCallFollowsItsParent(t *testing.T) {
 	})
 	m := meshtest.New(t, inner)
 	s := connect(t, m)
-	s.serve(upper.Schema())
+	s.Serve(upper.Schema())
 	ctx, cancel := context.WithCancel(check.Context(t))
 	upper.Start(ctx, m, "hi", mesh.WithHeader("x-a11-tag", "inherited"))
-	s.expect(wire.Start, 1)
-	nested := start(2, "inner", "input", "output")
+	s.Expect(wire.Start, 1)
+	nested := start(2, "inner")
 	nested.Options = []byte(`{"parent": 1}`)
-	s.send(nested, data(2, mesh.TypeText, ""), end(2))
+	s.Send(nested, data(2, mesh.TypeText, ""), end(2))
 	check.Equal(t, check.Receive(t, entered), "inherited")
 
 	cancel()
 	check.Equal(t, check.Receive(t, cancelled), context.Canceled)
-	check.Fails(t, s.finished(2), mesh.Canceled)
-	s.send(wire.Frame{Kind: wire.Finish, Ref: -1})
+	check.Fails(t, s.Finished(2), mesh.Canceled)
+	s.Send(wire.Frame{Kind: wire.Finish, Ref: -1})
 	nested.Ref = 3
-	s.send(nested)
-	check.Refused(t, s.finished(3), mesh.FailedPrecondition, "has finished")
+	s.Send(nested)
+	check.Refused(t, s.Finished(3), mesh.FailedPrecondition, "has finished")
 }
 
 func TestAnSDKSubmitsWithNoSchemaAndAttaches(t *testing.T) {
@@ -117,31 +151,30 @@ func TestAnSDKSubmitsWithNoSchemaAndAttaches(t *testing.T) {
 	s := connect(t, m)
 	submit := wire.Frame{Kind: wire.Start, Ref: 1, Options: []byte(`{"submit": {"untyped": true}}`)}
 	submit.Shape = (&wire.Shape{Action: "upper", Inputs: []string{"input"}}).Append(nil)
-	s.send(submit, data(1, portfile.Member, `"hi"`), end(1))
-	id := s.expect(wire.Finish, -1).Status.Details["id"]
+	s.Send(submit, data(1, portfile.Member, `"hi"`), end(1))
+	id := s.Expect(wire.Finish, -1).Status.Details["id"]
 	m.AddWorker(worker.Config{}, shout)
 
-	s.request(2, "__attach__", `{"id": "`+id+`"}`)
+	s.Request(2, "__attach__", `{"id": "`+id+`"}`)
 	var events []string
 	for !slices.Contains(events, "finish null") {
-		f := s.expect(wire.Data, -2)
+		f := s.Expect(wire.Data, -2)
 		events = append(events, f.Attributes["@event"]+" "+string(f.Data))
 	}
 	check.Equal(t, events[1:], []string{"value HI", "end null", "finish null"})
-	check.OK(t, s.finished(2))
+	check.OK(t, s.Finished(2))
 }
 
 func TestASocketThatBreaksTheProtocolIsToldWhy(t *testing.T) {
 	m := meshtest.Start(t, meshtest.Config{})
-	reason := func(s *sdk) error { return exchange.ErrorOf(s.expect(wire.Reset, 0).Status) }
-	check.Fails(t, reason(dial(t, m, wire.Frame{Kind: wire.Hello, Version: 2})), mesh.FailedPrecondition, "version 2")
-	check.Fails(t, reason(dial(t, m, start(1, "upper", "input", "output"))), mesh.InvalidArgument, "Hello")
+	check.Fails(t, dial(t, m, wire.Frame{Kind: wire.Hello, Version: 2}).Reason(), mesh.FailedPrecondition, "version 2")
+	check.Fails(t, dial(t, m, start(1, "upper")).Reason(), mesh.InvalidArgument, "Hello")
 
 	s := connect(t, m)
-	waiting := start(1, "upper", "input", "output")
+	waiting := start(1, "upper")
 	waiting.Options = []byte(`{"wait_for_worker": true}`)
-	s.send(waiting, waiting)
-	check.Fails(t, reason(s), mesh.InvalidArgument, "is in use")
+	s.Send(waiting, waiting)
+	check.Fails(t, s.Reason(), mesh.InvalidArgument, "is in use")
 	check.Fails(t, check.Receive(t, s.served), mesh.InvalidArgument)
 }
 
@@ -166,8 +199,9 @@ func FuzzSocket(f *testing.F) {
 	}
 	for _, service := range []string{"upper", "__serve__", "__attach__", "__schema__", "__workspace__"} {
 		var batch []byte
+		shape := wire.Shape{Action: service, Inputs: []string{"request"}, Outputs: []string{"response"}}
 		request := `{"name": "upper", "id": "a", "actions": [{"schema": {"name": "a"}}]}`
-		for _, frame := range []wire.Frame{start(1, service, "request", "response"), data(1, mesh.TypeJSON, request), end(1)} {
+		for _, frame := range []wire.Frame{{Kind: wire.Start, Ref: 1, Shape: shape.Append(nil)}, data(1, mesh.TypeJSON, request), end(1)} {
 			batch = frame.Append(batch)
 		}
 		f.Add(batch)

@@ -103,11 +103,19 @@ const stateKey, kindKey = attribute.Key("actionmesh.state"), attribute.Key("acti
 
 type setter func(value int, labels ...attribute.KeyValue)
 
+// gauge has read called at each collection. A provider makes no instrument while it
+// collects, and read may wait for a call, which uses the instruments. So those must
+// exist before read first runs.
 func gauge(name, unit, description string, read func(context.Context, setter) error) (stop func()) {
+	Metrics()
 	meter := otel.Meter(scope)
 	instrument, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
 	report(err)
 	registration, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		if meters.outdated(otel.GetMeterProvider()) { // it was installed after the gauge was made
+			go Metrics()
+			return nil
+		}
 		return read(ctx, func(value int, labels ...attribute.KeyValue) {
 			o.ObserveInt64(instrument, int64(value), metric.WithAttributes(labels...))
 		})

@@ -50,6 +50,12 @@ func (d *derived[P, T]) from(provider P, derive func(P) T) T {
 	return last.value
 }
 
+// outdated reports whether the cached value is known to be another provider's.
+func (d *derived[P, T]) outdated(provider P) bool {
+	last := d.last.Load()
+	return last.comparable && last.provider != provider
+}
+
 var (
 	tracers derived[trace.TracerProvider, trace.Tracer]
 	meters  derived[metric.MeterProvider, *Instruments]

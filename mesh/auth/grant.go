@@ -28,7 +28,7 @@ type Grant struct {
 	// Actor names who makes them, if that is somebody else.
 	Actor string
 	// Actions are the names that may be called, nested calls too, with * and ? as
-	// wildcards. In the first statement, nil is all.
+	// wildcards. In the first statement, nil is all, unless it has Serve or Calls.
 	Actions []string
 	// Scopes are the rights that [mesh.WithScopes] asks for.
 	Scopes []string
@@ -38,6 +38,11 @@ type Grant struct {
 	Expires time.Time
 	// Holder, if set, must add a statement before the token can be used.
 	Holder ed25519.PublicKey
+	// Serve are the names that may be served through a gateway, with wildcards as in
+	// Actions. Calls are the ids of durable calls that may be read and cancelled at a
+	// gateway, whoever submitted them. In the first statement, nil is none, and only a
+	// key that speaks for all subjects can grant these.
+	Serve, Calls []string
 }
 
 // claims tell an empty list, which grants nothing, from an absent one.
@@ -48,12 +53,17 @@ type claims struct {
 	Scopes   []string `json:"scopes,omitzero"`
 	Holder   string   `json:"holder,omitempty"`
 	Previous string   `json:"previous,omitempty"`
+	Serve    []string `json:"serve,omitzero"`
+	Calls    []string `json:"calls,omitzero"`
 }
 
 // Issue returns a token of one statement, signed with key.
 func Issue(key ed25519.PrivateKey, grant Grant) (Token, error) {
 	if len(grant.Audience) == 0 {
 		grant.Audience = []string{DefaultAudience}
+	}
+	if grant.Actions == nil && len(grant.Serve)+len(grant.Calls) > 0 {
+		grant.Actions = []string{}
 	}
 	return Token{}.Delegate(key, grant)
 }
@@ -65,7 +75,7 @@ func (t Token) Delegate(key ed25519.PrivateKey, grant Grant) (Token, error) {
 		return Token{}, mesh.Errorf(mesh.InvalidArgument, "the keys must be Ed25519 keys")
 	}
 	statements := t.statements()
-	c := claims{Actor: grant.Actor, Actions: grant.Actions, Scopes: grant.Scopes, Holder: FormatKey(grant.Holder)}
+	c := claims{Actor: grant.Actor, Actions: grant.Actions, Scopes: grant.Scopes, Holder: FormatKey(grant.Holder), Serve: grant.Serve, Calls: grant.Calls}
 	c.Issuer, c.Subject, c.Audience = FormatKey(key.Public().(ed25519.PublicKey)), grant.Subject, grant.Audience
 	if !grant.Expires.IsZero() {
 		c.ExpiresAt = jwt.NewNumericDate(grant.Expires)
@@ -127,6 +137,7 @@ func (c *chain) begin(first *claims) error {
 	}
 	c.root = first.Issuer
 	c.Identity = Identity{Subject: first.Subject, Actions: first.Actions, Scopes: first.Scopes, Audience: first.Audience, Expires: first.ExpiresAt.Time}
+	c.Serve, c.Calls = first.Serve, first.Calls
 	return nil
 }
 
@@ -143,7 +154,8 @@ func (c *chain) narrow(next *claims) error {
 		c.Expires = next.ExpiresAt.Time
 	}
 	return errors.Join(restrict("actions", &c.Actions, next.Actions, covers),
-		restrict("scopes", &c.Scopes, next.Scopes, slices.Contains), restrict("audience", &c.Audience, next.Audience, slices.Contains))
+		restrict("scopes", &c.Scopes, next.Scopes, slices.Contains), restrict("audience", &c.Audience, next.Audience, slices.Contains),
+		restrict("actions to serve", &c.Serve, next.Serve, covers), restrict("calls", &c.Calls, next.Calls, slices.Contains))
 }
 
 func restrict(what string, have *[]string, want []string, includes func([]string, string) bool) error {

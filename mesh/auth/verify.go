@@ -23,6 +23,8 @@ type Identity struct {
 	Actors                    []string
 	Actions, Scopes, Audience []string
 	Expires                   time.Time
+	// Serve and Calls are as in a [Grant].
+	Serve, Calls []string
 }
 
 // Allows returns nil if the identity may call the action, and else PERMISSION_DENIED.
@@ -118,9 +120,12 @@ func (v *Verifier) read(text string) (*chain, error) {
 	if err == nil && len(statements) > 1 {
 		c, err = follow(statements)
 	}
+	speaksForAll := func(k TrustedKey) bool { return FormatKey(k.Key) == c.root && k.Subject == "" }
 	switch {
 	case err != nil:
 		return nil, refuse(mesh.Unauthenticated, "the token is not valid: %v", err)
+	case len(c.Serve)+len(c.Calls) > 0 && !slices.ContainsFunc(v.config.Keys, speaksForAll):
+		return nil, refuse(mesh.Unauthenticated, "the key %s speaks for one subject, so it cannot grant serving or other callers' calls", c.root)
 	case c.holder != "":
 		return nil, refuse(mesh.Unauthenticated, "the token is incomplete: its holder has not signed")
 	case !slices.Contains(c.Audience, v.config.Audience):

@@ -125,7 +125,7 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 	if asks(tool.Schema) && len(inputs[answersPort]) == 0 {
 		ctx = job.WithLate(ctx, answersPort)
 	}
-	id, err := x.caller.SubmitInGroup(ctx, a, x.request.Header.Get("Idempotency-Key"), message.ContextID)
+	id, err := x.caller.SubmitWith(ctx, a, dispatcher.SubmitOptions{Key: x.request.Header.Get("Idempotency-Key"), Group: message.ContextID})
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ type APIKey struct {
 	Actions, Scopes []string
 	Headers         map[string]string
 	MaxOpen         int
+	Serve           []string
 }
 
 // A keyring turns credentials into callers.
@@ -64,7 +65,7 @@ func (k *keyring) add(c *Core, key APIKey) (err error) {
 	if key.MaxOpen < 0 {
 		return Refuse(mesh.InvalidArgument, "the max_open of %q is negative", key.Name)
 	}
-	caller := c.newCaller("key", auth.Identity{Subject: key.Name, Actions: key.Actions, Scopes: key.Scopes})
+	caller := c.newCaller("key", auth.Identity{Subject: key.Name, Actions: key.Actions, Scopes: key.Scopes, Serve: key.Serve})
 	caller.maxOpen = key.MaxOpen
 	k.byDigest[digest] = caller
 	caller.headers, err = k.reserve(key.Headers)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/stdheader"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
@@ -80,6 +81,17 @@ func (c *Caller) Allows(schema *mesh.Schema) error {
 	default:
 		return id.Allows(schema)
 	}
+}
+
+// AllowsName is [Caller.Allows] for an action that need not have a worker just now.
+func (c *Caller) AllowsName(action string) error {
+	if entry := c.core.catalogue.current.Load().find(action); entry != nil {
+		return c.Allows(entry.Schema)
+	}
+	if naming.Reserved(action) {
+		return noAction(action, nil)
+	}
+	return c.Allows(&mesh.Schema{Name: action})
 }
 
 // Current returns nil unless the caller's credential has expired.

@@ -18,17 +18,18 @@ import (
 // key, submitting is idempotent. The deadline header of a is that of the stored
 // call. If Submit fails, it has ended a.
 func (c *Caller) Submit(ctx context.Context, a *mesh.Action, key string) (string, error) {
-	return c.SubmitInGroup(ctx, a, key, "")
+	return c.SubmitWith(ctx, a, dispatcher.SubmitOptions{Key: key})
 }
 
-// SubmitInGroup is [Caller.Submit] with a [dispatcher.SubmitOptions.Group].
-func (c *Caller) SubmitInGroup(ctx context.Context, a *mesh.Action, key, group string) (string, error) {
+// SubmitWith is [Caller.Submit] with all options but the owner.
+func (c *Caller) SubmitWith(ctx context.Context, a *mesh.Action, opts dispatcher.SubmitOptions) (string, error) {
 	deadline, err := takeDeadline(a)
 	if err = cmp.Or(c.Vouch(a), err); err != nil {
 		a.Cancel()
 		return "", err
 	}
-	id, err := c.core.Dispatcher.Submit(ctx, a, dispatcher.SubmitOptions{Key: key, Owner: c.Owner, Group: group, Deadline: deadline})
+	opts.Owner, opts.Deadline = c.Owner, cmp.Or(opts.Deadline, deadline)
+	id, err := c.core.Dispatcher.Submit(ctx, a, opts)
 	return id, ended(ctx, err)
 }
 
@@ -56,11 +57,10 @@ func (c *Caller) Status(ctx context.Context, id string) (dispatcher.Status, erro
 // owns also needs the right to the action, which a narrower credential of the
 // same subject may lack.
 func (c *Caller) owns(status dispatcher.Status) bool {
-	schema := &mesh.Schema{Name: status.Action}
-	if entry := c.core.catalogue.current.Load().find(status.Action); entry != nil {
-		schema = entry.Schema
+	if slices.Contains(c.Identity.Calls, status.ID) {
+		return c.Current() == nil
 	}
-	return status.Owner == c.Owner && c.Allows(schema) == nil
+	return status.Owner == c.Owner && c.AllowsName(status.Action) == nil
 }
 
 // Cancel cancels one of the caller's durable calls, and returns its final status.

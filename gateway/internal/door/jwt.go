@@ -16,7 +16,7 @@ import (
 
 	"github.com/MicahParks/keyfunc/v3"
 	"github.com/golang-jwt/jwt/v5"
-	"github.com/hashicorp/golang-lru/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
@@ -127,7 +127,7 @@ func (v *jwtVerifier) callerOf(claims jwt.MapClaims) (*Caller, error) {
 	}
 	expires, _ := claims.GetExpirationTime() // the parser has required it
 	caller := v.core.newCaller("jwt", auth.Identity{
-		Subject: subject, Expires: expires.Add(clockSkew),
+		Subject: subject, Expires: expires.Add(clockSkew), Serve: words(claims["serve"]),
 		Actions: words(claims["actions"]), Scopes: append(words(claims["scope"]), words(claims["scp"])...),
 	})
 	caller.headers = map[string]string{}
