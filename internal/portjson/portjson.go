@@ -159,9 +159,12 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-// Chunks returns the values for port in its member of an object, which is valid
-// JSON: one value, or an array for a streaming port. They may be slices of member.
+// Chunks returns the values for port in its member of an object: one value, or
+// an array for a streaming port. They may be slices of member.
 func Chunks(port mesh.Port, member json.RawMessage) ([]mesh.Chunk, error) {
+	if !json.Valid(member) {
+		return nil, fmt.Errorf("%.40q is not valid JSON", member)
+	}
 	values := []json.RawMessage{member}
 	if !port.Unary {
 		if member = bytes.TrimSpace(member); !bytes.HasPrefix(member, []byte("[")) && string(member) != "null" {

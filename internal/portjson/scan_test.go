@@ -3,6 +3,7 @@ package portjson
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -83,4 +84,9 @@ func TestALargeValueIsWrittenAsASmallOneIs(t *testing.T) {
 		check.OK(t, WriteString(&got, slices.Collect(slices.Chunk(data, 1+random.IntN(50)))...))
 		check.True(t, bytes.Equal(got.Bytes(), quoted), "a text in pieces differs")
 	}
+}
+
+func TestAnArrayThatIsCutGivesNoValues(t *testing.T) {
+	_, err := Chunks(mesh.Port{Type: mesh.TypeJSON}, []byte("[1,2"))
+	check.Contains(t, fmt.Sprint(err), "not valid JSON")
 }

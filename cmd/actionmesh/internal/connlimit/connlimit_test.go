@@ -2,10 +2,12 @@ package connlimit
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -56,8 +58,7 @@ func isAnswered(t *testing.T, conn net.Conn) {
 func isClosed(t *testing.T, conn net.Conn) {
 	t.Helper()
 	_, err := conn.Read(make([]byte, 1))
-	failure, isNet := err.(net.Error)
-	check.True(t, err != nil && (!isNet || !failure.Timeout()), "the connection is open: %v", err)
+	check.True(t, err != nil && !errors.Is(err, os.ErrDeadlineExceeded), "the connection is open: %v", err)
 }
 
 func TestIdleConnectionsMakeRoomAndBusyOnesStay(t *testing.T) {
