@@ -36,6 +36,11 @@ type Config struct {
 	// it fail. It is 10 s by default.
 	Lease time.Duration
 
+	// MemoryBytes bounds the values that have arrived and are not yet read, 256 MiB
+	// by default. Writers are slowed as it fills. Past it, the calls whose readers
+	// have stopped fail with RESOURCE_EXHAUSTED, those that hold the most first.
+	MemoryBytes int64
+
 	// FileStorage, Replicas and StreamBytes apply if this peer is the one that
 	// creates its home's stream. By default that is in memory, has three
 	// replicas in a cluster, and holds up to 512 MiB in transit.
@@ -89,14 +94,14 @@ func Connect(ctx context.Context, urls string, cfg Config) (*Conn, error) {
 	return conn, err
 }
 
-// options make a peer leave a frozen server well within a lease.
+// options keep a peer connected for as long as it takes.
 func options(ctx context.Context) []nats.Option {
 	timeout := nats.DefaultTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = max(min(timeout, time.Until(deadline)), 500*time.Millisecond)
 	}
 	return []nats.Option{
-		nats.Name("actionmesh"), nats.Timeout(timeout), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		nats.Name("actionmesh"), nats.Timeout(timeout),
 		nats.MaxReconnects(-1), nats.ReconnectWait(200 * time.Millisecond), nats.ReconnectBufSize(-1),
 		nats.FlusherTimeout(3 * time.Second), nats.ReconnectOnFlusherError(),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
@@ -125,10 +130,10 @@ func New(ctx context.Context, nc *nats.Conn, cfg Config) (*Conn, error) {
 }
 
 func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, error) {
-	b, err := bus.New(nc, bus.Config{
+	b, err := bus.New(ctx, nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
-		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention,
+		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes,
 	})
 	if err != nil {
 		return nil, err

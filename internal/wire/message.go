@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -32,6 +33,11 @@ type Header struct {
 	Seq, Ack int64
 	// More says that the body goes on in the next batch.
 	More bool
+	// Window is how many bytes the sender of this header lets the other side have
+	// in flight to it, or 0 if it sets no bound.
+	Window int
+	// Lag is how long the sender's goroutines wait for a processor, if that is long.
+	Lag time.Duration
 }
 
 func (h *Header) fields(c *coder) {
@@ -44,6 +50,8 @@ func (h *Header) fields(c *coder) {
 	integer(c, &h.Seq)
 	integer(c, &h.Ack)
 	c.boolean(&h.More)
+	integer(c, &h.Window)
+	c.duration(&h.Lag)
 }
 
 // Begin starts a message in data's memory. Append frames, then [Header.Seal].
@@ -67,7 +75,8 @@ func (h *Header) Read(message []byte) (body []byte, err error) {
 		return nil, err
 	}
 	var version int
-	if integer(c, &version); c.err == nil && version != Version {
+	integer(c, &version)
+	if c.err == nil && version != Version {
 		c.err = fmt.Errorf("protocol version %d is not %d", version, Version)
 	}
 	c.bytes(&body, false)
@@ -75,7 +84,8 @@ func (h *Header) Read(message []byte) (body []byte, err error) {
 		c.count, c.err = c.decoder.DecodeArrayLen()
 		h.fields(c)
 	}
-	if err = c.finish(); err == nil && (h.Instance <= 0 || h.Epoch <= 0 || h.Epoch >= 1<<62 || h.Seq < 0) {
+	err = c.finish()
+	if err == nil && (h.Instance <= 0 || h.Epoch <= 0 || h.Epoch >= 1<<62 || h.Seq < 0) {
 		err = errors.New("the header's instance, epoch or number is out of range")
 	}
 	return body, err
