@@ -158,6 +158,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 
 // startGateway opens the doors: those over HTTP only if there is an address.
 func (n *node) startGateway(ctx context.Context, flags *gatewayFlags) (err error) {
+	flags.config.MemoryBytes = n.memory.requests()
 	if n.gateway, err = gateway.New(ctx, n.conn, flags.config); err != nil {
 		return err
 	}
