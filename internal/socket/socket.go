@@ -66,6 +66,8 @@ type Info struct {
 	Version    string `json:"version"`
 	NATSURL    string `json:"nats_url,omitempty"`
 	GatewayURL string `json:"gateway_url,omitempty"`
+	// ExpiresIn is the seconds that the credential has left, since a page's clock may be wrong.
+	ExpiresIn float64 `json:"expires_in,omitempty"`
 }
 
 // An Opener takes the credential of an SDK's Hello, which may be empty.

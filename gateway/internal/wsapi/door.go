@@ -78,12 +78,16 @@ func (s *session) serve(ctx context.Context) {
 	_ = socket.Serve(ctx, &s.carrier, func(credential string) (cfg socket.Config, _ error) {
 		silent.Stop()
 		caller, err := s.core.Authenticate(ctx, credential)
-		if err == nil {
-			err = s.admit(ctx, caller)
+		if err != nil {
+			return cfg, err
+		}
+		info := socket.Info{Peer: s.core.Conn.ID(), Version: door.Version()}
+		if expires := caller.Identity.Expires; !expires.IsZero() {
+			info.ExpiresIn = time.Until(expires).Seconds()
 		}
 		return socket.Config{
-			Host: &host{session: s, caller: caller}, Info: socket.Info{Peer: s.core.Conn.ID(), Version: door.Version()},
+			Host: &host{session: s, caller: caller}, Info: info,
 			Budget: connection.Peer(s.core.Conn).Budget(), MaxValue: int(min(s.core.Limits.Body, limit.Value)), Probes: probeInterval,
-		}, err
+		}, s.admit(ctx, caller)
 	})
 }
