@@ -1,0 +1,101 @@
+import { Caller } from "./caller.js";
+import type { Connection } from "./connection.js";
+import { textPairs } from "./errors.js";
+import { bin, DATA, type Frame, int, LOG_PORT, MAX_TEXT, pairs, pairsFit, text } from "./frames.js";
+import { LEVELS, type Level } from "./logs.js";
+import type { Session } from "./session.js";
+import { TEXT } from "./values.js";
+
+/** With this many bytes waiting for a slow network, log records are dropped. */
+const MAX_BACKLOG = 8 << 20;
+
+/** The verified caller: for whom the call is made, through whom, and with which rights. */
+export interface Identity {
+  subject: string;
+  actors: string[];
+  actions: string[];
+  scopes: string[];
+  expires: Date;
+}
+
+/** Sends records to a caller that asked for them. */
+export type Logger = Record<
+  "debug" | "info" | "warn" | "error",
+  (message: string, attributes?: Record<string, unknown>) => void
+>;
+
+/** The call that a handler is running. Calls made with it are nested: they inherit its deadline, log and trace. */
+export class Context extends Caller {
+  readonly action: string;
+  readonly id: string;
+  /** Counts from 1. It is higher when an idempotent call has lost a worker. */
+  readonly attempt: number;
+  /** When the call is cancelled, on the clock of Date.now(). */
+  readonly deadline: number | undefined;
+  /** By their names in lower case. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** The caller, if the call has a token that the gateway trusts or has signed. */
+  readonly identity: Identity | undefined;
+  /** Aborts when the call is cancelled, with a MeshError as its reason. */
+  readonly signal: AbortSignal;
+  readonly log: Logger = {
+    debug: (message, attributes) => this.#log("debug", message, attributes),
+    info: (message, attributes) => this.#log("info", message, attributes),
+    warn: (message, attributes) => this.#log("warning", message, attributes),
+    error: (message, attributes) => this.#log("error", message, attributes),
+  };
+  readonly #session: Session;
+  readonly #ref: number;
+  /** The lowest level that the caller wants. */
+  readonly #logLevel: number;
+
+  constructor(connection: Connection, session: Session, action: string, start: Frame, signal: AbortSignal) {
+    const [, ref, , , , , , , id, attempt, timeout, headers, wantsLog, level, , options] = start;
+    super(connection, { session, ref: int(ref) });
+    this.action = action;
+    this.id = text(id);
+    this.attempt = int(attempt) || 1;
+    this.deadline = timeout ? Date.now() + int(timeout) / 1000 : undefined;
+    this.headers = pairs(headers);
+    this.identity = identityOf(text(options));
+    this.signal = signal;
+    this.#session = session;
+    this.#ref = int(ref);
+    this.#logLevel = wantsLog ? int(level) : Infinity;
+  }
+
+  get cancelled(): boolean {
+    return this.signal.aborted;
+  }
+
+  /** Tells the caller, if it asked, how far the handler has come. It never waits. */
+  progress(done: number, total = 0, message = ""): void {
+    this.#log("info", message, { channel: "progress", done, total });
+  }
+
+  #log(level: Level, message: string, given: Record<string, unknown> = {}): void {
+    if (LEVELS[level] < this.#logLevel || this.#session.backlog > MAX_BACKLOG) return;
+    const own = { level, action: this.action, call_id: this.id };
+    const all = { ...textPairs(given), ...own };
+    const attributes = pairsFit(all) ? all : { dropped: "the attributes were over their limit", ...own };
+    const data = bin(String(message).slice(0, MAX_TEXT));
+    this.#session.outbox.send([
+      DATA,
+      -this.#ref,
+      LOG_PORT,
+      TEXT,
+      data,
+      0,
+      false,
+      BigInt(Date.now()) * 1_000_000n,
+      attributes,
+    ]);
+  }
+}
+
+function identityOf(options: string): Identity | undefined {
+  const { identity }: { identity?: Partial<Identity> & { subject: string; expires: string } } = JSON.parse(
+    options || "{}",
+  );
+  return identity && { actors: [], actions: [], scopes: [], ...identity, expires: new Date(identity.expires) };
+}

@@ -1,0 +1,256 @@
+// Durable calls: their status, and the events of their log.
+
+import type { Connection } from "./connection.js";
+import type { AnyActions, Contract, Outputs, OutputValues } from "./contract.js";
+import { abortError, type ErrorJSON, errorFromJSON, MeshError } from "./errors.js";
+import { stringifyJSON } from "./json.js";
+import { type LogRecord, type Progress, readLog } from "./logs.js";
+import { misfit } from "./port.js";
+import { barePort, bareSchema, findPort, portLabel, type Schema, type SchemaJSON, schemaFromJSON } from "./schema.js";
+import { openService } from "./services.js";
+import { isSource, iteratorOf, PortReader, type Reader, toReadable } from "./streams.js";
+import { decodeText, encodeText } from "./utf8.js";
+import { Chunk, codecOf, type Untyped } from "./values.js";
+import { backoff, onAbort, sleep } from "./wait.js";
+
+/** The media type of an input that is given as it would be in an HTTP request. */
+const MEMBER = "application/vnd.actionmesh.member";
+
+export interface Status {
+  id: string;
+  action: string;
+  /** Such as "waiting", "running" or "succeeded". */
+  state: string;
+  attempt: number;
+  worker: string;
+  submitted: Date;
+  updated: Date;
+  error: MeshError | undefined;
+}
+
+export type StatusJSON = Pick<Status, "id" | "action" | "state" | "attempt"> & {
+  worker?: string;
+  submitted: string;
+  updated: string;
+  error?: ErrorJSON;
+};
+
+export function statusFromJSON(json: StatusJSON): Status {
+  return {
+    worker: "",
+    ...json,
+    submitted: new Date(json.submitted),
+    updated: new Date(json.updated),
+    error: errorFromJSON(json.error),
+  };
+}
+
+/**
+ * One thing that happened in a durable call. An "attempt" voids all earlier events. Then come each "value" and "end"
+ * of an output, each "log" record and report of "progress", and at last the "finish".
+ */
+export type Event = {
+  /** Attach with it to go on after this event. */
+  cursor: string;
+  attempt: number;
+  /** The output of a value or an end. */
+  port: string;
+} & (
+  | { kind: "attempt"; value: Schema }
+  | { kind: "value"; value: Untyped }
+  | { kind: "end" | "finish"; value: MeshError | undefined }
+  | { kind: "log"; value: LogRecord }
+  | { kind: "progress"; value: Progress }
+);
+
+/** Returns undefined for a kind of event that a later release has added. */
+function readEvent({ data, type, attributes = {}, timeNs }: Chunk): Event | undefined {
+  const { "@event": kind, "@cursor": cursor = "", "@attempt": attempt, "@port": port = "", ...own } = attributes;
+  const place = { cursor, attempt: Number(attempt ?? 0), port };
+  const decode = (): unknown => {
+    try {
+      return codecOf(type).decode(data);
+    } catch (cause) {
+      throw misfit({ label: `output "${port}"`, misfit: "INTERNAL" }, cause);
+    }
+  };
+  switch (kind) {
+    case "value":
+      return { ...place, kind, value: decode() };
+    case "attempt":
+      return { ...place, kind, value: schemaFromJSON(decode() as SchemaJSON) };
+    case "end":
+    case "finish":
+      return { ...place, kind, value: errorFromJSON(decode() as ErrorJSON | null) };
+    case "log": {
+      const value = readLog(decodeText(data), Number(timeNs), own);
+      return "done" in value ? { ...place, kind: "progress", value } : { ...place, kind, value };
+    }
+    default:
+      return undefined;
+  }
+}
+
+export interface AttachOptions {
+  /** The cursor of the last event that the reader has. */
+  after?: string | undefined;
+  /** Stops the reading. The call runs on. */
+  signal?: AbortSignal | undefined;
+}
+
+/** A reader of a durable call. When its socket is lost it goes on over another, and gives each event once. */
+export class Attachment<C extends Contract = AnyActions[string]> implements AsyncIterable<Event> {
+  readonly #connection: Connection;
+  readonly #id: string;
+  readonly #options: AttachOptions;
+
+  constructor(connection: Connection, id: string, options: AttachOptions) {
+    this.#connection = connection;
+    this.#id = id;
+    this.#options = options;
+  }
+
+  /** Yields the events. If the call has failed, its error is thrown in place of the finish. */
+  [Symbol.asyncIterator](): Reader<Event> {
+    return this.#reader((signal) => this.#events(this.#options.after, signal));
+  }
+
+  /** Returns the values of one output. It throws ABORTED if a new attempt voids values that were given. */
+  output<Port extends keyof OutputValues<C> & string>(name: Port): Reader<OutputValues<C>[Port]> {
+    return this.#reader((signal) => this.#values(name, signal));
+  }
+
+  /** Waits for the call to end, and returns all outputs of its last attempt. */
+  async result(): Promise<Outputs<C>> {
+    let streams = new Map<string, unknown[]>();
+    let outputs = new Map<string, unknown>();
+    let aborted: MeshError | undefined;
+    for await (const event of this.#events(undefined, this.#options.signal)) {
+      if (event.kind === "attempt") {
+        streams = new Map(event.value.outputs.filter((port) => !port.unary).map((port) => [port.name, []]));
+        outputs = new Map(streams);
+        aborted = undefined;
+      } else if (event.kind === "value") {
+        const stream = streams.get(event.port);
+        if (stream) stream.push(event.value);
+        else outputs.set(event.port, event.value);
+      } else if (event.kind === "end") {
+        aborted ??= event.value;
+      }
+    }
+    if (aborted) throw aborted;
+    return Object.fromEntries(outputs) as Outputs<C>;
+  }
+
+  /** A generator cannot be left while it waits, so the reader aborts it first. */
+  #reader<T>(generate: (signal: AbortSignal) => AsyncGenerator<T, undefined>): Reader<T> {
+    const leaving = new AbortController();
+    const { signal } = this.#options;
+    const values = (async function* (): AsyncGenerator<T, undefined> {
+      const stopWatching = onAbort(signal, ({ reason }) => leaving.abort(reason));
+      try {
+        return yield* generate(leaving.signal);
+      } finally {
+        stopWatching();
+      }
+    })();
+    const reader: Reader<T> = {
+      [Symbol.asyncIterator]: () => reader,
+      next: () => values.next(),
+      return: () => {
+        leaving.abort();
+        return values.return(undefined);
+      },
+      readable: () => toReadable(reader),
+    };
+    return reader;
+  }
+
+  async *#values(name: string, signal: AbortSignal): AsyncGenerator<Untyped, undefined> {
+    let given = Boolean(this.#options.after);
+    for await (const event of this.#events(this.#options.after, signal)) {
+      if (event.kind === "attempt") {
+        if (given) throw new MeshError("ABORTED", `call ${this.#id} began again, so the values so far are void`);
+        findPort(event.value, "output", name);
+      } else if (event.kind === "value" && event.port === name) {
+        given = true;
+        yield event.value;
+      } else if (event.kind === "end" && event.port === name && event.value) {
+        throw event.value;
+      }
+    }
+  }
+
+  async *#events(from: string | undefined, signal: AbortSignal | undefined): AsyncGenerator<Event, undefined> {
+    let after = from;
+    let finish: Event | undefined;
+    for (let failures = 0; !finish; failures++) {
+      try {
+        for await (const event of this.#eventsOfOneSocket(after, signal)) {
+          if (event.kind === "finish") {
+            finish = event;
+            break;
+          }
+          after = event.cursor;
+          failures = 0;
+          yield event;
+        }
+        if (!finish) return; // the cursor was that of the finish
+      } catch (error) {
+        if (!this.#connection.mayPass(error)) throw error;
+        await sleep(backoff(failures), signal, this.#connection.closed);
+      }
+    }
+    // This is outside the loop, since the call's own UNAVAILABLE is no reason to try again.
+    if (finish.value) throw finish.value;
+    yield finish;
+  }
+
+  async *#eventsOfOneSocket(
+    after: string | undefined,
+    signal: AbortSignal | undefined,
+  ): AsyncGenerator<Event, undefined> {
+    const session = await this.#connection.session(signal);
+    const { call, requests, responses } = openService(
+      session,
+      "__attach__",
+      { id: this.#id, after },
+      { signal },
+      "chunk",
+    );
+    requests.finish();
+    try {
+      for await (const chunk of new PortReader<Chunk>({ open: () => responses, atEnd: () => call.wait() })) {
+        if (signal?.aborted) throw abortError(signal);
+        const event = readEvent(chunk);
+        if (event) yield event;
+      }
+    } finally {
+      call.leave();
+    }
+  }
+}
+
+/** Returns the schema and the inputs with which to submit a call of an action that no worker has described. */
+export async function untyped(
+  action: string,
+  given: ReadonlyMap<string, unknown>,
+): Promise<{ schema: Schema; inputs: Map<string, Chunk> }> {
+  const inputs = new Map<string, Chunk>();
+  for (const [name, value] of given) {
+    const member = isSource(value) ? await collect(iteratorOf(value)) : value;
+    try {
+      inputs.set(name, new Chunk(encodeText(stringifyJSON(member)), MEMBER));
+    } catch (cause) {
+      throw misfit({ label: portLabel(action, "input", name), misfit: "INVALID_ARGUMENT" }, cause);
+    }
+  }
+  const ports = [...inputs.keys()].map((name) => barePort(name, MEMBER, true));
+  return { schema: bareSchema(action, ports, []), inputs };
+}
+
+async function collect(values: Iterator<unknown> | AsyncIterator<unknown>): Promise<unknown[]> {
+  const all: unknown[] = [];
+  for (let next = await values.next(); !next.done; next = await values.next()) all.push(next.value);
+  return all;
+}

@@ -1,0 +1,16 @@
+export { type Action, type ActionOptions, action } from "./action.js";
+export type { Call } from "./call.js";
+export type { StreamOptions, SubmitOptions } from "./caller.js";
+export type { ConnectOptions } from "./connection.js";
+export type { Context, Identity } from "./context.js";
+export type { Attachment, AttachOptions, Event, Status } from "./durable.js";
+export { type Code, MeshError } from "./errors.js";
+export type { Level, LogRecord, Progress } from "./logs.js";
+export { connect, type Mesh } from "./mesh.js";
+export type { CallOptions } from "./options.js";
+export type { PortSchema, Schema } from "./schema.js";
+export { reader, writer } from "./signature.js";
+export { bytes, int64, type StandardSchema } from "./standard.js";
+export type { Reader, Source, Writer } from "./streams.js";
+export { Chunk } from "./values.js";
+export type { ServeOptions, Worker } from "./worker.js";
