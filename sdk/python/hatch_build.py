@@ -1,0 +1,67 @@
+"""Puts the actionmesh binary in the wheel.
+
+It is built from this repository with Go. The release command has built it already, and says so in variables:
+ACTIONMESH_WHEEL_BINARY is its path, ACTIONMESH_WHEEL_PLATFORM its OS/ARCH, and ACTIONMESH_WHEEL_VERSION its version.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from hatchling.metadata.plugin.interface import MetadataHookInterface
+from packaging.version import InvalidVersion, Version
+
+# The binary is static, so one Linux wheel serves both C libraries.
+TAGS = {
+    "linux/amd64": "manylinux2014_x86_64.musllinux_1_1_x86_64",
+    "linux/arm64": "manylinux2014_aarch64.musllinux_1_1_aarch64",
+    "darwin/amd64": "macosx_12_0_x86_64",
+    "darwin/arm64": "macosx_12_0_arm64",
+    "windows/amd64": "win_amd64",
+    "windows/arm64": "win_arm64",
+}
+
+
+class VersionHook(MetadataHookInterface):
+    def update(self, metadata: dict[str, Any]) -> None:
+        version = os.environ.get("ACTIONMESH_WHEEL_VERSION", "0.dev0")
+        try:
+            metadata["version"] = str(Version(version))
+        except InvalidVersion:  # Go's version of a commit with no tag
+            release, _, commit = version.partition("-")
+            metadata["version"] = str(Version(f"{release}.dev0+{commit.replace('+', '.')}"))
+
+
+class BinaryHook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        self._folder = tempfile.TemporaryDirectory()
+        binary, platform = os.environ.get("ACTIONMESH_WHEEL_BINARY"), os.environ.get("ACTIONMESH_WHEEL_PLATFORM")
+        platform = platform or "/".join(self._go("env", "GOOS", "GOARCH").split())
+        name = "actionmesh.exe" if platform.startswith("windows/") else "actionmesh"
+        if not binary:
+            # An editable install runs from the source folder, so its binary goes there.
+            folder = Path(self.root, "src", "actionmesh", "bin") if version == "editable" else Path(self._folder.name)
+            binary = str(folder / name)
+            self._go("build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh")
+        if version != "editable":
+            build_data["force_include"][binary] = f"actionmesh/bin/{name}"
+        build_data["pure_python"] = False
+        if platform in TAGS:
+            build_data["tag"] = f"py3-none-{TAGS[platform]}"
+        else:
+            build_data["infer_tag"] = True
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._folder.cleanup()
+
+    def _go(self, *args: str) -> str:
+        module = Path(self.root).parent.parent
+        if not shutil.which("go") or not (module / "go.mod").exists():
+            raise RuntimeError("building this package needs Go and the whole repository; or install a released wheel")
+        return subprocess.check_output(["go", *args], cwd=module, env={**os.environ, "CGO_ENABLED": "0"}, text=True)

@@ -1,0 +1,89 @@
+"""Serves the actions in Python files: their decorated functions, and their objects with decorated methods."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import FunctionType, ModuleType
+
+from ._carrier import Carrier, Pipes
+from ._definition import definition_of
+from ._errors import Error
+from ._mesh import Connecting
+from ._run import DRAIN_SECONDS, connect_worker, serve_process
+from ._worker import action_names
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m actionmesh", description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("--url", help='a broker, a gateway or "embedded"; NATS_URL by default')
+    parser.add_argument("--slots", type=int, default=0, help="how many calls run at once; 256 by default")
+    parser.add_argument("--drain-timeout", type=float, default=DRAIN_SECONDS, metavar="SECONDS")
+    parser.add_argument("--stdio", action="store_true", help="the engine is the parent process, on stdin and stdout")
+    args = parser.parse_args()
+    for path in args.files:
+        if not path.is_file():
+            parser.error(f"{path} is not a file")
+    parent = _take_stdio() if args.stdio else None
+
+    async def dial_parent() -> Carrier:
+        assert parent
+        return parent
+
+    actions = _actions_in([_import(path.resolve()) for path in args.files])
+    if not actions:
+        sys.exit("actionmesh: the files have no function with @actionmesh.action, and no object with such methods")
+    connecting = Connecting(dial_parent, None, redial=False) if parent else connect_worker(args.url)
+    try:
+        serve_process(connecting, actions, args.drain_timeout, {"slots": args.slots}, announce=not parent)
+    except Error as error:
+        if not (parent and parent.input_ended):
+            sys.exit(f"actionmesh: {error}")
+
+
+def _take_stdio() -> Pipes:
+    """Moves the standard input and output to private descriptors, so that no `print` or `input` can touch them."""
+    pipes = Pipes(os.dup(0), os.dup(1))
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return pipes
+
+
+def _import(path: Path) -> ModuleType:
+    """Imports a file under its own name, unless that name means another module."""
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # last, so that a file named csv.py can still import csv
+    found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() and path.stem != "__main__" else None
+    if found and found.origin and Path(found.origin).resolve() == path:
+        return importlib.import_module(path.stem)
+    name = f"actionmesh_file_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        sys.exit(f"actionmesh: {path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _actions_in(modules: list[ModuleType]) -> list[object]:
+    """Returns each once. A function that a file imports only to call it is not served."""
+    names = {module.__name__ for module in modules}
+    found: dict[int, object] = {}
+    for module in modules:
+        for value in list(vars(module).values()):
+            if isinstance(value, FunctionType):
+                if definition_of(value) and value.__module__ in names:
+                    found[id(value)] = value
+            elif action_names(type(value)):
+                found[id(value)] = value
+    return list(found.values())
+
+
+if __name__ == "__main__":
+    main()

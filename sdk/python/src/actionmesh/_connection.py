@@ -1,0 +1,66 @@
+"""The session of a mesh, which is opened again when it is lost, and the schemas that it has told."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from ._errors import Error
+from ._options import CallOptions
+from ._schema import Schema, schema_from_json
+from ._services import open_service, response
+from ._session import Session
+
+# After this long a schema is asked for again, so that a caller comes to see the outputs of a new version.
+_SCHEMA_SECONDS = 10
+
+
+class Connection:
+    def __init__(self, session: Session, reopen: Callable[[], Awaitable[Session]] | None) -> None:
+        self.session = session
+        self._reopen = reopen
+        self._reopening = asyncio.Lock()
+        self._schemas: dict[str, tuple[Schema, float]] = {}
+
+    async def live_session(self) -> Session:
+        if self.session.error:
+            async with self._reopening:
+                if self.session.error and self._reopen:
+                    self.session = await self._reopen()
+        return self.session
+
+    async def close(self) -> None:
+        self._reopen = None
+        async with self._reopening:
+            await self.session.close()
+
+    def known_schema(self, name: str) -> Schema | None:
+        known = self._schemas.get(name)
+        return known[0] if known and time.monotonic() < known[1] else None
+
+    def forget_schema(self, name: str) -> None:
+        self._schemas.pop(name, None)
+
+    async def fetch_schema(self, name: str, options: CallOptions) -> Schema:
+        """Asks the mesh. If it has no answer now, the last one stands, since calls do not depend on discovery."""
+        asking: CallOptions = {
+            "timeout": options.get("timeout"),
+            "wait_for_worker": options.get("wait_for_worker", False),
+        }
+        stale = self._schemas.get(name)
+        if stale:
+            # Concurrent calls go on with the old schema meanwhile.
+            self._schemas[name] = stale[0], time.monotonic() + _SCHEMA_SECONDS
+        try:
+            session = await self.live_session()
+            schema = schema_from_json(
+                await response(open_service(session, "__schema__", {"name": name}, options=asking))
+            )
+        except Error as error:
+            if stale and error.code in ("NOT_FOUND", "UNAVAILABLE"):
+                return stale[0]
+            error.not_started = True
+            raise
+        self._schemas[name] = schema, time.monotonic() + _SCHEMA_SECONDS
+        return schema

@@ -1,0 +1,192 @@
+"""What a handler knows of its call, and can do in it."""
+
+from __future__ import annotations
+
+import contextvars
+import dataclasses
+import datetime
+import functools
+import json
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any, Generic
+
+import pydantic
+from typing_extensions import TypeVar
+
+from . import _blocking, _frames, _logs
+from ._caller import Caller
+from ._connection import Connection
+from ._frames import DATA, LOG_PORT, Frame
+from ._session import Session
+from ._threads import Portal
+from ._values import TEXT
+from ._workspace import Workspace
+
+A = TypeVar("A", default=Any)
+
+# With this many frames waiting for a slow engine, log records are dropped.
+_MAX_BACKLOG = 10_000
+_TIME = pydantic.TypeAdapter(datetime.datetime)
+
+current: contextvars.ContextVar[Context] = contextvars.ContextVar("actionmesh.context")
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """The verified caller: for whom the call is made, through whom, and with which rights."""
+
+    subject: str
+    actors: tuple[str, ...]
+    actions: tuple[str, ...]
+    scopes: tuple[str, ...]
+    expires: datetime.datetime | None
+
+
+class Context(Caller, Generic[A]):
+    """The call that a handler is running. A parameter of this type is given it, and so is actionmesh.context().
+
+    Calls made with it are nested: they inherit the deadline, the cancellation, the log, the token and the trace.
+    """
+
+    auth: A
+    """What the identify method of an agent returned."""
+    cancelled = False
+    """Whether the call was cancelled. A plain function that neither reads nor writes streams learns it here."""
+    _finished = False
+
+    def __init__(self, connection: Connection, session: Session, action: str, start: Frame) -> None:
+        self._connection = connection
+        self._session = session
+        self._start = start
+        self._began = time.time()
+        self.action = action
+
+    def _field(self, index: int) -> Any:
+        return self._start[index] if index < len(self._start) else None
+
+    @property
+    def id(self) -> str:
+        return _frames.text(self._field(8))
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1. It is higher when an idempotent call has lost a worker."""
+        return self._field(9) or 1
+
+    @property
+    def deadline(self) -> float | None:
+        """When the call is cancelled, on the clock of time.time()."""
+        timeout = self._field(10)
+        return self._began + timeout / 1e6 if timeout else None
+
+    @property
+    def _raw_headers(self) -> Mapping[bytes, bytes]:
+        return self._field(11) or {}
+
+    @functools.cached_property
+    def headers(self) -> Mapping[str, str]:
+        """By their names in lower case. Bytes that are not UTF-8 are kept as surrogates, as in os.environ."""
+        pairs = self._raw_headers.items()
+        return {_frames.text(name): (value or b"").decode(errors="surrogateescape") for name, value in pairs}
+
+    @functools.cached_property
+    def identity(self) -> Identity | None:
+        """The caller, if the worker trusts token keys and the call has a token."""
+        claims = json.loads(self._field(15) or b"{}").get("identity")
+        if not claims:
+            return None
+        actors, actions, scopes = (tuple(claims.get(key) or ()) for key in ("actors", "actions", "scopes"))
+        expires = _TIME.validate_python(claims["expires"]) if claims.get("expires") else None
+        return Identity(claims.get("subject", ""), actors, actions, scopes, expires)
+
+    @functools.cached_property
+    def log(self) -> logging.Logger:
+        """A logger at the level that the caller asked for, however this process has set its own."""
+        wanted = self._field(12)
+        return _CallLogger(self) if wanted else logging.getLogger(self.action)
+
+    @functools.cached_property
+    def workspace(self) -> Workspace:
+        """The files of an agent that has a workspace."""
+        return Workspace(self._session, self._engine_options())
+
+    @functools.cached_property
+    def blocking(self) -> _blocking.Caller:
+        """Makes nested calls from a plain function."""
+        return _blocking.Caller(self._portal, self)
+
+    @functools.cached_property
+    def _portal(self) -> Portal:
+        return Portal(self._session.loop)
+
+    def progress(self, done: float, total: float = 0, message: str = "") -> None:
+        """Tells the caller, if it asked, how far the handler has come. It never waits."""
+        if self._wants(logging.INFO):
+            self._send_log(
+                message, {"level": "info", "channel": "progress", "done": f"{done:.15g}", "total": f"{total:.15g}"}
+            )
+
+    def _engine_options(self) -> Mapping[str, Any]:
+        return {"parent": self._start[1]}
+
+    def _wants(self, level: int) -> bool:
+        if not self._field(12) or self._finished or self._session.outbox.backlog > _MAX_BACKLOG:
+            return False
+        return _logs.wire_level(level) >= (self._field(13) or 0)
+
+    def _send_log(self, text: str, attributes: dict[str, str]) -> None:
+        attributes |= {"action": self.action, "call_id": self.id}
+        data = text[: _frames.MAX_TEXT].encode(errors="replace")
+        self._session.outbox.send([(DATA, -self._start[1], LOG_PORT, TEXT, data, 0, False, time.time_ns(), attributes)])
+
+
+def context() -> Context:
+    """Returns the context of the handler that is running, for code that was not given it."""
+    found = current.get(None)
+    if found is None:
+        raise RuntimeError("no handler of an action is running here")
+    return found
+
+
+class _CallLogger(logging.Logger):
+    def __init__(self, call: Context) -> None:
+        super().__init__(call.action)
+        self._call = call
+
+    def isEnabledFor(self, level: int) -> bool:
+        return self._call._wants(level)
+
+    def handle(self, record: logging.LogRecord) -> None:
+        self._call._send_log(*_logs.to_wire(record))
+
+
+class _ToCaller(logging.Handler):
+    """Sends what a handler logs to its caller too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        call = current.get(None)
+        try:
+            if call and call._wants(record.levelno) and record.name != _logs.logger.name:
+                call._send_log(*_logs.to_wire(record))
+        except Exception:
+            self.handleError(record)
+        # This handler's presence must not silence a program that has set up no logging.
+        if logging.lastResort and record.levelno >= logging.lastResort.level and self._is_alone(record):
+            logging.lastResort.handle(record)
+
+    def _is_alone(self, record: logging.LogRecord) -> bool:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        while logger:
+            if any(handler is not self for handler in logger.handlers):
+                return False
+            logger = logger.parent
+        return True
+
+
+_to_caller = _ToCaller()
+
+
+def forward_logs() -> None:
+    logging.getLogger().addHandler(_to_caller)
