@@ -45,10 +45,10 @@ type session struct {
 	halfClosed bool
 }
 
-func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, caller *door.Caller) *session {
+func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, caller *door.Caller, memory door.Memory) *session {
 	return &session{
 		core: core, builtins: builtins, socket: socket, identities: newIdentities(core, caller),
-		inbox: newInbox(), outbox: newOutbox(socket, core.Limits.Idle),
+		inbox: newInbox(memory.Input), outbox: newOutbox(socket, core.Limits.Idle, memory),
 		calls: map[string]*call{}, finished: make(chan *call, limit.A11Calls), challenge: make(chan struct{}, 1),
 	}
 }
@@ -108,6 +108,7 @@ func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error)
 		select {
 		case next := <-listening:
 			err = s.receive(ctx, next)
+			s.inbox.account.Adjust(-next.reserved) // the inbox has counted what it keeps
 			idle.Reset(s.core.Limits.Idle)
 		case c := <-s.finished:
 			s.forget(c)
@@ -120,7 +121,9 @@ func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error)
 				err = errStranger
 			}
 		case <-idle.C:
-			if len(s.calls) == 0 {
+			if s.outbox.starved.Load() { // the client has sent what waits for memory
+				idle.Reset(s.core.Limits.Idle)
+			} else if len(s.calls) == 0 {
 				return nil
 			}
 		case <-ctx.Done():
