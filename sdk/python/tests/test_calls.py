@@ -1,6 +1,7 @@
 """What is particular to Python. sdk/testdata/behaviours.json has what all languages share."""
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import logging
@@ -168,10 +169,17 @@ async def test_a_forgotten_port_never_hangs(bridged):
         assert await call.result() == {"words": ["en"], "output": 1}
 
 
-async def test_what_is_kept_of_a_forgotten_output_is_bounded(bridged, fails):
-    async with bridged.start("echo") as call:
-        for _ in range(120):
-            await call.input("input").put(bytes(1 << 20))
+async def test_what_is_kept_of_a_forgotten_output_is_bounded(bridged, fails, monkeypatch):
+    @am.action
+    async def spill(noise: am.Writer[bytes], done: am.Writer[bool]) -> None:
+        for _ in range(50):
+            await noise.put(bytes(1 << 20))
+        await done.put(True)
+
+    monkeypatch.setattr(am._call, "_UNCLAIMED_BYTES", 1 << 20)
+    await bridged.serve(spill)
+    async with bridged.start("spill") as call:
+        assert await anext(call.output("done"))
         await fails(call.result(), "RESOURCE_EXHAUSTED", "read or discard it")
 
 
@@ -281,12 +289,14 @@ async def test_a_caller_follows_a_new_version(bridged, shared):
     def new(by: int = 1) -> Renamed:
         return Renamed(2 * by)
 
-    worker = shared.serve(old)
+    worker = await bridged.serve(old)
     assert await bridged.call("evolving") == {"output": 1}
-    worker.drain()
-    worker = shared.serve(new)
-    assert await bridged.call("evolving") == {"answer": 2}
-    worker.close()
+    await worker.drain()
+    # Another process serves the new version, so this caller's schema is stale.
+    with contextlib.closing(shared.serve(new)):
+        assert await bridged.call("evolving") == {"answer": 2}
+    await bridged.serve(old)
+    assert await bridged.call("evolving") == {"output": 1}
 
 
 async def test_a_call_can_wait_for_its_worker(bridged):
@@ -325,7 +335,7 @@ async def test_a_lost_bridge_fails_its_calls_and_is_replaced(bridged, fails):
 
 
 async def test_a_connection_that_cannot_be_made_says_why(fails, monkeypatch, shared):
-    await fails(am.connect(shared.nats_url, credential="nonsense").__aenter__(), "UNAUTHENTICATED")
+    await fails(am.connect(shared.nats_url, credential="nonsense").__aenter__(), "INVALID_ARGUMENT", "token")
     await fails(am.connect(shared.gateway_url + "/nowhere").__aenter__(), "UNAVAILABLE", "404")
     monkeypatch.setenv("ACTIONMESH_BINARY", "/nowhere/actionmesh")
     await fails(am.connect("embedded").__aenter__(), "FAILED_PRECONDITION", "/nowhere/actionmesh")

@@ -136,7 +136,7 @@ def _codec(field: FieldInfo, media_type: str, side: str, unary: bool) -> tuple[C
         inner = FieldInfo.from_annotation(plain)
         inner.metadata = [*field.metadata, *inner.metadata]
         return _codec(inner, media_type or (find_marker(inner, Port) or Port()).type, side, unary)
-    if origin_of(plain) in (*READERS, *WRITERS):
+    if _has_stream(plain):
         raise Mistake("has a stream inside another type; make the stream a parameter of its own, with no default")
     if plain is Chunk:
         return ChunkCodec(media_type or ANY), None
@@ -155,6 +155,10 @@ def _codec(field: FieldInfo, media_type: str, side: str, unary: bool) -> tuple[C
         raise _unsupported(annotation) from None
     codec = TypedCodec(media_type, adapter, plain_text=plain is str and not _rules(field))
     return codec, _self_contained(json_schema, json_schema.pop("$defs", {}), ())
+
+
+def _has_stream(annotation: Any) -> bool:
+    return origin_of(annotation) in (*READERS, *WRITERS) or any(map(_has_stream, typing.get_args(annotation)))
 
 
 def _self_contained(node: Any, definitions: Mapping[str, Any], open_names: tuple[str, ...]) -> Any:

@@ -22,6 +22,7 @@ from ._typed import Arguments, returned_value
 if TYPE_CHECKING:
     from ._context import Context
 
+A = TypeVar("A")
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -126,16 +127,16 @@ class Caller:
     @overload
     def remote(  # type: ignore[overload-overlap]
         self,
-        action: Callable[Concatenate[Context[Any], P], AsyncIterator[T] | Iterator[T]],
+        action: Callable[Concatenate[Context[A], P], AsyncIterator[T] | Iterator[T]],
         **options: Unpack[CallOptions],
     ) -> Callable[P, AsyncGenerator[T, None]]: ...
     @overload
     def remote(
-        self, action: Callable[Concatenate[Context[Any], P], Coroutine[Any, Any, T]], **options: Unpack[CallOptions]
+        self, action: Callable[Concatenate[Context[A], P], Coroutine[Any, Any, T]], **options: Unpack[CallOptions]
     ) -> Callable[P, Coroutine[Any, Any, T]]: ...
     @overload
     def remote(
-        self, action: Callable[Concatenate[Context[Any], P], T], **options: Unpack[CallOptions]
+        self, action: Callable[Concatenate[Context[A], P], T], **options: Unpack[CallOptions]
     ) -> Callable[P, Coroutine[Any, Any, T]]: ...
     @overload
     def remote(  # type: ignore[overload-overlap]

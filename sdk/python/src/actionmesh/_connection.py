@@ -13,7 +13,7 @@ from ._services import open_service, response
 from ._session import Session
 
 # After this long a schema is asked for again, so that a caller comes to see the outputs of a new version.
-_SCHEMA_SECONDS = 10
+_SCHEMA_SECONDS = 5
 
 
 class Connection:
@@ -39,6 +39,9 @@ class Connection:
         known = self._schemas.get(name)
         return known[0] if known and time.monotonic() < known[1] else None
 
+    def remember_schema(self, schema: Schema) -> None:
+        self._schemas[schema.name] = schema, time.monotonic() + _SCHEMA_SECONDS
+
     def forget_schema(self, name: str) -> None:
         self._schemas.pop(name, None)
 
@@ -51,7 +54,7 @@ class Connection:
         stale = self._schemas.get(name)
         if stale:
             # Concurrent calls go on with the old schema meanwhile.
-            self._schemas[name] = stale[0], time.monotonic() + _SCHEMA_SECONDS
+            self.remember_schema(stale[0])
         try:
             session = await self.live_session()
             schema = schema_from_json(
@@ -62,5 +65,5 @@ class Connection:
                 return stale[0]
             error.not_started = True
             raise
-        self._schemas[name] = schema, time.monotonic() + _SCHEMA_SECONDS
+        self.remember_schema(schema)
         return schema

@@ -24,7 +24,7 @@ from ._threads import Portal
 from ._values import TEXT
 from ._workspace import Workspace
 
-A = TypeVar("A", default=Any)
+A = TypeVar("A", default=object, covariant=True)
 
 # With this many frames waiting for a slow engine, log records are dropped.
 _MAX_BACKLOG = 10_000

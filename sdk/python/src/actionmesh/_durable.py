@@ -28,7 +28,7 @@ _TIME = pydantic.TypeAdapter(datetime.datetime)
 
 @dataclasses.dataclass(frozen=True)
 class Status:
-    """The state of a durable call, such as "queued", "running" or "succeeded"."""
+    """The state of a durable call, such as "waiting", "running" or "succeeded"."""
 
     id: str
     action: str

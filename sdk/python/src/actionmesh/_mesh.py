@@ -62,7 +62,9 @@ class Mesh(Caller):
         self._workers.add(worker)
         worker._task.add_done_callback(lambda _: self._workers.discard(worker))
         for handler in worker._handlers.values():
-            self._connection.forget_schema(handler.definition.schema.name)
+            # The engine may still remember an action that this one replaces. It adds ports of its own for asking.
+            if not handler.definition.serving.get("asking"):
+                self._connection.remember_schema(schema_from_json(handler.definition.schema.to_json()))
         return worker
 
     async def actions(self) -> list[Schema]:
