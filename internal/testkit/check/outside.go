@@ -32,18 +32,29 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		True(t, os.Getenv("REQUIRE_PROGRAMS") == "", "this test needs %s: %v", name, err)
-		t.Skipf("this test needs %s: %v", name, err)
+		Lacks(t, name, err)
 	}
 	return path
+}
+
+// Lacks skips or fails a test for want of something, as [Program] does.
+func Lacks(t testing.TB, what string, err error) {
+	t.Helper()
+	True(t, os.Getenv("REQUIRE_PROGRAMS") == "", "this test needs %s: %v", what, err)
+	t.Skipf("this test needs %s: %v", what, err)
+}
+
+// Tools returns the folder in which .ci/install puts programs.
+func Tools() string {
+	home, _ := os.UserHomeDir()
+	return cmp.Or(os.Getenv("TOOLS"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "actionmesh-ci"))
 }
 
 // NodeClients returns the folder in which .ci/install/node.sh has put the npm
 // packages, and the Node 22 to run them with. Without them it does as [Program] does.
 func NodeClients(t testing.TB) (node, dir string) {
 	t.Helper()
-	home, _ := os.UserHomeDir()
-	tools := cmp.Or(os.Getenv("TOOLS"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache")), "actionmesh-ci"))
+	tools := Tools()
 	dir = filepath.Join(tools, "node", "clients")
 	Program(t, filepath.Join(dir, "node_modules", ".bin", "conformance"))
 	return Program(t, filepath.Join(tools, "node", "bin", "node")), dir

@@ -136,12 +136,23 @@ var peakLine = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 // skips the test where the system does not say.
 func (p *Process) PeakMiB() int {
 	p.t.Helper()
-	if _, err := os.Stat("/proc/self/status"); err != nil {
-		p.t.Skip("measuring memory needs /proc")
+	select {
+	case <-p.exited:
+		p.t.Fatalf("%v has ended: %s", p.Args[1:], p.Err)
+	default:
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
+	return PeakMiB(p.t, p.Process.Pid)
+}
+
+// PeakMiB is [Process.PeakMiB] for any process.
+func PeakMiB(t testing.TB, pid int) int {
+	t.Helper()
+	if _, err := os.Stat("/proc/self/status"); err != nil {
+		t.Skip("measuring memory needs /proc")
+	}
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	match := peakLine.FindSubmatch(status)
-	check.True(p.t, err == nil && match != nil, "%v has ended: %s", p.Args[1:], p.Err)
+	check.True(t, err == nil && match != nil, "the process %d has ended", pid)
 	kib, _ := strconv.Atoi(string(match[1]))
 	return kib >> 10
 }
