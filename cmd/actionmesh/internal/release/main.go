@@ -1,5 +1,6 @@
-// Command release builds the release archives and their checksums. Run it at
-// the root of a tagged checkout: the binaries take their version from the tag.
+// Command release builds the release archives, the Python wheels and their
+// checksums. Run it at the root of a tagged checkout: the binaries take their
+// version from the tag. The wheels need python3 with pip.
 //
 //	go run ./cmd/actionmesh/internal/release [-out DIR] [OS/ARCH]...
 package main
@@ -50,6 +51,11 @@ func release(out string) error {
 		return err
 	}
 	var checksums []byte
+	publish := func(name string, content []byte) error {
+		checksums = fmt.Appendf(checksums, "%x  %s\n", sha256.Sum256(content), name)
+		fmt.Println(filepath.Join(out, name))
+		return os.WriteFile(filepath.Join(out, name), content, 0o644)
+	}
 	for _, platform := range platforms {
 		binary, err := build(content, platform)
 		if err != nil {
@@ -60,11 +66,16 @@ func release(out string) error {
 			name, pack = strings.TrimSuffix(name, "tar.gz")+"zip", packZip
 		}
 		var archive bytes.Buffer
-		if err := errors.Join(pack(&archive, os.DirFS(content)), os.Remove(binary), os.WriteFile(filepath.Join(out, name), archive.Bytes(), 0o644)); err != nil {
+		if err := pack(&archive, os.DirFS(content)); err != nil {
 			return err
 		}
-		checksums = fmt.Appendf(checksums, "%x  %s\n", sha256.Sum256(archive.Bytes()), name)
-		fmt.Println(filepath.Join(out, name))
+		wheelName, wheel, err := buildWheel(binary, platform, version)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(os.Remove(binary), publish(name, archive.Bytes()), publish(wheelName, wheel)); err != nil {
+			return err
+		}
 	}
 	return os.WriteFile(filepath.Join(out, "checksums.txt"), checksums, 0o644)
 }
@@ -100,6 +111,27 @@ func build(folder, platform string) (binary string, _ error) {
 		return "", fmt.Errorf("build for %s: %w", platform, err)
 	}
 	return binary, nil
+}
+
+// buildWheel packs the Python SDK with binary. sdk/python/hatch_build.py reads the variables.
+func buildWheel(binary, platform, version string) (name string, wheel []byte, _ error) {
+	folder, err := os.MkdirTemp("", "actionmesh-wheel-")
+	if err != nil {
+		return "", nil, err
+	}
+	defer os.RemoveAll(folder)
+	command := exec.Command("python3", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, "./sdk/python")
+	command.Env = append(os.Environ(), "ACTIONMESH_WHEEL_BINARY="+binary, "ACTIONMESH_WHEEL_PLATFORM="+platform, "ACTIONMESH_WHEEL_VERSION="+version)
+	command.Stderr = os.Stderr
+	if err := command.Run(); err != nil {
+		return "", nil, fmt.Errorf("build the wheel for %s: %w", platform, err)
+	}
+	files, err := os.ReadDir(folder)
+	if err != nil || len(files) != 1 {
+		return "", nil, errors.Join(err, fmt.Errorf("pip wrote %d wheels for %s", len(files), platform))
+	}
+	wheel, err = os.ReadFile(filepath.Join(folder, files[0].Name()))
+	return files[0].Name(), wheel, err
 }
 
 func packTar(to io.Writer, files fs.FS) error {
