@@ -227,3 +227,9 @@ def test_the_blocking_client(blocking_mesh):
 def test_the_blocking_client_works_on_both_sides_of_a_fork(shared, python, url):
     program = python(PROGRAMS / "forks.py", getattr(shared, url))
     assert program.communicate(timeout=20)[0].split() == ["CHILD", "PARENT"]
+
+
+def test_the_manuals_first_program_serves(shared, python):
+    worker = python(Path(__file__).parent / "manual" / "story.py", env={**os.environ, "NATS_URL": shared.nats_url})
+    assert "is ready" in worker.stdout.readline()
+    assert list(shared.stream("words", {"text": "a b c", "limit": 2})) == ["a", "b"]
