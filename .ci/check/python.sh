@@ -1,7 +1,5 @@
-# The Python host is linted, formatted and typed; the examples are linted.
+# All Python is linted and formatted, as ruff.toml says. The host of tools is typed.
 set -euo pipefail
-host=worker/tools/internal/python/actionmesh_host
-style=(--no-cache --line-length 120 --target-version py39)
-"$TOOLS/python/bin/ruff" check "${style[@]}" --select E,F,W,I,B,UP,SIM,RUF "$host" examples
-"$TOOLS/python/bin/ruff" format "${style[@]}" --check "$host" examples
-"$TOOLS/python/bin/mypy" --strict --cache-dir "$TOOLS/mypy" "$host"
+"$TOOLS/python/bin/ruff" check --no-cache .
+"$TOOLS/python/bin/ruff" format --no-cache --check .
+"$TOOLS/python/bin/mypy" --strict --cache-dir "$TOOLS/mypy" worker/tools/internal/python/actionmesh_host
