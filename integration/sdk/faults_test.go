@@ -131,10 +131,11 @@ func TestABlockedLoopLosesNoCall(t *testing.T) {
 	}
 }
 
-func TestAGigabytePassesThroughAHandlerInLittleMemory(t *testing.T) {
+func TestALongStreamPassesThroughAHandlerInLittleMemory(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it moves a gigabyte")
+		t.Skip("it runs no Go that other tests do not")
 	}
+	const size = 256 << 20 // twice what a process may hold
 	t.Parallel()
 	s := startSite(t, 0)
 	worker := serve(pythonProgram("fixtures.py")(t, s.urls[bridge]))
@@ -142,7 +143,7 @@ func TestAGigabytePassesThroughAHandlerInLittleMemory(t *testing.T) {
 	_, err := relayAction.Invoke(t.Context(), s, relayIn{
 		Input: mesh.From(func(context.Context) iter.Seq2[[]byte, error] {
 			return func(yield func([]byte, error) bool) {
-				for sent := 0; sent < 1<<30 && yield(piece, nil); {
+				for sent := 0; sent < size && yield(piece, nil); {
 					sent += len(piece)
 				}
 			}
@@ -153,7 +154,7 @@ func TestAGigabytePassesThroughAHandlerInLittleMemory(t *testing.T) {
 		}),
 	})
 	check.OK(t, err)
-	check.Equal(t, received, 1<<30)
+	check.Equal(t, received, size)
 	for name, pid := range map[string]int{"worker": worker.Process.Pid, "bridge": childOf(t, worker).Pid} {
 		peak := process.PeakMiB(t, pid)
 		t.Logf("the %s held %d MiB", name, peak)

@@ -326,11 +326,24 @@ async def test_closing_fails_what_runs_and_what_follows(shared, fails):
     assert (await fails(mesh.call("upper", {"text": "a"}), "UNAVAILABLE", "closed")).not_started
 
 
-async def test_a_lost_bridge_fails_its_calls_and_is_replaced(bridged, fails):
-    async with bridged.start("tick", {"count": 1000, "every": "10ms"}) as call:
-        await anext(call.output("ticks"))
+async def test_a_lost_bridge_ends_its_calls_and_workers_and_is_replaced(bridged, fails):
+    nested = asyncio.get_running_loop().create_future()
+
+    @am.action
+    async def orphan(ctx: am.Context, running: am.Writer[bool]) -> None:
+        try:
+            await running.put(True)
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            nested.set_result(await fails(ctx.call(orphan), "UNAVAILABLE"))
+
+    worker = await bridged.serve(orphan)
+    async with bridged.start("orphan") as call:
+        await anext(call.output("running"))
         bridged._connection.session._carrier._process.kill()
         await fails(call.result(), "UNAVAILABLE", "lost")
+    await fails(worker.wait(), "UNAVAILABLE", "lost")
+    assert (await nested).not_started
     assert await bridged.call("upper", {"text": "a"}) == {"result": "A"}
 
 

@@ -233,3 +233,33 @@ def test_the_manuals_first_program_serves(shared, python):
     worker = python(Path(__file__).parent / "manual" / "story.py", env={**os.environ, "NATS_URL": shared.nats_url})
     assert "is ready" in worker.stdout.readline()
     assert list(shared.stream("words", {"text": "a b c", "limit": 2})) == ["a", "b"]
+
+
+def test_the_module_serves_what_a_file_gives_to_run(shared, python, tmp_path):
+    (tmp_path / "csv.py").write_text(
+        "import csv, actionmesh as am\n"
+        "class Table:\n"
+        "    @am.action\n"
+        "    def cells(self, row: str) -> list[str]:\n"
+        "        return next(csv.reader([row]))\n"
+        "am.run(Table(), slots=1)\n"
+    )
+    worker = python("-m", "actionmesh", "--url", shared.gateway_url, tmp_path / "csv.py")
+    assert "is ready" in worker.stdout.readline()
+    assert shared.call("cells", {"row": "a,b"}) == {"output": ["a", "b"]}
+
+
+async def test_an_action_keeps_to_its_own_slots(bridged):
+    running = most = 0
+
+    @am.action(slots=2)
+    async def capped() -> None:
+        nonlocal running, most
+        running += 1
+        most = max(most, running)
+        await bridged.call("upper", {"text": "a"})
+        running -= 1
+
+    await bridged.serve(capped)
+    await asyncio.gather(*(bridged.call("capped") for _ in range(20)))
+    assert most <= 2

@@ -6,6 +6,7 @@ import argparse
 import importlib.util
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from types import FunctionType, ModuleType
 
@@ -13,8 +14,8 @@ from ._carrier import Carrier, Pipes
 from ._definition import definition_of
 from ._errors import Error
 from ._mesh import Connecting
-from ._run import DRAIN_SECONDS, connect_worker, serve_process
-from ._worker import action_names
+from ._run import DRAIN_SECONDS, connect_worker, deferred, serve_process
+from ._worker import ServeOptions, action_names
 
 
 def main() -> None:
@@ -34,12 +35,14 @@ def main() -> None:
         assert parent
         return parent
 
-    actions = _actions_in([_import(path.resolve()) for path in args.files])
+    actions, options = _load(args.files)
+    if args.slots:
+        options["slots"] = args.slots
     if not actions:
         sys.exit("actionmesh: the files have no function with @actionmesh.action, and no object with such methods")
     connecting = Connecting(dial_parent, None, redial=False) if parent else connect_worker(args.url)
     try:
-        serve_process(connecting, actions, args.drain_timeout, {"slots": args.slots}, announce=not parent)
+        serve_process(connecting, actions, args.drain_timeout, options, announce=not parent)
     except Error as error:
         if not (parent and parent.input_ended):
             sys.exit(f"actionmesh: {error}")
@@ -71,18 +74,26 @@ def _import(path: Path) -> ModuleType:
     return module
 
 
+def _load(paths: list[Path]) -> tuple[list[object], ServeOptions]:
+    """Imports the files, and returns what they define or give to actionmesh.run, with the options of that."""
+    runs: list[tuple[Sequence[object], ServeOptions]] = []
+    token = deferred.set(runs)
+    modules = [_import(path.resolve()) for path in paths]
+    deferred.reset(token)
+    actions = _actions_in(modules)
+    options: ServeOptions = {}
+    for given, given_options in runs:
+        actions += given
+        options.update(given_options)
+    return list({id(action): action for action in actions}.values()), options
+
+
 def _actions_in(modules: list[ModuleType]) -> list[object]:
-    """Returns each once. A function that a file imports only to call it is not served."""
+    """A function that a file imports from elsewhere, as it would to call it, is not served."""
     names = {module.__name__ for module in modules}
-    found: dict[int, object] = {}
-    for module in modules:
-        for value in list(vars(module).values()):
-            if isinstance(value, FunctionType):
-                if definition_of(value) and value.__module__ in names:
-                    found[id(value)] = value
-            elif action_names(type(value)):
-                found[id(value)] = value
-    return list(found.values())
+    values = [value for module in modules for value in vars(module).values()]
+    functions = [value for value in values if isinstance(value, FunctionType) and value.__module__ in names]
+    return [*filter(definition_of, functions), *(value for value in values if action_names(type(value)))]
 
 
 if __name__ == "__main__":

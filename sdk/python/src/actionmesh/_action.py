@@ -127,6 +127,7 @@ def _define(name: str, function: Callable[..., Any], options: ActionOptions, sco
         signature.is_async,
         signature.is_generator,
         signature.is_method,
+        not all(port.unary for port in (*signature.inputs.values(), *signature.outputs.values())),
         {key: given[key] for key in _SERVING if key in given},
     )
 

@@ -14,7 +14,8 @@ from ._carrier import Pipes
 from ._errors import Error
 
 _PACKAGED = Path(__file__).parent / "bin" / ("actionmesh.exe" if sys.platform == "win32" else "actionmesh")
-_EXIT_SECONDS = 2
+# How long a bridge that has closed its pipes may take to hand its last frames to the mesh.
+_EXIT_SECONDS = 10
 
 
 def find_binary() -> str:
@@ -66,7 +67,7 @@ class Bridge(Pipes):
 
     def _reap(self) -> None:
         try:
-            self._process.wait(_EXIT_SECONDS)
+            self._process.wait(_EXIT_SECONDS if self.input_ended else 0)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

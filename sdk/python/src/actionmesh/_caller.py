@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, overload
 
 from typing_extensions import Unpack
@@ -16,6 +16,7 @@ from ._durable import Attachment, untyped
 from ._errors import Error
 from ._options import CallOptions
 from ._schema import Schema
+from ._session import Session
 from ._streams import PortReader
 from ._typed import Arguments, returned_value
 
@@ -34,6 +35,9 @@ class Caller:
     """Makes calls. Each takes its inputs as a mapping, in which a stream is any plain or async iterable."""
 
     _connection: Connection
+
+    def _live_session(self) -> Awaitable[Session]:
+        return self._connection.live_session()
 
     def _engine_options(self) -> Mapping[str, Any]:
         return {}
@@ -110,7 +114,7 @@ class Caller:
                 raise
             schema, inputs = await untyped(action, inputs)
             submit["untyped"] = True
-        session = await self._connection.live_session()
+        session = await self._live_session()
         call = Outgoing(session, schema, inputs, (), options, {**self._engine_options(), "submit": submit})
         await call.gather()
         return call.details["id"]
@@ -196,7 +200,7 @@ class Caller:
         options: CallOptions,
         open_inputs: tuple[str, ...] = (),
     ) -> Outgoing:
-        session = await self._connection.live_session()
+        session = await self._live_session()
         return Outgoing(session, schema, inputs, outputs, options, self._engine_options(), open_inputs)
 
     async def _begin_open(self, action: Action, inputs: Inputs, options: CallOptions) -> Call:

@@ -26,6 +26,9 @@ _READ_SIZE = 256 << 10
 class Carrier(abc.ABC):
     """One ordered socket. The callers of write, drain and end_writing take turns."""
 
+    def __init__(self) -> None:
+        _carriers.add(self)
+
     @abc.abstractmethod
     def start(self, receive: Receive, ended: Ended) -> None:
         """Begins to read. Both functions are called on the running loop."""
@@ -45,6 +48,22 @@ class Carrier(abc.ABC):
     @abc.abstractmethod
     async def release(self) -> None:
         """Frees what the carrier holds, whether or not the engine has ended."""
+
+    @abc.abstractmethod
+    def close_inherited(self) -> None:
+        """Closes a forked child's copy of the socket, which would hide its parent's death from the engine."""
+
+
+_carriers: weakref.WeakSet[Carrier] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for carrier in _carriers:
+        carrier.close_inherited()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def read_on_thread(pieces: Iterator[bytes], receive: Receive, ended: Ended) -> None:
@@ -96,7 +115,7 @@ class Pipes(Carrier):
         self._unsent: deque[memoryview] = deque()
         self._lengths = Lengths()
         self._buffer = memoryview(bytearray(_READ_SIZE))
-        _open_pipes.add(self)
+        super().__init__()
 
     def start(self, receive: Receive, ended: Ended) -> None:
         if not self._polled:
@@ -160,16 +179,6 @@ class Pipes(Carrier):
     async def release(self) -> None:
         self._stop_polling()
 
-
-_open_pipes: weakref.WeakSet[Pipes] = weakref.WeakSet()
-
-
-def _close_inherited_pipes() -> None:
-    """A forked child that kept the pipes open would hide its parent's death from the engine."""
-    for pipes in _open_pipes:
-        pipes._input.close()
-        pipes._output.close()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_close_inherited_pipes)
+    def close_inherited(self) -> None:
+        self._input.close()
+        self._output.close()

@@ -26,6 +26,9 @@ from ._workspace import Workspace
 
 A = TypeVar("A", default=object, covariant=True)
 
+# The positions of the fields of Start.
+_ID, _ATTEMPT, _TIMEOUT, _HEADERS, _LOG, _LEVEL, _OPTIONS = 8, 9, 10, 11, 12, 13, 15
+
 # With this many frames waiting for a slow engine, log records are dropped.
 _MAX_BACKLOG = 10_000
 _TIME = pydantic.TypeAdapter(datetime.datetime)
@@ -62,28 +65,31 @@ class Context(Caller, Generic[A]):
         self._start = start
         self._began = time.time()
         self.action = action
+        if self._field(_LOG):
+            # Not before it is needed, since logging.basicConfig does nothing once the root logger has a handler.
+            logging.getLogger().addHandler(_to_caller)
 
     def _field(self, index: int) -> Any:
         return self._start[index] if index < len(self._start) else None
 
     @property
     def id(self) -> str:
-        return _frames.text(self._field(8))
+        return _frames.text(self._field(_ID))
 
     @property
     def attempt(self) -> int:
         """Counts from 1. It is higher when an idempotent call has lost a worker."""
-        return self._field(9) or 1
+        return self._field(_ATTEMPT) or 1
 
     @property
     def deadline(self) -> float | None:
         """When the call is cancelled, on the clock of time.time()."""
-        timeout = self._field(10)
+        timeout = self._field(_TIMEOUT)
         return self._began + timeout / 1e6 if timeout else None
 
     @property
     def _raw_headers(self) -> Mapping[bytes, bytes]:
-        return self._field(11) or {}
+        return self._field(_HEADERS) or {}
 
     @functools.cached_property
     def headers(self) -> Mapping[str, str]:
@@ -94,7 +100,7 @@ class Context(Caller, Generic[A]):
     @functools.cached_property
     def identity(self) -> Identity | None:
         """The caller, if the worker trusts token keys and the call has a token."""
-        claims = json.loads(self._field(15) or b"{}").get("identity")
+        claims = json.loads(self._field(_OPTIONS) or b"{}").get("identity")
         if not claims:
             return None
         actors, actions, scopes = (tuple(claims.get(key) or ()) for key in ("actors", "actions", "scopes"))
@@ -104,7 +110,7 @@ class Context(Caller, Generic[A]):
     @functools.cached_property
     def log(self) -> logging.Logger:
         """A logger at the level that the caller asked for, however this process has set its own."""
-        wanted = self._field(12)
+        wanted = self._field(_LOG)
         return _CallLogger(self) if wanted else logging.getLogger(self.action)
 
     @functools.cached_property
@@ -128,13 +134,17 @@ class Context(Caller, Generic[A]):
                 message, {"level": "info", "channel": "progress", "done": f"{done:.15g}", "total": f"{total:.15g}"}
             )
 
+    async def _live_session(self) -> Session:
+        # On a new session, the ref of this call would name another.
+        return self._session
+
     def _engine_options(self) -> Mapping[str, Any]:
         return {"parent": self._start[1]}
 
     def _wants(self, level: int) -> bool:
-        if not self._field(12) or self._finished or self._session.outbox.backlog > _MAX_BACKLOG:
+        if not self._field(_LOG) or self._finished or self._session.outbox.backlog > _MAX_BACKLOG:
             return False
-        return _logs.wire_level(level) >= (self._field(13) or 0)
+        return _logs.wire_level(level) >= (self._field(_LEVEL) or 0)
 
     def _send_log(self, text: str, attributes: dict[str, str]) -> None:
         attributes |= {"action": self.action, "call_id": self.id}
@@ -186,7 +196,3 @@ class _ToCaller(logging.Handler):
 
 
 _to_caller = _ToCaller()
-
-
-def forward_logs() -> None:
-    logging.getLogger().addHandler(_to_caller)

@@ -50,6 +50,7 @@ class Definition:
     is_async: bool
     is_generator: bool
     is_method: bool
+    has_streams: bool
     # The keys of its entry in __serve__, beside the schema.
     serving: Mapping[str, Any]
 

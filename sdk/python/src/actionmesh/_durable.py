@@ -20,7 +20,7 @@ from ._errors import Error, error_from_json
 from ._schema import PortSchema, Schema, find_port, port_label, schema_from_json
 from ._services import open_service
 from ._streams import PortReader, iterate
-from ._values import Chunk, Codec
+from ._values import Chunk, Codec, kind_of
 
 _MEMBER = "application/vnd.actionmesh.member"
 _TIME = pydantic.TypeAdapter(datetime.datetime)
@@ -69,7 +69,7 @@ def _event(chunk: Chunk) -> Event | None:
     kind: Any = attributes.get("@event")
     value: object
     if kind == "value":
-        value = Codec(chunk.type).decoder(chunk.type)(chunk.data)
+        value = Codec(chunk.type).decoder(kind_of(chunk.type))(chunk.data)
     elif kind == "attempt":
         value = schema_from_json(json.loads(chunk.data))
     elif kind in ("end", "finish"):

@@ -103,7 +103,7 @@ class Incoming(Exchange):
         self.session.outbox.send(frames)
         del self.session.exchanges[-self.ref]
         self._running.discard(self)
-        if self.out_ports or not all(port.end for port in self.in_ports):
+        if self._handler.definition.has_streams:
             over = Error("FAILED_PRECONDITION", "the handler has returned, so its call is over")
             self._stop_ports(over, over)
 

@@ -17,8 +17,8 @@ from ._frames import Frame
 
 _BATCH_SIZE = 512 << 10
 # How often the writer thread looks for frames that a blocked loop has left behind, and for how long after a batch.
-_WATCH_INTERVAL = 0.002
-_WATCH_TIME = 0.01
+_WATCH_INTERVAL = 0.005
+_WATCH_TIME = 0.015
 
 
 class Run:

@@ -14,7 +14,7 @@ from ._errors import Code, Error
 from ._frames import COMPLETE, CREDIT, DATA, END, MAX_RUN, WINDOW_BYTES, WINDOW_VALUES, Frame
 from ._outbox import Outbox, Run
 from ._schema import PortSchema, encode, misfit
-from ._values import MISFITS, Chunk, Decode
+from ._values import MISFITS, Chunk, Decode, kind_of
 
 # A value or a run as it arrived: media type, data, the number of packed values or 0, time, attributes.
 Segment = tuple[bytes, bytes, int, int, "dict[bytes, bytes] | None"]
@@ -188,7 +188,7 @@ class InPort(Waiters):
                 Chunk, type=_frames.text(media_type), attributes=_frames.text_pairs(attributes), time_ns=time
             )
         else:
-            decode = codec.decoder(_frames.text(media_type))
+            decode = codec.decoder(kind_of(media_type))
         return _frames.unpack_run(data, packed) if packed else [data], decode
 
     def values(self) -> list[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import os
 import signal
@@ -13,10 +14,16 @@ from collections.abc import Iterator, Sequence
 from typing_extensions import Unpack
 
 from ._errors import Error
+from ._logs import logger
 from ._mesh import Connecting, ConnectOptions, connect, is_gateway, resolve_url
 from ._worker import ServeOptions, Worker
 
 DRAIN_SECONDS = 25.0
+# How long the process waits, once its worker has ended, for tasks and threads that handlers have left running.
+_EXIT_SECONDS = 5.0
+
+# While `python -m actionmesh` imports files, run only notes here what it is given.
+deferred: contextvars.ContextVar[list[tuple[Sequence[object], ServeOptions]]] = contextvars.ContextVar("deferred")
 
 
 def run(
@@ -32,6 +39,9 @@ def run(
     If it cannot serve, or loses its engine, the process exits with status 1. The url, credential and flags are those
     of connect.
     """
+    if (noted := deferred.get(None)) is not None:
+        noted.append((actions, options))
+        return
     try:
         serve_process(connect_worker(url, credential, flags), actions, drain_timeout, options, announce=True)
     except Error as error:
@@ -50,7 +60,23 @@ def serve_process(
     connecting: Connecting, actions: Sequence[object], drain_timeout: float, options: ServeOptions, *, announce: bool
 ) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    asyncio.run(_serve(connecting, actions, drain_timeout, options, announce))
+    last_resort = threading.Timer(_EXIT_SECONDS, _exit_now)
+
+    async def main() -> None:
+        try:
+            await _serve(connecting, actions, drain_timeout, options, announce)
+        finally:
+            last_resort.start()
+
+    try:
+        asyncio.run(main())
+    finally:
+        last_resort.cancel()
+
+
+def _exit_now() -> None:
+    logger.error("the worker has ended, but some of its tasks or threads will not; exiting without them")
+    os._exit(1)
 
 
 async def _serve(

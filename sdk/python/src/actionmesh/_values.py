@@ -39,7 +39,9 @@ class Chunk:
 
 
 @functools.lru_cache(maxsize=256)
-def kind_of(media_type: str) -> Kind:
+def kind_of(media_type: str | bytes) -> Kind:
+    if isinstance(media_type, bytes):
+        media_type = media_type.decode(errors="replace")
     base = media_type.partition(";")[0].strip().lower()
     if base == ANY:
         return "any"
@@ -51,6 +53,8 @@ def kind_of(media_type: str) -> Kind:
 
 
 def _as_bytes(value: Any) -> bytes:
+    if type(value) is bytes:
+        return value
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     raise TypeError(f"expected bytes, not {type(value).__name__}")
@@ -105,8 +109,8 @@ class Codec:
     def _encode_untyped(self, value: Any) -> bytes | Chunk:
         return value if isinstance(value, Chunk) else self._encode(value)
 
-    def decoder(self, media_type: str) -> Decode:
-        return _DECODERS[kind_of(media_type)]
+    def decoder(self, kind: Kind) -> Decode:
+        return _DECODERS[kind]
 
 
 class ChunkCodec(Codec):
@@ -121,7 +125,7 @@ class BytesCodec(Codec):
         self.encode = _as_bytes
         self._decode: Decode = adapter.validate_python if adapter else bytes
 
-    def decoder(self, media_type: str) -> Decode:
+    def decoder(self, kind: Kind) -> Decode:
         return self._decode
 
 
@@ -145,8 +149,8 @@ class TypedCodec(Codec):
         elif kind != "any":
             self.encode = _as_text if plain_text else lambda value: _as_text(validate(value))
 
-    def decoder(self, media_type: str) -> Decode:
-        return self._decoders.get(kind_of(media_type), self._decode_bytes)
+    def decoder(self, kind: Kind) -> Decode:
+        return self._decoders.get(kind, self._decode_bytes)
 
 
 def explain(misfit: Exception) -> str:

@@ -36,6 +36,7 @@ class WebSocket(Carrier):
         except (OSError, WebSocketException) as error:
             address = parts.netloc.rpartition("@")[2]
             raise Error("UNAVAILABLE", f"cannot reach the gateway at {address}: {error}", not_started=True) from error
+        super().__init__()
 
     def start(self, receive: Receive, ended: Ended) -> None:
         read_on_thread(self._batches(), receive, ended)
@@ -68,3 +69,6 @@ class WebSocket(Carrier):
         with contextlib.suppress(OSError):
             self._socket.socket.shutdown(socket.SHUT_RDWR)
         await asyncio.to_thread(self._stack.close)
+
+    def close_inherited(self) -> None:
+        self._socket.socket.close()

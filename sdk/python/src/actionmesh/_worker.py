@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 from . import _frames
 from ._agent import Agent, join_agent
 from ._connection import Connection
-from ._context import Context, forward_logs
+from ._context import Context
 from ._definition import definition_of
 from ._errors import Error
 from ._frames import Frame
@@ -153,7 +153,6 @@ class Worker:
                 loaded.callback(owner.__exit__, None, None, None)
 
     async def _serve(self, session: Session, entries: list[dict[str, Any]]) -> None:
-        forward_logs()
         options = self._options
         reason = await _check(options["health"]) if "health" in options else ""
         limits = {"slots": options.get("slots", 0), "live_only": options.get("live_only", False)}
