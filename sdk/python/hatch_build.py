@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 from packaging.version import InvalidVersion, Version
 
-# The binary is static, so one Linux wheel serves both C libraries.
+# A released binary is static, so one Linux wheel serves both C libraries.
 TAGS = {
     "linux/amd64": "manylinux2014_x86_64.musllinux_1_1_x86_64",
     "linux/arm64": "manylinux2014_aarch64.musllinux_1_1_aarch64",
@@ -41,27 +42,22 @@ class VersionHook(MetadataHookInterface):
 class BinaryHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._folder = tempfile.TemporaryDirectory()
-        binary, platform = os.environ.get("ACTIONMESH_WHEEL_BINARY"), os.environ.get("ACTIONMESH_WHEEL_PLATFORM")
-        platform = platform or "/".join(self._go("env", "GOOS", "GOARCH").split())
-        name = "actionmesh.exe" if platform.startswith("windows/") else "actionmesh"
-        if not binary:
-            # An editable install runs from the source folder, so its binary goes there.
-            folder = Path(self.root, "src", "actionmesh", "bin") if version == "editable" else Path(self._folder.name)
-            binary = str(folder / name)
-            self._go("build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh")
-        if version != "editable":
-            build_data["force_include"][binary] = f"actionmesh/bin/{name}"
-        build_data["pure_python"] = False
-        if platform in TAGS:
-            build_data["tag"] = f"py3-none-{TAGS[platform]}"
+        binary, platform = os.environ.get("ACTIONMESH_WHEEL_BINARY"), os.environ.get("ACTIONMESH_WHEEL_PLATFORM", "")
+        tag = TAGS[platform] if binary else sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        build_data.update(pure_python=False, tag=f"py3-none-{tag}")
+        if version == "editable":  # it runs from the source folder
+            self._build(Path(self.root, "src", "actionmesh", "bin"))
         else:
-            build_data["infer_tag"] = True
+            path = Path(binary) if binary else self._build(Path(self._folder.name))
+            build_data["force_include"][str(path)] = f"actionmesh/bin/{path.name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._folder.cleanup()
 
-    def _go(self, *args: str) -> str:
+    def _build(self, folder: Path) -> Path:
         module = Path(self.root).parent.parent
         if not shutil.which("go") or not (module / "go.mod").exists():
             raise RuntimeError("building this package needs Go and the whole repository; or install a released wheel")
-        return subprocess.check_output(["go", *args], cwd=module, env={**os.environ, "CGO_ENABLED": "0"}, text=True)
+        binary = folder / ("actionmesh.exe" if os.name == "nt" else "actionmesh")
+        subprocess.run(["go", "build", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh"], cwd=module, check=True)
+        return binary

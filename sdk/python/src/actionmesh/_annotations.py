@@ -94,9 +94,9 @@ def element_of(stream: FieldInfo) -> FieldInfo:
 
 
 def adapter_of(annotation: Any, field: FieldInfo) -> pydantic.TypeAdapter[Any]:
-    rules = _rules(field)
+    parts = (annotation, *_rules(field))
     try:
-        annotated: Any = Annotated[(annotation, *rules)] if rules else annotation
+        annotated: Any = Annotated[parts] if len(parts) > 1 else annotation
         return pydantic.TypeAdapter(annotated)
     except pydantic.PydanticSchemaGenerationError:
         raise _unsupported(annotation) from None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from websockets.exceptions import WebSocketException
-from websockets.sync.client import ClientConnection, connect
+from websockets.sync.client import connect
 
 from ._carrier import Carrier, Ended, Receive, read_on_thread
 from ._errors import Error
@@ -30,7 +30,7 @@ class WebSocket(Carrier):
         self._unsent: deque[bytes] = deque()
         self._stack = contextlib.ExitStack()
         try:
-            self._socket: ClientConnection = self._stack.enter_context(
+            self._socket = self._stack.enter_context(
                 connect(target.geturl(), compression=None, max_size=_MAX_BATCH, ping_interval=None, close_timeout=2)
             )
         except (OSError, WebSocketException) as error:
