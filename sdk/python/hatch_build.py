@@ -7,6 +7,7 @@ ACTIONMESH_WHEEL_BINARY is its path, ACTIONMESH_WHEEL_PLATFORM its OS/ARCH, and 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -34,9 +35,8 @@ class VersionHook(MetadataHookInterface):
         version = os.environ.get("ACTIONMESH_WHEEL_VERSION", "0.dev0")
         try:
             metadata["version"] = str(Version(version))
-        except InvalidVersion:  # Go's version of a commit with no tag
-            release, _, commit = version.partition("-")
-            metadata["version"] = str(Version(f"{release}.dev0+{commit.replace('+', '.')}"))
+        except InvalidVersion:  # as Go's is, for a commit with no tag
+            metadata["version"] = "0.dev0+" + ".".join(re.findall(r"[0-9a-z]+", version))
 
 
 class BinaryHook(BuildHookInterface[Any]):
