@@ -82,4 +82,3 @@ func onEachCarrier(t *testing.T, test func(*testing.T, language, carrier)) {
 		}
 	}
 }
-

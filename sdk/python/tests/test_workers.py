@@ -155,7 +155,9 @@ async def test_an_agent_has_identity_and_files_and_asks_for_more(shared, keygen,
     token = auth("token", "--subject", "ann", "--actions", "note")
     async with am.connect(shared.nats_url, credential=token, flags=[f"--trust={key}", "--allow-anonymous"]) as mesh:
         await mesh.serve(scribe)
-        assert (await mesh.describe("note")).metadata["agent"]["description"] == "Keeps notes."
+        described = await mesh.describe("note")
+        assert described.metadata["agent"]["description"] == "Keeps notes."
+        assert [header["name"] for header in described.headers] == ["x-workspace-grant"]
         await fails(mesh.call("note", {"text": "hi"}), "PERMISSION_DENIED")
         await fails(asyncio.to_thread(shared.call, "note", {"text": "hi"}), "UNAUTHENTICATED")
         async with mesh.start("note", {"text": "hi"}) as call:
@@ -263,3 +265,43 @@ async def test_an_action_keeps_to_its_own_slots(bridged):
     await bridged.serve(capped)
     await asyncio.gather(*(bridged.call("capped") for _ in range(20)))
     assert most <= 2
+
+
+def test_a_handler_that_will_not_stop_does_not_keep_its_process(shared, python, tmp_path):
+    (tmp_path / "stubborn.py").write_text(
+        "import asyncio, contextlib, actionmesh as am\n"
+        "am._run._EXIT_SECONDS = 0.1\n"
+        "@am.action\n"
+        "async def stubborn(running: am.Writer[bool]) -> None:\n"
+        "    await running.put(True)\n"
+        "    while True:\n"
+        "        with contextlib.suppress(asyncio.CancelledError):\n"
+        "            await asyncio.sleep(60)\n"
+    )
+    worker = python("-m", "actionmesh", "--url", shared.nats_url, "--drain-timeout", 0, tmp_path / "stubborn.py")
+    assert "is ready" in worker.stdout.readline()
+    with shared.start("stubborn") as call:
+        next(call.output("running"))
+        worker.terminate()
+        with pytest.raises(am.Error, match="UNAVAILABLE"):
+            call.result()
+    assert worker.wait(20) == 1
+
+
+async def test_a_gateway_serves_only_what_the_credential_allows(shared, fails, tmp_path):
+    key = "a-long-random-text-for-this-test"
+    (tmp_path / "keys.yml").write_text(f"- {{name: ann, key: {key}, serve: ['own_*']}}")
+    command = [am._bridge.find_binary(), "gateway", "-s", shared.nats_url, "--http", "127.0.0.1:0"]
+    with subprocess.Popen(
+        [*command, "--api-keys", tmp_path / "keys.yml"], stdout=subprocess.PIPE, text=True
+    ) as gateway:
+        try:
+            url = next(line for line in gateway.stdout if line.startswith("console is at")).split()[-1]
+            await fails(am.connect(url).__aenter__(), "UNAUTHENTICATED")
+            async with am.connect(url, credential=key) as mesh:
+                await fails(mesh.serve(am.action(name="other")(lambda: 1)), "PERMISSION_DENIED", "other")
+                await mesh.serve(am.action(name="own_one")(lambda: 1))
+                assert await mesh.call("own_one") == {"output": 1}
+        finally:
+            gateway.terminate()
+            gateway.communicate()
