@@ -47,6 +47,7 @@ broker:
   # Added to the brokers' configuration file.
   extraConfig: ""
   resources:
+    # The broker stays under 512Mi (--memory-bytes), apart from the streams that it keeps in memory.
     requests: {cpu: 250m, memory: 1Gi}
 
 # Each pool is a Deployment, whose settings override workerDefaults.
@@ -73,7 +74,8 @@ workerDefaults:
   nodeSelector: {}
   tolerations: []
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    # The worker stays under 512Mi (--memory-bytes). Add what its tools need.
+    requests: {cpu: 100m, memory: 512Mi}
   # Scaling on the demand for these actions, by KEDA. It needs monitoring.prometheusURL.
   autoscaling:
     actions: []
@@ -94,7 +96,8 @@ gateway:
   extraArgs: []
   serviceType: ClusterIP
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    # The gateway stays under 512Mi (--memory-bytes).
+    requests: {cpu: 100m, memory: 512Mi}
 
 monitoring:
   # A ServiceMonitor and alert rules, for the Prometheus operator.

@@ -128,7 +128,7 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 		if g.unfit == nil {
 			g.unfit = mesh.Errorf(mesh.FailedPrecondition, "worker %s cannot serve the call", from.ID())
 		}
-		g.waitlist.Refused(now, ref)
+		g.waitlist.Refused(now, ref, mesh.CodeOf(g.unfit) == mesh.Unavailable)
 	case wire.Started:
 		w := g.waitlist.Started(ref)
 		if w == nil {

@@ -26,7 +26,7 @@ func (m *memoryBudget) declare(flags *pflag.FlagSet) {
 // streams is the share for unread values. A gateway has less, since it also holds requests.
 func (m memoryBudget) streams(isGateway bool) int64 {
 	if isGateway {
-		return int64(m) / 4
+		return int64(m) / 16 * 3
 	}
 	return int64(m) / 2
 }
@@ -47,7 +47,7 @@ func (m memoryBudget) pace() {
 	for current := int64(0); ; time.Sleep(100 * time.Millisecond) {
 		metrics.Read(live)
 		used := int64(live[0].Value.Uint64() + live[1].Value.Uint64())
-		if wanted := max(target, used+used/4); wanted != current { // setting it stops the world
+		if wanted := max(target, used+used/8); wanted != current { // setting it stops the world
 			debug.SetMemoryLimit(wanted)
 			current = wanted
 		}

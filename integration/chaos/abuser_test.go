@@ -5,8 +5,11 @@ package chaos
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
@@ -29,12 +32,14 @@ var (
 	hold    = mesh.Define[string, none]("hold")
 	pipe    = mesh.Define[task, none]("pipe")
 
-	bulkValue = make([]byte, 256<<10)
+	valueKiB = flag.Int("value-kib", 256, "the size of the values of bulk streams, in the overload run")
 )
+
+var bulkValue = sync.OnceValue(func() []byte { return make([]byte, *valueKiB<<10) })
 
 func pour(ctx context.Context, into mesh.Writer[[]byte]) (err error) {
 	for err == nil {
-		err = into.Put(ctx, bulkValue)
+		err = into.Put(ctx, bulkValue())
 	}
 	return err
 }
@@ -66,6 +71,8 @@ func workerOf(role string) ([]mesh.Binding, worker.Config) {
 		broken := errors.New("its database is down")
 		return []mesh.Binding{samples.Upper.Bind(func(context.Context, samples.UpperIn) (out samples.UpperOut, _ error) { return out, broken })},
 			worker.Config{Health: func(context.Context) error { return broken }}
+	case "flood":
+		return []mesh.Binding{flood.Bind(func(ctx context.Context, in floodIn) (none, error) { return none{}, pour(ctx, in.Values) })}, worker.Config{}
 	case "busy":
 		return []mesh.Binding{compute.Bind(func(_ context.Context, length time.Duration) (turns int, _ error) {
 			for began := time.Now(); time.Since(began) < length; {
@@ -75,7 +82,6 @@ func workerOf(role string) ([]mesh.Binding, worker.Config) {
 		})}, worker.Config{}
 	}
 	return []mesh.Binding{
-		flood.Bind(func(ctx context.Context, in floodIn) (none, error) { return none{}, pour(ctx, in.Values) }),
 		hold.Bind(func(ctx context.Context, _ string) (none, error) {
 			<-ctx.Done()
 			return none{}, nil
@@ -104,9 +110,19 @@ func startStreams(ctx context.Context, conn *transport.Conn, count string) error
 	if err != nil {
 		return err
 	}
+	var received atomic.Int64
+	go func() {
+		for range time.Tick(200 * time.Millisecond) {
+			fmt.Println("it has received", received.Load()>>20, "MiB")
+		}
+	}()
+	note := mesh.Each(func(_ context.Context, value []byte) error {
+		received.Add(int64(len(value)))
+		return nil
+	})
 	for range streams {
 		input, into := mesh.Pipe[[]byte]()
-		call := pipe.Start(ctx, d, task{Input: input, Output: mesh.Each(func(context.Context, []byte) error { return nil })})
+		call := pipe.Start(ctx, d, task{Input: input, Output: note})
 		go func() {
 			if call.WaitDispatch(ctx) == nil {
 				_ = pour(ctx, into) // it ends with the process

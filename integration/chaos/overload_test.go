@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,6 +46,7 @@ type siege struct {
 	servers         map[string]*process.Process
 	client          *http.Client
 	abusers, checks sync.WaitGroup
+	stalled         atomic.Int64 // readers that got as far as stalling
 }
 
 func newSiege(t *testing.T) *siege {
@@ -53,6 +55,9 @@ func newSiege(t *testing.T) *siege {
 	s.servers["worker"], _ = process.Worker(t, s.url)
 	for _, name := range []string{"bulk worker 1", "bulk worker 2"} {
 		s.servers[name] = s.start("bulk")
+	}
+	for n := range scaled(100)/limit.Slots + 1 {
+		s.servers[fmt.Sprint("flood worker ", n+1)] = s.start("flood")
 	}
 	s.start("sick")
 	gateway := process.Command(t, "gateway", "-s", s.url, "--http", "127.0.0.1:0")
@@ -69,7 +74,7 @@ func newSiege(t *testing.T) *siege {
 
 // start runs this test's program in one of the roles of abuser_test.go.
 func (s *siege) start(role string, args ...string) *process.Process {
-	p := process.Other(s.t, os.Args[0], append([]string{"-role", role, s.url}, args...)...)
+	p := process.Other(s.t, os.Args[0], append([]string{"-role", role, "-value-kib", fmt.Sprint(*valueKiB), s.url}, args...)...)
 	p.Env = append(p.Env, "GOMEMLIMIT=384MiB") // as the binary sets for itself
 	p.Begin().Await("is ready")
 	return p
@@ -77,7 +82,10 @@ func (s *siege) start(role string, args ...string) *process.Process {
 
 func (s *siege) post(ctx context.Context, key, path string, body []byte) (*http.Response, error) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+s.gateway+path, bytes.NewReader(body))
-	request.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
+	request.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}}
+	if path == "/mcp" {
+		request.Header.Set("Accept", "application/json, text/event-stream")
+	}
 	return s.client.Do(request)
 }
 
@@ -93,22 +101,35 @@ func (s *siege) largeRequests() {
 	arguments := fmt.Sprintf(`{"input": %q}`, strings.Repeat("x", 15_700<<10))
 	send := func(path string, body []byte) func() {
 		return func() {
-			if response, err := s.post(s.ctx, "large", path, body); err == nil {
-				_ = response.Body.Close()
+			response, err := s.post(s.ctx, "large", path, body)
+			if err != nil {
+				return
+			}
+			defer response.Body.Close()
+			if answer, _ := io.ReadAll(response.Body); s.ctx.Err() == nil && !bytes.Contains(answer, []byte("RESOURCE_EXHAUSTED")) {
+				s.t.Errorf("a large request should wait, or be refused for lack of room: %s: %.300s", response.Status, answer)
 			}
 		}
 	}
-	s.each(24, send("/invoke/hold", []byte(arguments)))
+	s.each(24, send("/invoke/hold", []byte(`{"arguments": `+arguments+`}`)))
 	s.each(12, send("/mcp", []byte(`{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hold", "arguments": `+arguments+`}}`)))
 }
 
 // stalledReaders read enough for their windows to grow, and stop.
 func (s *siege) stalledReaders() {
+	var reading sync.WaitGroup
+	reading.Add(scaled(100))
+	defer reading.Wait()
 	s.each(100, func() {
+		done := sync.OnceFunc(reading.Done)
+		defer done()
 		response, err := s.post(s.ctx, "stalled", "/invoke/flood?download=values", []byte("{}"))
 		if err == nil {
 			defer response.Body.Close()
-			_, _ = io.CopyN(io.Discard, response.Body, 6<<20)
+			if _, err := io.CopyN(io.Discard, response.Body, 6<<20); err == nil {
+				s.stalled.Add(1)
+			}
+			done()
 			<-s.ctx.Done()
 		}
 	})
@@ -130,7 +151,8 @@ func (s *siege) bulkStreams() {
 	caller := s.start("streams", fmt.Sprint(scaled(320)))
 	s.abusers.Go(func() {
 		time.Sleep(*duration * 2 / 3)
-		s.t.Logf("%-14s %4d MiB", "bulk caller", caller.PeakMiB())
+		reports := strings.Split(strings.TrimSpace(caller.Out.String()), "\n")
+		s.t.Logf("%-14s %4d MiB; %s", "bulk caller", caller.PeakMiB(), reports[len(reports)-1])
 		caller.Kill()
 	})
 }
@@ -168,10 +190,12 @@ func (s *siege) forking() {
 	dir := s.t.TempDir()
 	check.OK(s.t, os.WriteFile(filepath.Join(dir, "mirror.py"), []byte(forkingTool), 0o600))
 	process.Start(s.t, "worker", "-s", s.url, "--tools", dir).Await("is ready")
-	s.behave("the tool", func(n int) error {
-		response, err := s.post(check.Context(s.t), "good", "/invoke/mirror", fmt.Appendf(nil, `{"data": {"n": %d, "fork": %t}}`, n, n%3 == 0))
+	call := func(n int) error {
+		response, err := s.post(check.Context(s.t), "good", "/invoke/mirror", fmt.Appendf(nil, `{"arguments": {"data": {"n": %d, "fork": %t}}}`, n, n%3 == 0))
 		return expect(response, err, fmt.Sprintf(`{"n":%d}`, n))
-	})
+	}
+	check.Eventually(s.t, "the gateway knows the tool", func() bool { return call(1) == nil })
+	s.behave("the tool", call)
 }
 
 func expect(response *http.Response, err error, want string) error {
@@ -215,7 +239,7 @@ func (s *siege) behaveWell() {
 		return err
 	})
 	s.behave("HTTP", func(n int) error {
-		response, err := s.post(ctx, "good", "/invoke/upper", fmt.Appendf(nil, `{"text": "a%d"}`, n))
+		response, err := s.post(ctx, "good", "/invoke/upper", fmt.Appendf(nil, `{"arguments": {"text": "a%d"}}`, n))
 		return expect(response, err, fmt.Sprintf(`"A%d"`, n))
 	})
 	s.behave("/healthz", func(int) error {
@@ -237,7 +261,7 @@ func TestOverload(t *testing.T) {
 		name  string
 		begin func()
 	}{
-		{"fork", s.forking}, {"bulk", s.bulkStreams}, {"large", s.largeRequests}, {"stalled", s.stalledReaders},
+		{"fork", s.forking}, {"stalled", s.stalledReaders}, {"bulk", s.bulkStreams}, {"large", s.largeRequests},
 		{"idle", s.idleConnections}, {"compute", s.computing},
 	} {
 		if *only == "" || slices.Contains(strings.Split(*only, ","), abuse.name) {
@@ -248,6 +272,7 @@ func TestOverload(t *testing.T) {
 	stop()
 	s.checks.Wait()
 	s.abusers.Wait()
+	t.Logf("%d readers stalled", s.stalled.Load())
 	for _, name := range slices.Sorted(maps.Keys(s.servers)) {
 		peak := s.servers[name].PeakMiB()
 		t.Logf("%-14s %4d MiB", name, peak)

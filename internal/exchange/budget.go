@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -19,6 +21,7 @@ const (
 	// not counted, so a small call never meets the budget.
 	minWindow = 32 << 10
 
+	manyPorts     = 32
 	sweepInterval = 50 * time.Millisecond
 	// A port may stay unread for longPatience while the budget is exceeded, and for
 	// shortPatience while it is exceeded by half.
@@ -39,6 +42,8 @@ type Budget struct {
 	// ceiling is the window that a port may have, and growth what is left for
 	// widening windows until the next sweep.
 	ceiling, growth atomic.Int64
+	// crowded says that there are more than manyPorts accounts.
+	crowded atomic.Bool
 
 	// mu is taken under a carrier's lock, and before a queue's.
 	mu       sync.Mutex
@@ -73,19 +78,34 @@ func NewBudget(size int) *Budget {
 	return b
 }
 
+// Detach copies the data of a decoded frame if that would keep a larger message in
+// memory. Among many streams, each message is likely to have a value that waits.
+func (b *Budget) Detach(f *wire.Frame, messageSize int) {
+	threshold := messageSize / 16
+	if b.crowded.Load() {
+		threshold = messageSize - messageSize/8
+	}
+	for _, data := range []*[]byte{&f.Data, &f.Call.Inputs} {
+		if len(*data) > 0 && messageSize > 4<<10 && len(*data) < threshold {
+			*data = bytes.Clone(*data)
+		}
+	}
+}
+
 func (b *Budget) open(port *inPort) *account {
 	a := &account{queue: weak.Make(port.queue), port: port, untrusted: port.session.mux.Untrusted, movedAt: time.Now()}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.accounts = append(b.accounts, a)
+	b.crowded.Store(len(b.accounts) > manyPorts)
 	if b.timer == nil {
 		b.timer = time.AfterFunc(sweepInterval, func() { b.sweep(time.Now()) })
 	}
 	return a
 }
 
-// detach notes that nothing more will arrive on the account's port.
-func (b *Budget) detach(a *account) {
+// close notes that nothing more will arrive on the account's port.
+func (b *Budget) close(a *account) {
 	a.partial.Store(0)
 	b.growth.Add(a.grown.Swap(0))
 	b.mu.Lock()
@@ -125,6 +145,7 @@ func (b *Budget) sweep(now time.Time) {
 			wide++
 		}
 	}
+	b.crowded.Store(len(b.accounts) > manyPorts)
 	b.share(held, grown, wide)
 	if held > b.size {
 		b.evict(now, held)

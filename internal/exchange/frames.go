@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"bytes"
 	"slices"
 	"time"
 	"unsafe"
@@ -59,14 +58,4 @@ func AppendInline(frames []byte, port int, q *queue.Queue, size int) (_ []byte, 
 		return frames[:before], false
 	}
 	return frames, true
-}
-
-// Detach copies the data of a decoded frame if that would keep a much larger
-// message in memory.
-func Detach(f *wire.Frame, messageSize int) {
-	for _, data := range []*[]byte{&f.Data, &f.Call.Inputs} {
-		if len(*data) > 0 && messageSize > 4<<10 && len(*data) < messageSize/16 {
-			*data = bytes.Clone(*data)
-		}
-	}
 }

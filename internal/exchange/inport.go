@@ -57,7 +57,7 @@ func (p *inPort) init(s *Session, number int, q *queue.Queue) {
 func (p *inPort) release() {
 	p.pieces = nil
 	if p.account != nil {
-		p.session.budget().detach(p.account)
+		p.session.budget().close(p.account)
 	}
 	if p.watching {
 		p.queue.Feed(nil, queue.Amount{})

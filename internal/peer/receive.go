@@ -7,7 +7,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wire"
@@ -96,7 +95,7 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 		}
 		switch f.Kind { // others are skipped
 		case wire.Offer, wire.Want, wire.Release:
-			exchange.Detach(f, size)
+			p.budget.Detach(f, size)
 			p.serve(now, r, f, server)
 		case wire.Claim, wire.Busy, wire.Unfit:
 			p.answer(now, r, f)
@@ -123,7 +122,7 @@ func (r *Remote) deliverAll(now time.Duration, body []byte) (err error) {
 		if body, err = f.Read(body); err != nil {
 			return err
 		}
-		exchange.Detach(f, size)
+		r.peer.budget.Detach(f, size)
 		if err := r.deliver(now, f); err != nil {
 			return err
 		}

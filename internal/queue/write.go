@@ -20,9 +20,6 @@ func (q *Queue) put(ctx context.Context, mediaType string, meta *Meta, data []by
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if !owned && len(data) > packLimit {
-		data, owned = bytes.Clone(data), true // outside the lock
-	}
 	q.mu.Lock()
 	if rules := q.rules; rules != nil && rules.Write != nil {
 		q.mu.Unlock()
@@ -36,12 +33,19 @@ func (q *Queue) put(ctx context.Context, mediaType string, meta *Meta, data []by
 			q.mu.Unlock()
 			return err
 		}
-		if !q.held.Reaches(Buffer) {
+		if q.held.Reaches(Buffer) {
+			if err := q.wait(ctx, &q.writable); err != nil {
+				return err
+			}
+			continue
+		}
+		if owned || len(data) <= packLimit {
 			break
 		}
-		if err := q.wait(ctx, &q.writable); err != nil {
-			return err
-		}
+		// A large value is copied outside the lock, and only once there is room for it.
+		q.mu.Unlock()
+		data, owned = bytes.Clone(data), true
+		q.mu.Lock()
 	}
 	if meta == nil && len(data) <= packLimit && q.written > 0 && !q.discarding {
 		q.putPacked(mediaType, data)

@@ -18,6 +18,10 @@ func (s *script) Want(int64, int, time.Duration) int64 { s.wants++; return 2 }
 func (*script) Forget(int64)                           {}
 func (s *script) Fail(_ *Waiter[int], reason Reason)   { s.failed = append(s.failed, reason) }
 
+func refusal(unhealthy bool) func(*Waitlist[int], time.Duration, int64) {
+	return func(l *Waitlist[int], now time.Duration, ref int64) { l.Refused(now, ref, unhealthy) }
+}
+
 func TestHowSoonAHopelessCallFails(t *testing.T) {
 	for name, c := range map[string]struct {
 		answer           func(l *Waitlist[int], now time.Duration, ref int64)
@@ -26,7 +30,8 @@ func TestHowSoonAHopelessCallFails(t *testing.T) {
 	}{
 		"nobody listens":    {(*Waitlist[int]).NoResponders, 0, 250 * time.Millisecond, []Reason{NoWorker}},
 		"after a reconnect": {(*Waitlist[int]).NoResponders, lease, lease + time.Second, []Reason{NoWorker}},
-		"nobody fits":       {(*Waitlist[int]).Refused, 0, 1100 * time.Millisecond, []Reason{Unfit}},
+		"nobody fits":       {refusal(false), 0, 1100 * time.Millisecond, []Reason{Unfit}},
+		"nobody is healthy": {refusal(true), lease / 2, lease/2 + 300*time.Millisecond, []Reason{Unfit}},
 		"all are dead":      {func(*Waitlist[int], time.Duration, int64) {}, 0, lease + 250*time.Millisecond, []Reason{Silence}},
 		"all are busy":      {(*Waitlist[int]).Busy, 0, 2 * time.Minute, nil},
 	} {

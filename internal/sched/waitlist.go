@@ -89,6 +89,8 @@ type Waitlist[C any] struct {
 
 	// When a worker that fits last answered, and one that does not.
 	heard, refused time.Duration
+	// patience is how long a call waits for another worker after that refusal.
+	patience time.Duration
 	// empties counts the reports in a row that nobody got the want.
 	empties int
 	// settledAt is when workers have had time to come back after a reconnect.
@@ -243,9 +245,14 @@ func (l *Waitlist[C]) Busy(now time.Duration, ref int64) {
 	}
 }
 
-// Refused takes the answer of a worker that cannot serve the list's ports.
-func (l *Waitlist[C]) Refused(now time.Duration, ref int64) {
-	l.refused = now
+// Refused takes the answer of a worker that cannot serve the list's ports or, if
+// unhealthy is set, can serve nothing just now. That is common under load, when
+// the others are slow to answer, so they get longer.
+func (l *Waitlist[C]) Refused(now time.Duration, ref int64, unhealthy bool) {
+	l.refused, l.patience = now, unfitWait
+	if unhealthy {
+		l.patience = max(l.lease/2, unfitWait)
+	}
 	l.empties = 0
 	if w := l.declined(ref); w != nil {
 		l.offerOrEnqueue(now, w)
@@ -318,7 +325,7 @@ func (l *Waitlist[C]) hasWorkers(now time.Duration) bool {
 		return false
 	}
 	silence := now - l.heard
-	return silence < emptyWait || silence < l.lease && l.empties < emptyReports && (l.refused <= l.heard || silence < unfitWait)
+	return silence < emptyWait || silence < l.lease && l.empties < emptyReports && (l.refused <= l.heard || silence < l.patience)
 }
 
 func (l *Waitlist[C]) hopeless(now time.Duration, w *Waiter[C]) (Reason, bool) {
@@ -328,7 +335,7 @@ func (l *Waitlist[C]) hopeless(now time.Duration, w *Waiter[C]) (Reason, bool) {
 		return 0, false
 	case !l.Served(w) && l.empties >= emptyReports && age >= emptyWait:
 		return NoWorker, true
-	case !l.Served(w) && l.refused >= w.joined && age >= unfitWait:
+	case !l.Served(w) && l.refused >= w.joined && age >= l.patience:
 		return Unfit, true
 	}
 	if l.refused > l.heard { // the workers that it waited for now refuse it

@@ -247,7 +247,7 @@ func (c *conn) deliver(batch []byte) (err error) {
 		if batch, err = f.Read(batch); err != nil {
 			return err
 		}
-		exchange.Detach(&f, size)
+		c.Budget.Detach(&f, size)
 		if f.Kind == wire.Start {
 			err = c.accept(&f)
 		} else {

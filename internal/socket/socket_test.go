@@ -104,7 +104,7 @@ func TestTheCallsOfAnSDKThatDiesMoveOrFail(t *testing.T) {
 }
 
 func TestAnUnhealthySDKTakesNoCalls(t *testing.T) {
-	m := meshtest.Start(t, meshtest.Config{})
+	m := meshtest.Start(t, meshtest.Config{Lease: 2 * time.Second})
 	s := connect(t, m)
 	s.Serve(upper.Schema())
 	s.Send(data(1, mesh.TypeJSON, `{"health": "no GPU"}`))
