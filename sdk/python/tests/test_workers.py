@@ -76,6 +76,20 @@ async def test_what_cannot_be_served_says_why(bridged):
             await bridged.serve(*targets)
 
 
+async def test_loading_stops_when_the_mesh_is_gone(bridged, fails):
+    class Slow:
+        async def __aenter__(self):
+            bridged._connection.session._carrier._process.kill()
+            await asyncio.Event().wait()
+
+        async def __aexit__(self, *_): ...
+
+        @am.action
+        def slow(self) -> None: ...
+
+    await fails(bridged.serve(Slow()), "UNAVAILABLE", "lost")
+
+
 async def test_an_unhealthy_worker_takes_no_calls(bridged, fails, monkeypatch):
     monkeypatch.setattr(am._worker, "_HEALTH_SECONDS", 0.01)
     reason = "the GPU is gone"

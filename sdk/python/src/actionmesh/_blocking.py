@@ -35,8 +35,10 @@ class Reader(Generic[T]):
 
     def __next__(self) -> T:
         self._portal.check()
-        if not self._reader.held and not self._portal.run(self._reader.fill):
-            raise StopIteration
+        if not self._reader.held:
+            self._reader.port.outbox.flush()  # the next value may be the answer to what this thread has just written
+            if not self._portal.run(self._reader.fill):
+                raise StopIteration
         return self._reader.pop()
 
     def discard(self) -> None:

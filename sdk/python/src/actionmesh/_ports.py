@@ -51,7 +51,6 @@ class InPort(Waiters):
     __slots__ = (
         "_gathered",
         "_index",
-        "_outbox",
         "_owed_bytes",
         "_owed_values",
         "_pieces",
@@ -62,12 +61,13 @@ class InPort(Waiters):
         "end",
         "error",
         "misfit_code",
+        "outbox",
         "schema",
         "segments",
     )
 
     def __init__(self, outbox: Outbox, ref: int, index: int, schema: PortSchema, misfit_code: Code) -> None:
-        self._outbox = outbox
+        self.outbox = outbox
         self._ref = ref
         self._index = index
         self._futures = None
@@ -175,7 +175,7 @@ class InPort(Waiters):
             self._widened = True
             self._owed_bytes += (_WINDOWS - 1) * WINDOW_BYTES
             self._owed_values += (_WINDOWS - 1) * WINDOW_VALUES
-        self._outbox.send([(CREDIT, self._ref, self._index, self._owed_bytes, self._owed_values)])
+        self.outbox.send([(CREDIT, self._ref, self._index, self._owed_bytes, self._owed_values)])
         self._owed_bytes = self._owed_values = 0
 
     def unpack(self, segment: Segment) -> tuple[list[bytes], Decode]:

@@ -52,6 +52,7 @@ class Session:
         self.info: dict[str, Any] = {}
         # Why the session is over.
         self.error: Error | None = None
+        self.ended = asyncio.Event()
         self._carrier = carrier
         self._last_ref = 0
         self._unpacker = msgpack.Unpacker(raw=True, use_list=False, strict_map_key=False)
@@ -95,6 +96,7 @@ class Session:
         if self.error:
             return
         self.error = error
+        self.ended.set()
         self._greeted.set()
         self.outbox.close()
         for exchange in list(self.exchanges.values()):

@@ -133,14 +133,24 @@ class Worker:
         try:
             async with contextlib.AsyncExitStack() as loaded:
                 entries = [_entry(handler) for handler in self._handlers.values()]
-                await self._load(loaded)
-                await self._serve(await self._connection.live_session(), entries)
+                session = await self._connection.live_session()
+                watching = asyncio.create_task(self._stop_loading_without(session))
+                try:
+                    await self._load(loaded)
+                finally:
+                    watching.cancel()
+                await self._serve(session, entries)
         except asyncio.CancelledError:
             pass
         except Exception as error:
             self._error = error
         finally:
             self._ready.set()
+
+    async def _stop_loading_without(self, session: Session) -> None:
+        await session.ended.wait()
+        self._error = session.error
+        self._task.cancel()
 
     async def _load(self, loaded: contextlib.AsyncExitStack) -> None:
         owners = (target.__self__ if inspect.ismethod(target) else target for target in self._targets)
