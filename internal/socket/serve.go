@@ -44,6 +44,11 @@ func (s *serving) health(context.Context) error {
 	return nil
 }
 
+type workerResponse struct {
+	Worker   string `json:"worker"`
+	Draining bool   `json:"draining,omitempty"`
+}
+
 // serve runs a worker for as long as the SDK keeps its request port open.
 func serve(ctx context.Context, s *service) error {
 	request, err := first[workerRequest](ctx, s)
@@ -58,7 +63,13 @@ func serve(ctx context.Context, s *service) error {
 		return err
 	}
 	defer w.Close()
-	err = respond(ctx, s, map[string]string{"worker": w.ID()})
+	err = respond(ctx, s, workerResponse{Worker: w.ID()})
+	if draining := s.call.conn.Draining; draining != nil {
+		stop := context.AfterFunc(draining, func() {
+			_ = respond(ctx, s, workerResponse{Worker: w.ID(), Draining: true}) // the call may just have ended
+		})
+		defer stop()
+	}
 	for err == nil {
 		var update struct{ Health string }
 		if update, err = next[struct{ Health string }](ctx, s); err == nil {

@@ -58,6 +58,8 @@ type Config struct {
 	MaxValue int
 	// Probes is how often the SDK is sent a sign of life, or 0 for never.
 	Probes time.Duration
+	// Draining, if not nil, ends when the host begins to drain the SDK's workers.
+	Draining context.Context
 }
 
 // Info tells an SDK what it is connected to.
