@@ -17,6 +17,9 @@ import (
 // ResourceMetadataPath is where OAuth clients learn who issues tokens.
 const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
 
+// TokenKey is the query key with which a link carries a token.
+const TokenKey = "token"
+
 // A Handler answers an authenticated request. If it returns an error, it has
 // written nothing, and the error is the answer.
 type Handler func(w http.ResponseWriter, r *http.Request, caller *Caller) error
@@ -35,10 +38,39 @@ func CallerOf(ctx context.Context) *Caller {
 }
 
 // Handle declares a route, with a pattern of [http.ServeMux], for authenticated callers.
-func (c *Core) Handle(pattern string, handler Handler) {
+func (c *Core) Handle(pattern string, handler Handler) { c.handle(pattern, handler, c.callerInHeaders) }
+
+// HandleLink is [Core.Handle] for a GET route that a page opens by its URL alone, as
+// an EventSource does. It also takes a token of the mesh under the query key [TokenKey].
+func (c *Core) HandleLink(pattern string, handler Handler) {
+	c.handle(pattern, handler, c.callerInLink)
+}
+
+func (c *Core) callerInHeaders(r *http.Request) (*Caller, error) {
+	return c.Authenticate(r.Context(), Credential(r.Header.Get))
+}
+
+// callerInLink takes no API key and no JWT from a query. Proxies and browsers keep
+// URLs, and only a token can be minted for one call and a few minutes.
+func (c *Core) callerInLink(r *http.Request) (*Caller, error) {
+	query := r.URL.Query()
+	if !query.Has(TokenKey) || !c.Authenticates() || Credential(r.Header.Get) != "" {
+		return c.callerInHeaders(r)
+	}
+	token, err := auth.ParseToken(query.Get(TokenKey))
+	if err != nil {
+		return nil, Refuse(mesh.Unauthenticated, "the query key %q takes only a token of the mesh; send an API key or a JWT in a header", TokenKey)
+	}
+	if c.Tokens == nil {
+		return nil, Refuse(mesh.Unauthenticated, "the gateway trusts no key that signs tokens")
+	}
+	return c.tokenCaller(token)
+}
+
+func (c *Core) handle(pattern string, handler Handler, authenticate func(*http.Request) (*Caller, error)) {
 	c.routes = append(c.routes, pattern)
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		caller, err := c.Authenticate(r.Context(), Credential(r.Header.Get))
+		caller, err := authenticate(r)
 		if err == nil {
 			err = caller.serve(w, r, handler)
 		} else if c.JWT != nil {
@@ -134,7 +166,7 @@ func BaseURL(r *http.Request) string {
 }
 
 // singleKeys are the query keys that take one value.
-var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", "upload"}
+var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", TokenKey, "upload"}
 
 // QueryOf returns the query of r, which may have only the known keys. One that
 // ends in a dot is a prefix.

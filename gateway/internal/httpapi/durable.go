@@ -75,7 +75,7 @@ func writeStatus(w http.ResponseWriter, r *http.Request, get func(context.Contex
 }
 
 func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	query, err := door.QueryOf(r, "after")
+	query, err := door.QueryOf(r, "after", door.TokenKey)
 	if err != nil {
 		return err
 	}

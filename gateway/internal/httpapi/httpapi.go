@@ -25,11 +25,11 @@ func Mount(_ context.Context, core *door.Core) error {
 		"POST /submit/{name}":     h.submit,
 		"GET /calls":              listCalls,
 		"GET /calls/{id}":         callStatus,
-		"GET /calls/{id}/events":  callEvents,
 		"GET /calls/{id}/result":  callResult,
 		"POST /calls/{id}/cancel": cancelCall,
 	} {
 		core.Handle(pattern, handler)
 	}
+	core.HandleLink("GET /calls/{id}/events", callEvents)
 	return nil
 }
