@@ -1,5 +1,5 @@
 # The oldest Python that the SDK supports, with its packages and what tests and checks them. It stays off PATH.
-sdk_packages="msgpack pydantic websockets typing-extensions opentelemetry-api hatchling msgpack-types
+sdk_packages="cryptography msgpack pydantic websockets typing-extensions opentelemetry-api hatchling msgpack-types
   pytest pytest-asyncio pytest-timeout mypy pyright[nodejs]"
 if [ ! -x "$TOOLS/sdk-python/bin/pip" ]; then
   micromamba create -y -p "$TOOLS/sdk-python" -c conda-forge python=3.10 pip

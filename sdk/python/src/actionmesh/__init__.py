@@ -15,6 +15,7 @@ from ._options import CallOptions
 from ._run import run
 from ._schema import PortSchema, Schema
 from ._streams import Reader, Writer
+from ._tokens import issue_token
 from ._values import Chunk
 from ._worker import ServeOptions, Worker
 from ._workspace import Workspace, WorkspaceConfig
@@ -50,5 +51,6 @@ __all__ = [
     "blocking",
     "connect",
     "context",
+    "issue_token",
     "run",
 ]
