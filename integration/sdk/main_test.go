@@ -28,6 +28,7 @@ type language struct {
 
 var languages = []language{
 	{"python", pythonProgram("fixtures.py"), pythonProgram("runner.py"), []carrier{bridge, webSocket}},
+	{"typescript", nodeProgram("fixtures"), nodeProgram("runner"), []carrier{webSocket}},
 }
 
 // A carrier is a way for an SDK to reach a mesh.
@@ -46,9 +47,9 @@ type site struct {
 }
 
 // startSite starts a mesh whose peers have the given lease, or the default for 0.
-func startSite(t *testing.T, lease time.Duration) *site {
+func startSite(t *testing.T, lease time.Duration, flags ...string) *site {
 	t.Helper()
-	args := []string{"dev", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}
+	args := append([]string{"dev", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, flags...)
 	if lease > 0 {
 		args = append(args, "--lease", lease.String())
 	}

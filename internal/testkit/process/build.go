@@ -31,20 +31,28 @@ func Binary(t testing.TB) string {
 // path. There is no race detector, so that memory figures are real.
 func Build(t testing.TB, module, target string) string {
 	t.Helper()
+	return buildOnce(t, [2]string{module, target}, func(folder string) string {
+		path := filepath.Join(folder, "actionmesh")
+		build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", path, target)
+		build.Dir = module
+		_, err := output(build)
+		check.OK(t, err)
+		return path
+	})
+}
+
+// buildOnce returns the path of what build has made for key, in a folder of its own.
+func buildOnce(t testing.TB, key [2]string, build func(folder string) (path string)) string {
+	t.Helper()
 	built.Lock()
 	defer built.Unlock()
-	key := [2]string{module, target}
 	if path, ok := built.paths[key]; ok {
 		return path
 	}
 	folder, err := os.MkdirTemp("", "actionmesh-test-")
 	check.OK(t, err)
 	built.folders = append(built.folders, folder)
-	path := filepath.Join(folder, "actionmesh")
-	build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", path, target)
-	build.Dir = module
-	_, err = output(build)
-	check.OK(t, err)
+	path := build(folder)
 	if built.paths == nil {
 		built.paths = map[[2]string]string{}
 	}

@@ -7,7 +7,8 @@ import { backoff, sleep, unlessAborted } from "./wait.js";
 const STEADY_MS = 5000;
 /** A credential is renewed when this part of its life is left. */
 const RENEWAL_SHARE = 0.25;
-const MIN_RENEWAL_MS = 250;
+/** A socket that works is kept for at least this long. */
+const MIN_SESSION_MS = 500;
 const SCHEMA_MS = 10_000;
 
 export interface ConnectOptions {
@@ -19,7 +20,7 @@ export interface ConnectOptions {
   ) => unknown;
 }
 
-/** Keeps a session to one of some gateways, and opens another when that is lost or its credential grows old. */
+/** Keeps a session to one of some gateways, and opens another when that is lost, drains or has an old credential. */
 export class Connection {
   /** When the session should give way to one with a new credential. */
   renewAt = Infinity;
@@ -32,6 +33,7 @@ export class Connection {
   #opening: Promise<Session> | undefined;
   #failures = 0;
   #lastDial = 0;
+  #opened = 0;
 
   constructor(urls: readonly string[], options: ConnectOptions) {
     if (urls.length === 0) throw new TypeError("connect needs the address of a gateway");
@@ -45,7 +47,10 @@ export class Connection {
 
   /** The session, if one is ready for new calls. */
   get current(): Session | undefined {
-    return this.#session?.error || Date.now() >= this.renewAt ? undefined : this.#session;
+    const session = this.#session;
+    const now = Date.now();
+    const isWorthLeaving = session?.refused && now - this.#opened >= MIN_SESSION_MS;
+    return session?.error || isWorthLeaving || now >= this.renewAt ? undefined : session;
   }
 
   /** Returns the current session, or makes one attempt at each gateway to open one. */
@@ -84,19 +89,21 @@ export class Connection {
 
   async #open(): Promise<Session> {
     const previous = this.#session;
-    const isRenewal = previous && !previous.error;
+    const isRenewal = previous !== undefined && !previous.error;
     if (!isRenewal) await this.#backOff();
     try {
       this.#session = await this.#dialEach(await this.#credential());
       previous?.retire();
     } catch (error) {
-      // The old credential serves for as long as it lasts.
+      // The old socket serves for as long as it and its credential last.
       if (!isRenewal || previous.error || Date.now() >= previous.expires) throw error;
       this.#session = previous;
     }
+    this.#session.refused = false;
+    this.#opened = Date.now();
     const life = this.#session.expires - Date.now();
     const canRenew = typeof this.#options.credential === "function";
-    this.renewAt = canRenew ? Date.now() + Math.max(MIN_RENEWAL_MS, life * (1 - RENEWAL_SHARE)) : Infinity;
+    this.renewAt = canRenew ? Date.now() + Math.max(MIN_SESSION_MS, life * (1 - RENEWAL_SHARE)) : Infinity;
     return this.#session;
   }
 

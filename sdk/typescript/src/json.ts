@@ -12,7 +12,7 @@ export function narrow(n: bigint): number | bigint {
 
 /** An integer beyond Number.MAX_SAFE_INTEGER becomes a bigint. */
 export function parseJSON(text: string): unknown {
-  if (!/(?<![\d.])\d{16}/.test(text)) return JSON.parse(text);
+  if (!/(^|[^\d.])\d{16}/.test(text)) return JSON.parse(text);
   let inString = false;
   const marked = text.replace(TOKEN, (token) => {
     if (token === '"') inString = !inString;

@@ -156,7 +156,9 @@ export class Outgoing extends Condition implements Exchange {
       this.#onLog(frame);
     } else if (frame[0] === FINISH) {
       if (frame[6]) this.details = pairs(frame[6]);
-      this.#close(readStatus(frame, 3));
+      const error = readStatus(frame, 3);
+      if (error?.code === "UNAVAILABLE" && error.notStarted) this.session.refused = true;
+      this.#close(error);
     }
   }
 

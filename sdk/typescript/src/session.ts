@@ -45,6 +45,8 @@ export class Session extends Condition {
   error: MeshError | undefined;
   /** When the credential expires, on this side's clock. */
   expires = Infinity;
+  /** A call was turned away, as a gateway does while it drains, so another socket may do better. */
+  refused = false;
   readonly #socket: WebSocket;
   /** By the ref that the engine's frames carry. */
   readonly #exchanges = new Map<number, Exchange>();

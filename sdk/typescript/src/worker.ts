@@ -33,13 +33,20 @@ export interface Worker {
   close(): Promise<void>;
 }
 
+/** One call of __serve__. */
+interface Registration extends Service {
+  /** Settles when the worker gets no more calls there. It never rejects. */
+  over: Promise<void>;
+  isOver: boolean;
+}
+
 export class ServingWorker implements Worker {
   id = "";
   readonly #connection: Connection;
   readonly #actions = new Map<string, Action>();
   readonly #options: ServeOptions;
   readonly #stopping = new AbortController();
-  /** Its calls of __serve__. There are two while the one with an old credential drains. */
+  /** Its calls of __serve__. There are two while an old one drains. */
   readonly #registrations = new Set<Service>();
   readonly #running = new Set<Incoming>();
   #unhealthy = "";
@@ -82,7 +89,7 @@ export class ServingWorker implements Worker {
     await within(2 * GRACE_MS, Promise.allSettled([this.#ended, ...[...this.#running].map((call) => call.done)]));
   }
 
-  async #register(): Promise<Service> {
+  async #register(): Promise<Registration> {
     const { signal } = this.#stopping;
     const session = await this.#connection.session(signal);
     signal.throwIfAborted();
@@ -102,19 +109,27 @@ export class ServingWorker implements Worker {
         session.workers.delete(call.ref);
         this.#registrations.delete(service);
       });
-    const answer = await new PortReader<{ worker: string }>({ open: () => responses }).next();
+    const answers = new PortReader<{ worker: string; draining?: boolean }>({ open: () => responses });
+    const answer = await answers.next();
     if (answer.done) throw new MeshError("UNAVAILABLE", "the worker was closed before it was ready");
     this.id = answer.value.worker;
     for (const { schema } of this.#actions.values()) this.#connection.rememberSchema(schema);
-    return service;
+    const watch = async (): Promise<void> => {
+      for await (const { draining } of answers) if (draining) break;
+    };
+    const end = (): void => {
+      registration.isOver = true;
+    };
+    const registration: Registration = { ...service, over: watch().then(end, end), isOver: false };
+    return registration;
   }
 
-  async #stayRegistered(first: Service): Promise<void> {
+  async #stayRegistered(first: Registration): Promise<void> {
     const { signal } = this.#stopping;
     let current = first;
     try {
       while (!signal.aborted) {
-        await within(this.#connection.renewAt - Date.now(), current.call.wait());
+        await within(this.#connection.renewAt - Date.now(), current.over);
         if (!signal.aborted) current = await this.#replace(current);
       }
     } catch (error) {
@@ -125,14 +140,14 @@ export class ServingWorker implements Worker {
     }
   }
 
-  /** Follows a registration that has ended, or whose credential is to be renewed, with a new one. */
-  async #replace(old: Service): Promise<Service> {
+  /** Follows a registration that is over, or whose credential is to be renewed, with a new one. */
+  async #replace(old: Registration): Promise<Registration> {
     const { signal } = this.#stopping;
     for (let failures = 0; ; failures++) {
-      if (failures > 0 || old.call.finished) await sleep(backoff(failures), signal);
+      if (failures > 0 || old.isOver) await sleep(backoff(failures), signal);
       try {
         const session = await this.#connection.session(signal);
-        if (session === old.call.session && !old.call.finished) return old;
+        if (session === old.call.session && !old.isOver) return old;
         const next = await this.#register();
         old.requests.finish();
         return next;

@@ -85,6 +85,20 @@ test("a durable call gives each value once, through cuts and a gateway that dies
   assert.ok(path.dials >= 2);
 });
 
+test("a gateway that drains keeps its running calls, while workers and new calls move on", async (t) => {
+  const draining = await gateway(t);
+  const mesh = await open(t, [draining.url, site.url]);
+  const worker = await mesh.serve(action("moves", {}, () => "here"));
+  const firstID = worker.id;
+  const running = mesh.start("hold", { label: "drains" });
+  await running.output("state").next();
+  draining.stop("SIGTERM");
+  while (worker.id === firstID) await backend.call("greet", { name: "a turn" });
+  assert.deepEqual(await mesh.call("moves"), { output: "here" });
+  running.cancel();
+  assert.deepEqual(await collect(running.output("usage")), [7]);
+});
+
 test("a durable call's own UNAVAILABLE is final, and its reader can leave while it waits", async (t) => {
   await backend.serve(
     action("unavailable", {}, () => {
@@ -164,8 +178,8 @@ test("a credential is renewed before it expires, for calls and for workers", asy
   await fails(connect(url, { credential: "wrong" }), "UNAUTHENTICATED");
   await fails(connect(url, { credential: () => Promise.reject(new Error("offline")) }), "UNAVAILABLE", /offline/);
 
-  const short = mint("3s");
-  const tokens = [short, mint("1h")];
+  const [long, short] = [mint("1h"), mint("6s")];
+  const tokens = [short, long];
   const [fixed, caller, server] = await Promise.all(
     [short, [...tokens], [...tokens]].map((given) =>
       open(t, url, { credential: Array.isArray(given) ? () => given.shift() : given }),
