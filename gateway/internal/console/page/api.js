@@ -38,7 +38,8 @@ const keepDigits = (_, value, {source} = {}) => /^-?\d{16,}$/.test(source) ? JSO
 // readEvents gives handle each server-sent event of a response.
 export async function readEvents(response, handle) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let begun = '', piece; !(piece = await reader.read()).done;) {
+  let begun = '';
+  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
     const lines = piece.value.split('\n');
     lines[0] = begun + lines[0];
     begun = lines.pop();

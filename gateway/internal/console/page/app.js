@@ -63,7 +63,8 @@ const root = document.documentElement;
 root.dataset.theme = localStorage.getItem('actionmesh.theme') ?? '';
 document.querySelector('#theme').onclick = () => {
   const dark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-  localStorage.setItem('actionmesh.theme', root.dataset.theme = dark ? 'light' : 'dark');
+  root.dataset.theme = dark ? 'light' : 'dark';
+  localStorage.setItem('actionmesh.theme', root.dataset.theme);
 };
 signOut.onclick = () => {
   credential.set('');

@@ -18,7 +18,7 @@ export function callTable(columns) {
     const [state, cells] = [el('td'), Object.keys(columns).map(title => el(title.endsWith('#') ? 'td.number' : 'td.muted'))];
     return [el('tr', el('td', callLink(id)), el('td', actionLink(action)), state, cells), call => {
       fill(state, badge(call.state));
-      Object.values(columns).forEach((textOf, i) => setText(cells[i], textOf(call)));
+      for (const [i, textOf] of Object.values(columns).entries()) setText(cells[i], textOf(call));
     }];
   });
   frame.hidden = true;

@@ -24,7 +24,9 @@ function totals() {
   const charts = figures.map(chart);
   return [
     el('div.totals', charts.map(([node], i) => el('div.card', el('h2', titles[figures[i]]), node))),
-    () => charts.forEach(([, update], i) => update(mesh.totals[figures[i]])),
+    () => {
+      for (const [i, [, update]] of charts.entries()) update(mesh.totals[figures[i]]);
+    },
   ];
 }
 
@@ -50,7 +52,7 @@ function actions() {
       fill(flags, action.conflicts && badge('conflict'), !action.workers && badge('no worker'));
       setText(workers, action.workers);
       setText(running, action.running ?? 0);
-      charts.forEach(([, update], i) => update(mesh.history.get(name)?.[figures[i]]));
+      for (const [i, [, update]] of charts.entries()) update(mesh.history.get(name)?.[figures[i]]);
     }];
   });
   const [button, limited] = more(10, () => update(mesh.now));

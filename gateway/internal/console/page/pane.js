@@ -70,13 +70,13 @@ export class Pane {
     this.#pieces = this.#broken || this.#spaced * 3 >= this.#values;
     this.#texts = [...this.#texts, ...values].slice(-textShown / 4);
     const text = this.#texts.join(this.#pieces ? '' : '\n');
-    if (!this.text) this.body.append(this.text = el('pre'));
+    this.text ??= this.body.appendChild(el('pre'));
     this.text.textContent = text.slice(-textShown);
     if (text.length > textShown || this.#texts.length === textShown / 4) this.#tell('Only the end is shown. The download has it all.');
   }
 
   #showTrees(values) {
-    if (!this.trees) this.body.append(this.trees = el('div'));
+    this.trees ??= this.body.appendChild(el('div'));
     this.trees.append(...values.slice(-treesShown).map(value => tree(value, this.port?.unary === false ? 0 : 2)));
     while (this.trees.childElementCount > treesShown) this.trees.firstChild.remove();
     if (this.#values > treesShown) this.#tell(`Only the last ${treesShown} values are shown. The download has them all.`);
@@ -96,7 +96,8 @@ export class Pane {
     }
     for (const item of this.#media.slice(0, this.#state === 'open' ? -1 : undefined).filter(({node}) => !node)) {
       const src = this.#urlOf(item.parts, item.type), tag = item.type.slice(0, 5).toLowerCase();
-      this.body.append(item.node = tag === 'image' ? el('img', {src, alt: `The output ${this.name}`}) : el(tag, {src, controls: true}));
+      item.node = tag === 'image' ? el('img', {src, alt: `The output ${this.name}`}) : el(tag, {src, controls: true});
+      this.body.append(item.node);
     }
   }
 

@@ -64,7 +64,8 @@ export class Run {
   async #follow(request) {
     let response;
     try {
-      await readEvents(response = await request(), event => this.#handle(event));
+      response = await request();
+      await readEvents(response, event => this.#handle(event));
     } catch (error) {
       if (this.signal.aborted) this.#finish('cancelled');
       else if (!response) this.#finish(this.#stored ? 'lost' : 'failed', error);
@@ -103,7 +104,9 @@ export class Run {
   }
 
   #setState(state) {
-    if (state !== this.state) fill(this.#parts.state, badge(this.state = state));
+    if (state === this.state) return;
+    this.state = state;
+    fill(this.#parts.state, badge(state));
   }
 
   #finish(state, error) {
@@ -127,7 +130,10 @@ export class Run {
       this.#progress = null;
     }
     if (!this.#records.length) return;
-    if (!this.lines) fill(log, el('div.card.pane', el('h3', 'Log'), this.lines = el('div.output.log', {tabIndex: 0})));
+    if (!this.lines) {
+      this.lines = el('div.output.log', {tabIndex: 0});
+      fill(log, el('div.card.pane', el('h3', 'Log'), this.lines));
+    }
     this.lines.append(...this.#records.splice(0).slice(-logLines).map(logLine));
     while (this.lines.childElementCount > logLines) this.lines.firstChild.remove();
     this.lines.scrollTop = this.lines.scrollHeight;
