@@ -88,7 +88,10 @@ func TestTheManualsCodeComesFromTestedFiles(t *testing.T) {
 	compact := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	sources := map[string][]string{}
 	check.OK(t, fs.WalkDir(os.DirFS(check.Root()), ".", func(path string, _ fs.DirEntry, err error) error {
-		if language := map[string]string{".go": "go", ".py": "python"}[filepath.Ext(path)]; language != "" {
+		if filepath.Base(path) == "node_modules" {
+			return fs.SkipDir
+		}
+		if language := map[string]string{".go": "go", ".py": "python", ".ts": "ts", ".js": "ts"}[filepath.Ext(path)]; language != "" {
 			sources[language] = append(sources[language], compact(read(t, path)))
 		}
 		return err
