@@ -8,6 +8,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -18,7 +19,7 @@ type call struct {
 	d      *Dispatcher
 	action *mesh.Action
 	ports  *queue.Ports
-	route  route
+	target target
 
 	shape           []byte
 	inputs, outputs []*queue.Queue
@@ -28,6 +29,14 @@ type call struct {
 	streamed []*queue.Queue
 	headers  map[string]string
 	deadline time.Time
+	steering steer.Options
+	// waitsForWorker keeps it waiting while nobody serves its action.
+	waitsForWorker bool
+	// spillAt is when it stops waiting for its affinity key's worker, and spilled that it has.
+	spillAt time.Duration
+	spilled bool
+	// version is that which it was last steered to, or "".
+	version string
 	// By the peer's clock: when the call was made, and first had a worker.
 	began, boundAt time.Duration
 
@@ -67,21 +76,39 @@ func (c *call) begin(now time.Duration) {
 	switch d := c.d; {
 	case d.closed != nil:
 		c.refuse(d.closed)
-	case d.waiting >= d.config.MaxWaiting:
+	case d.waiting >= d.config.MaxWaiting && !c.hasRoomOfItsOwn(now):
 		c.refuse(mesh.Errorf(mesh.ResourceExhausted, "%d calls are waiting for a worker, which is this dispatcher's limit", d.waiting))
 	default:
 		c.join(now)
 	}
 }
 
+// hasRoomOfItsOwn lets a few calls of each tenant and priority pass the dispatcher's
+// limit, so that the one who has filled it does not shut out the others.
+func (c *call) hasRoomOfItsOwn(now time.Duration) bool {
+	most := c.d.config.MaxWaiting
+	if c.steering.Share == (steer.Share{}) || c.d.waiting >= 2*most {
+		return false
+	}
+	g := c.d.poolOf(c).groupOf(now, c)
+	if g.shared {
+		return g.turns.tenants[c.steering.Tenant].calls < most/limit.Tenants
+	}
+	return g.waiting(now) < most/limit.Tenants
+}
+
 func (c *call) join(now time.Duration) {
-	c.group = c.d.groupOf(c)
+	c.group = c.d.poolOf(c).groupOf(now, c)
+	c.version = c.group.version
 	c.d.waiting++
-	c.group.waitlist.Add(now, &c.waiter)
+	c.group.add(now, c)
 }
 
 // leftGroup notes that the call is no longer in its group's waitlist.
 func (c *call) leftGroup() {
+	if c.group.shared {
+		c.group.turns.leave(c.steering.Tenant)
+	}
 	c.group = nil
 	c.d.waiting--
 }
@@ -96,6 +123,9 @@ func (c *call) closeSession() {
 
 // bind commits a call that has left its waitlist to one worker.
 func (c *call) bind(now time.Duration, to *exchange.Mux, ref int64, idempotent bool) {
+	if c.group.shared {
+		c.group.turns.now = max(c.group.turns.now, c.waiter.Rank)
+	}
 	c.leftGroup()
 	c.attempts++
 	if c.attempts == 1 {
@@ -155,7 +185,7 @@ func (c *call) requeue(now time.Duration) {
 
 // mayMove reports whether a call whose worker was lost with err may go to another.
 func (c *call) mayMove(err error) bool {
-	return c.movable && c.route.peer == "" && mesh.CodeOf(err) == mesh.Unavailable && c.attempts < limit.Attempts
+	return c.movable && c.target.peer == "" && mesh.CodeOf(err) == mesh.Unavailable && c.attempts < limit.Attempts
 }
 
 // Ended implements exchange.Owner: the worker is lost.
@@ -169,7 +199,7 @@ func (c *call) Ended(now time.Duration, err error) {
 		c.finish(unstarted(err, false))
 		return
 	}
-	c.lost = err
+	c.lost, c.spilled = err, true
 	c.join(now)
 }
 
@@ -198,7 +228,7 @@ func (c *call) waitedInVain(cause error) error {
 	switch name := c.action.Name(); {
 	case !c.d.peer.Connected():
 		status.Message += ": the connection to the broker is down"
-	case c.group.waitlist.Served(&c.waiter):
+	case c.group.waitlist.Served(&c.waiter) || c.group.prefersWorker():
 		status.Message += `: all workers of "` + name + `" were busy`
 	default:
 		status.Message += `: no worker of "` + name + `" took the call`

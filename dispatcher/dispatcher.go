@@ -16,6 +16,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/roster"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -28,6 +29,9 @@ type Config struct {
 	// MaxWaiting is how many calls may wait for a worker, 65,536 by default.
 	// Further ones fail with RESOURCE_EXHAUSTED.
 	MaxWaiting int
+	// AffinityWait is the longest that a call waits for the worker of its affinity
+	// key, 2 s by default. It waits less for a worker whose slots come free quickly.
+	AffinityWait time.Duration
 }
 
 // A Dispatcher sends calls to workers. It is safe for concurrent use.
@@ -41,7 +45,8 @@ type Dispatcher struct {
 
 	// Under the peer's lock.
 	closed  error
-	groups  map[groupKey]*group
+	pools   map[poolKey]*pool
+	rosters *roster.Set
 	waiting int
 	bound   map[*call]struct{} // the calls that have a worker
 	// reported says that the last report of demand had waiting calls.
@@ -51,14 +56,16 @@ type Dispatcher struct {
 
 // New returns a dispatcher on conn. It closes with conn.
 func New(conn *transport.Conn, cfg Config) (*Dispatcher, error) {
-	if conn == nil || cfg.MaxWaiting < 0 {
-		return nil, mesh.Errorf(mesh.InvalidArgument, "a dispatcher needs a connection, and a MaxWaiting that is not negative")
+	if conn == nil || cfg.MaxWaiting < 0 || cfg.AffinityWait < 0 {
+		return nil, mesh.Errorf(mesh.InvalidArgument, "a dispatcher needs a connection, and settings that are not negative")
 	}
 	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, limit.Waiting)
+	cfg.AffinityWait = cmp.Or(cfg.AffinityWait, limit.AffinityWait)
 	d := &Dispatcher{
 		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn), config: cfg,
-		groups: map[groupKey]*group{}, bound: map[*call]struct{}{},
+		pools: map[poolKey]*pool{}, bound: map[*call]struct{}{},
 	}
+	d.rosters = roster.NewSet(d.peer, d.bus.Namespace)
 	d.schemas, _ = lru.New[schemaKey, knownSchema](schemasKept) // fails only for a size under 1
 	var err error
 	d.peer.Do(func(time.Duration) {
@@ -74,20 +81,20 @@ func New(conn *transport.Conn, cfg Config) (*Dispatcher, error) {
 // Execute runs a on a worker. Programs reach it through [mesh.Contract.Invoke]
 // or [mesh.Action.Call].
 func (d *Dispatcher) Execute(ctx context.Context, a *mesh.Action) error {
-	return d.execute(ctx, a, route{action: a.Name()})
+	return d.execute(ctx, a, target{action: a.Name()})
 }
 
 // Schema asks a worker that serves the action for its schema. It needs no
 // discovery service, and remembers an answer for two seconds.
 func (d *Dispatcher) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
-	return d.schema(ctx, route{action: name}, name)
+	return d.schema(ctx, target{action: name}, name)
 }
 
 // Worker returns an executor that sends calls only to the worker with id, which
 // also answers [mesh.ListActions] and [mesh.GetSchema] for itself.
 func (d *Dispatcher) Worker(id string) mesh.Executor {
 	peerID, number, err := wire.ParseWorkerID(id)
-	return &routed{d, route{peer: peerID, worker: number}, err}
+	return &targeted{d, target{peer: peerID, worker: number}, err}
 }
 
 // Close fails the dispatcher's calls with UNAVAILABLE and cancels their
@@ -99,33 +106,33 @@ func (d *Dispatcher) Close() error {
 	return nil
 }
 
-// A route says who gets the offers of a call: the workers of an action, or one
+// A target says who gets the offers of a call: the workers of an action, or one
 // worker.
-type route struct {
+type target struct {
 	action string
 	peer   string
 	worker int64
 }
 
-// routed is an executor with a fixed route.
-type routed struct {
-	d     *Dispatcher
-	route route
-	err   error
+// targeted is an executor with a fixed target.
+type targeted struct {
+	d      *Dispatcher
+	target target
+	err    error
 }
 
-func (r *routed) Execute(ctx context.Context, a *mesh.Action) error {
+func (r *targeted) Execute(ctx context.Context, a *mesh.Action) error {
 	if r.err != nil {
 		return refusal(mesh.InvalidArgument, "%v", r.err)
 	}
-	return r.d.execute(ctx, a, r.route)
+	return r.d.execute(ctx, a, r.target)
 }
 
-func (r *routed) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
+func (r *targeted) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
 	if r.err != nil {
 		return nil, refusal(mesh.InvalidArgument, "%v", r.err)
 	}
-	return r.d.schema(ctx, r.route, name)
+	return r.d.schema(ctx, r.target, name)
 }
 
 // refusal is the error of a call that no worker has started.
@@ -142,24 +149,35 @@ func unstarted(err error, certain bool) error {
 // machine is a Dispatcher as its peer drives it.
 type machine Dispatcher
 
+// groups yields every group.
+func (m *machine) groups(yield func(*group) bool) {
+	for _, p := range m.pools {
+		for _, g := range p.groups {
+			if !yield(g) {
+				return
+			}
+		}
+	}
+}
+
 func (m *machine) Tick(now time.Duration) {
-	for key, g := range m.groups {
-		g.tick(now)
-		if g.idle() {
-			delete(m.groups, key)
+	m.rosters.Tick(now)
+	for key, p := range m.pools {
+		if inUse := p.tick(now); !inUse {
+			delete(m.pools, key)
 		}
 	}
 	(*Dispatcher)(m).reportDemand(now)
 }
 
 func (m *machine) Reconnected(now time.Duration) {
-	for _, g := range m.groups {
+	for g := range m.groups {
 		g.waitlist.Reconnected(now)
 	}
 }
 
 func (m *machine) Denied(subject string, err error) {
-	for _, g := range m.groups {
+	for g := range m.groups {
 		if subject == g.offerSubject || subject == g.wantSubject {
 			g.clear(err)
 		}
@@ -172,7 +190,8 @@ func (m *machine) Closed(_ time.Duration, err error) {
 	}
 	m.closed = err
 	m.peer.Detach(m)
-	for _, g := range m.groups {
+	m.rosters.Close()
+	for g := range m.groups {
 		g.clear(err)
 	}
 	for c := range m.bound {

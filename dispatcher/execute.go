@@ -23,11 +23,14 @@ const (
 	lastWordTime = limit.Grace + 250*time.Millisecond
 )
 
-func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to route) error {
+func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to target) error {
 	if ctx.Err() != nil {
 		return unstarted(backstage.ContextError(ctx), true)
 	}
 	c := d.prepare(ctx, a, to)
+	if to.peer == "" && (c.steering.Affinity != "" || c.steering.Version != "") {
+		d.awaitRoster(ctx, c)
+	}
 	d.peer.Do(c.begin)
 	select {
 	case <-c.done:
@@ -46,9 +49,27 @@ func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to route) erro
 	return c.err
 }
 
+// awaitRoster waits until the workers that could serve c are known. That takes a
+// moment for the first call of its kind, and no time for later ones.
+func (d *Dispatcher) awaitRoster(ctx context.Context, c *call) {
+	var settled <-chan struct{}
+	d.peer.Do(func(now time.Duration) {
+		if d.closed == nil {
+			settled = d.rosters.Use(now, c.target.action, c.shape).Settled()
+		}
+	})
+	if settled == nil || c.steering.Affinity == "" {
+		return
+	}
+	select {
+	case <-settled:
+	case <-ctx.Done():
+	}
+}
+
 // prepare does all that needs no lock.
-func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to route) *call {
-	c := &call{d: d, action: a, ports: backstage.Ports(a), route: to, done: make(chan struct{})}
+func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to target) *call {
+	c := &call{d: d, action: a, ports: backstage.Ports(a), target: to, done: make(chan struct{})}
 	c.inputs, c.outputs = c.ports.InUse(c.inputRoom[:0], c.outputRoom[:0])
 	var names [8]string
 	shape := wire.Shape{Action: a.Name(), Inputs: queue.Names(names[:0:4], c.inputs), Outputs: queue.Names(names[4:4], c.outputs)}
@@ -71,7 +92,9 @@ func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to route) *cal
 	}
 	size := len(c.shape) + len(c.inline) + queue.PairsSize(c.headers) + 8*len(c.headers) + (len(backstage.Ancestors(c.action))+2)*2*limit.Name
 	c.waiter.Call = c
-	c.waiter.WaitsForWorker = backstage.WaitsForWorker(a) || d.config.WaitForWorker
+	c.steering = backstage.Steering(a)
+	size += len(c.steering.Tenant) + len(c.steering.Version)
+	c.waitsForWorker = backstage.WaitsForWorker(a) || d.config.WaitForWorker
 	c.waiter.Eager = a.Schema().Idempotent && size <= peer.BroadcastLimit
 	return c
 }

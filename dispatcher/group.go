@@ -1,68 +1,131 @@
 package dispatcher
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/roster"
 	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// hotOffers is how many offers in one tick make a group put several in a message.
-// Below that rate each picks its own worker, which spreads a burst evenly.
-const hotOffers = 256
-
-// A groupKey tells apart calls that cannot take each other's claims.
-type groupKey struct {
-	route  route
-	shape  string
-	parent string
-}
-
-// A group holds calls that can take each other's claims, until each has a worker. All of it runs under
-// the peer's lock.
+// A group holds calls that can take each other's claims, until each has a worker.
+// All of it runs under the peer's lock.
 type group struct {
-	d                         *Dispatcher
-	route                     route
-	shape                     []byte
-	ancestors                 []string
+	groupKey
+	*pool
+	// pinned is the pool's shape, with the group's version.
+	pinned    []byte
+	ancestors []string
+	// addressee is the only worker that gets its offers and wants, if there is one.
+	addressee                 roster.Address
 	offerSubject, wantSubject string
 	waitlist                  *sched.Waitlist[*call]
 
+	// weight is that of its latest call, and turns are for a shared group.
+	weight int
+	turns  turns
+	// revision is that of the route by which its calls were steered.
+	revision int64
+	// lastOffered is the worker that the latest offer was sent to, if to a certain one.
+	lastOffered roster.Address
+	lastOffer   int64
 	// unfit is what the last worker that cannot serve the group said.
 	unfit error
-	// The offers in this tick and the one before.
-	offers, offersBefore int
 }
 
-func (d *Dispatcher) groupOf(c *call) *group {
-	var parent string
-	if ancestors := backstage.Ancestors(c.action); len(ancestors) > 0 {
-		parent = ancestors[len(ancestors)-1]
-	}
-	if g := d.groups[groupKey{c.route, string(c.shape), parent}]; g != nil {
-		return g
-	}
-	g := &group{d: d, route: c.route, shape: []byte(string(c.shape)), ancestors: backstage.Ancestors(c.action)}
-	g.offerSubject, g.wantSubject = d.bus.Namespace.Call(c.route.action), d.bus.Namespace.Want(c.route.action)
-	if c.route.peer != "" {
-		g.offerSubject = d.bus.Namespace.Peer(c.route.peer, d.bus.ID)
-		g.wantSubject = g.offerSubject
+func newGroup(p *pool, key groupKey, ancestors []string) *group {
+	d := p.d
+	g := &group{groupKey: key, pool: p, pinned: p.shape, ancestors: ancestors}
+	if key.version != "" {
+		var shape wire.Shape
+		_ = shape.Read(p.shape) // it was written here
+		shape.Pin(key.version)
+		g.pinned = shape.Append(nil)
 	}
 	g.waitlist = sched.NewWaitlist(g, d.bus.Lease, d.peer.SettledAt())
-	d.groups[groupKey{c.route, string(c.shape), parent}] = g
+	g.addressee = cmp.Or(key.worker, roster.Address{Peer: p.target.peer, Number: p.target.worker})
+	if g.addressee.Peer == "" {
+		g.offerSubject, g.wantSubject = d.bus.Namespace.Call(p.target.action), d.bus.Namespace.Want(p.target.action)
+	} else {
+		g.offerSubject = d.bus.Namespace.Peer(g.addressee.Peer, d.bus.ID)
+		g.wantSubject = g.offerSubject
+		g.waitlist.Tries = 1
+	}
+	if r := p.roster(); r != nil {
+		g.revision = r.Revision()
+	}
 	return g
 }
 
-func (g *group) tick(now time.Duration) {
-	g.offersBefore, g.offers = g.offers, 0
-	g.waitlist.Tick(now)
+// prefersWorker reports whether its calls wait for their affinity key's worker.
+func (g *group) prefersWorker() bool { return g.worker.Peer != "" }
+
+// provisional reports whether its calls can go elsewhere, and so never fail here.
+func (g *group) provisional() bool { return g.prefersWorker() || g.routed && g.version != "" }
+
+func (g *group) waiting(now time.Duration) int {
+	waiting, _ := g.waitlist.Backlog(now)
+	return waiting
 }
 
-func (g *group) idle() bool { return g.offersBefore == 0 && g.waitlist.Empty() }
+func (g *group) add(now time.Duration, c *call) {
+	g.weight = c.steering.Weight
+	c.waiter.WaitsForWorker = c.waitsForWorker || g.provisional()
+	c.waiter.Rank = int64(c.began)
+	if g.shared {
+		c.waiter.Rank = g.turns.join(c.steering.Share)
+	}
+	g.waitlist.Add(now, &c.waiter)
+}
+
+func (g *group) tick(now time.Duration) {
+	g.waitlist.Tick(now)
+	r := g.roster()
+	if r == nil || g.waiting(now) == 0 {
+		return
+	}
+	g.useRoster(now)
+	var moved []*sched.Waiter[*call]
+	// A route's version may have lost its workers, or have got some.
+	misrouted := g.routed && (r.Revision() != g.revision || g.version == "" && r.Version(0) != "" || g.version != "" && !r.Serves(g.version))
+	if misrouted || g.prefersWorker() && !r.Has(g.worker) {
+		g.revision = r.Revision()
+		moved = g.waitlist.RemoveWaiting(func(*sched.Waiter[*call]) bool { return true })
+	} else if g.prefersWorker() {
+		moved = g.waitlist.RemoveWaiting(func(w *sched.Waiter[*call]) bool {
+			w.Call.spilled = now >= w.Call.spillAt
+			return w.Call.spilled
+		})
+	}
+	steerAgain(now, moved)
+}
+
+// steerAgain finds new groups for calls that have left their waitlist.
+func steerAgain(now time.Duration, waiters []*sched.Waiter[*call]) {
+	for _, w := range waiters {
+		w.Call.leftGroup()
+		w.Call.join(now)
+	}
+}
+
+// steering returns that of a frame for a call with share.
+func (g *group) steering(share steer.Share) wire.Steering {
+	return wire.Steering{Share: share, Routed: g.routed || g.target.peer != ""}
+}
+
+// share returns the standing of the group's want.
+func (g *group) share() steer.Share {
+	if g.shared {
+		// No tenant's name has a control character, and each caller's shared group is one tenant.
+		return steer.Share{Priority: g.priority, Tenant: "\x00" + g.d.name, Weight: g.turns.weight}
+	}
+	return steer.Share{Priority: g.priority, Tenant: g.tenant, Weight: g.weight}
+}
 
 func (g *group) clear(err error) {
 	for _, w := range g.waitlist.Clear() {
@@ -73,12 +136,22 @@ func (g *group) clear(err error) {
 
 // Offer implements sched.Effects.
 func (g *group) Offer(w *sched.Waiter[*call]) int64 {
-	f := wire.Frame{Kind: wire.Offer, Ref: g.d.peer.NewRef(g), Worker: g.route.worker, Shape: g.shape, Ancestors: g.ancestors}
+	f := wire.Frame{Kind: wire.Offer, Ref: g.d.peer.NewRef(g), Worker: g.addressee.Number, Shape: g.pinned, Ancestors: g.ancestors}
+	f.Steering = g.steering(w.Call.steering.Share)
 	if w.Eager {
 		f.Call = w.Call.invocation()
 	}
 	g.offers++
-	g.d.peer.Broadcast(g.offerSubject, &f, g.offersBefore >= hotOffers)
+	subject := g.offerSubject
+	g.lastOffer, g.lastOffered = f.Ref, g.worker
+	// The queue group would as likely pick a worker of another version.
+	if g.version != "" && g.addressee.Peer == "" && g.roster() != nil {
+		if m := g.roster().Any(g.version); m != nil {
+			subject, f.Worker = g.d.bus.Namespace.Peer(m.Peer, g.d.bus.ID), m.Number
+			g.lastOffered = m.Address
+		}
+	}
+	g.d.peer.Broadcast(subject, &f, g.offersBefore >= hotOffers)
 	return f.Ref
 }
 
@@ -88,7 +161,8 @@ func (g *group) Want(ref int64, waiting int, age time.Duration) int64 {
 		ref = g.d.peer.NewRef(g)
 	}
 	g.d.peer.Broadcast(g.wantSubject, &wire.Frame{
-		Kind: wire.Want, Ref: ref, Worker: g.route.worker, Waiting: waiting, Age: age, Shape: g.shape, Ancestors: g.ancestors,
+		Kind: wire.Want, Ref: ref, Worker: g.addressee.Number, Waiting: waiting, Age: age, Shape: g.pinned, Ancestors: g.ancestors,
+		Steering: g.steering(g.share()),
 	}, false)
 	return ref
 }
@@ -105,12 +179,14 @@ func (g *group) Fail(w *sched.Waiter[*call], reason sched.Reason) {
 		c.refuse(c.cancelled)
 	case c.lost != nil:
 		c.refuse(c.lost) // the cause is the lost worker, not the lack of another
+	case g.version != "" && (reason == sched.NoWorker || reason == sched.Unfit && g.unfit == nil):
+		c.refuse(mesh.Errorf(mesh.NotFound, "no worker serves version %q of the action %q", g.version, c.action.Name()))
 	case reason == sched.Unfit:
 		c.refuse(g.unfit)
-	case reason == sched.NoWorker && g.route.peer != "":
-		c.refuse(mesh.Errorf(mesh.NotFound, "there is no worker %s", wire.WorkerID(g.route.peer, g.route.worker)))
+	case reason == sched.NoWorker && g.target.peer != "":
+		c.refuse(mesh.Errorf(mesh.NotFound, "there is no worker %s", wire.WorkerID(g.target.peer, g.target.worker)))
 	case reason == sched.NoWorker:
-		c.refuse(mesh.Errorf(mesh.NotFound, "no worker serves the action %q", g.route.action))
+		c.refuse(mesh.Errorf(mesh.NotFound, "no worker serves the action %q", g.target.action))
 	case !g.d.peer.Connected():
 		c.refuse(mesh.Errorf(mesh.Unavailable, "cannot call %q: the connection to the broker is down", c.action.Name()))
 	default:
@@ -124,11 +200,10 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 	case wire.Busy:
 		g.waitlist.Busy(now, ref)
 	case wire.Unfit:
-		g.unfit = exchange.ErrorOf(f.Status)
-		if g.unfit == nil {
-			g.unfit = mesh.Errorf(mesh.FailedPrecondition, "worker %s cannot serve the call", from.ID())
-		}
-		g.waitlist.Refused(now, ref, mesh.CodeOf(g.unfit) == mesh.Unavailable)
+		g.refused(now, from, ref, exchange.ErrorOf(f.Status))
+	case wire.Present: // the action has a route
+		g.useRoster(now).Answered(now, from, f)
+		steerAgain(now, g.waitlist.Recall(ref))
 	case wire.Started:
 		w := g.waitlist.Started(ref)
 		if w == nil {
@@ -143,7 +218,7 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 		}
 		start := wire.Frame{
 			Kind: wire.Start, Ref: g.d.peer.NewRef(nil), Worker: f.Worker, Token: f.Token,
-			Shape: g.shape, Ancestors: g.ancestors, Call: w.Call.invocation(),
+			Shape: g.pinned, Ancestors: g.ancestors, Call: w.Call.invocation(), Steering: g.steering(w.Call.steering.Share),
 		}
 		start.Waiting, start.Age = g.waitlist.Backlog(now)
 		w.Call.bind(now, from.Mux, start.Ref, f.Idempotent)
@@ -152,5 +227,25 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 	return true
 }
 
+func (g *group) refused(now time.Duration, from *peer.Remote, ref int64, reason error) {
+	g.forgetAddressee(ref)
+	// That one worker has another version says nothing of why the call finds none.
+	otherVersion := g.version != "" && (mesh.CodeOf(reason) == mesh.NotFound || from.Revision() == 0)
+	if !otherVersion {
+		g.unfit = cmp.Or(reason, mesh.Errorf(mesh.FailedPrecondition, "worker %s cannot serve the call", from.ID()))
+	}
+	g.waitlist.Refused(now, ref, mesh.CodeOf(reason) == mesh.Unavailable)
+}
+
 // NoResponders implements peer.Asker.
-func (g *group) NoResponders(now time.Duration, ref int64) { g.waitlist.NoResponders(now, ref) }
+func (g *group) NoResponders(now time.Duration, ref int64) {
+	g.forgetAddressee(ref)
+	g.waitlist.NoResponders(now, ref)
+}
+
+// forgetAddressee takes a worker off the roster if it was sent ref, and is gone or refuses.
+func (g *group) forgetAddressee(ref int64) {
+	if r := g.roster(); r != nil && (ref == g.lastOffer || g.prefersWorker()) {
+		r.Remove(g.lastOffered)
+	}
+}

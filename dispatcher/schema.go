@@ -14,8 +14,8 @@ const (
 )
 
 type schemaKey struct {
-	route route
-	name  string
+	target target
+	name   string
 }
 
 type knownSchema struct {
@@ -27,7 +27,7 @@ type knownSchema struct {
 var builtins = mesh.NewRegistry()
 
 // schema sends "__get_schema__" where a call of the action would go.
-func (d *Dispatcher) schema(ctx context.Context, to route, name string) (*mesh.Schema, error) {
+func (d *Dispatcher) schema(ctx context.Context, to target, name string) (*mesh.Schema, error) {
 	if err := naming.Check("action name", name); err != nil {
 		return nil, refusal(mesh.InvalidArgument, "%v", err)
 	}
@@ -38,7 +38,7 @@ func (d *Dispatcher) schema(ctx context.Context, to route, name string) (*mesh.S
 	if known, ok := d.schemas.Get(key); ok && asked.Sub(known.asked) < schemaTime {
 		return known.schema, nil
 	}
-	answer, err := mesh.GetSchema.Invoke(ctx, &routed{d: d, route: to}, mesh.SchemaRequest{Action: name})
+	answer, err := mesh.GetSchema.Invoke(ctx, &targeted{d: d, target: to}, mesh.SchemaRequest{Action: name})
 	if err != nil {
 		return nil, unstarted(err, true)
 	}

@@ -38,13 +38,20 @@ type Status struct {
 	Submitted, Updated time.Time
 	// Err is the result of a call that has ended in an error.
 	Err error
+	// Priority, Tenant and Version are as the call's options gave them.
+	Priority        int
+	Tenant, Version string
 }
 
 func statusOf(c *job.Call, err error) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	return Status{c.ID, c.Action, c.Owner, c.Group, State(c.State), c.Attempt, c.Worker, time.UnixMilli(c.Submitted), c.Updated, c.Err()}, nil
+	return Status{
+		ID: c.ID, Action: c.Action, Owner: c.Owner, Group: c.Group, State: State(c.State), Attempt: c.Attempt, Worker: c.Worker,
+		Submitted: time.UnixMilli(c.Submitted), Updated: c.Updated, Err: c.Err(),
+		Priority: c.Steering().Level(), Tenant: c.Tenant, Version: c.Version,
+	}, nil
 }
 
 // Status returns the state of a durable call. An unknown or expired id is NOT_FOUND.

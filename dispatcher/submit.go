@@ -74,7 +74,7 @@ func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
 	}
 	submission := job.Submission{
 		ID: a.ID(), Key: o.Key, Owner: o.Owner, Group: o.Group, Late: job.LateInput(ctx), Deadline: o.Deadline, MaxAttempts: o.Attempts,
-		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, backstage.Headers(a)),
+		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, backstage.Headers(a)), Steering: backstage.Steering(a),
 	}
 	inputs, outputs := backstage.Ports(a).InUse(nil, nil)
 	submission.Inputs, submission.Outputs = inputs, queue.Names(nil, outputs)

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/run"
 )
 
 // An Action is one call: its id, headers and ports. It runs once.
@@ -28,8 +29,9 @@ type Action struct {
 	notIdempotent bool
 
 	// On the serving side only.
-	attempt  int  // 0 in a local run
-	verified bool // a verifier has checked the action's scopes
+	attempt  int       // 0 in a local run
+	verified bool      // a verifier has checked the action's scopes
+	owner    run.Owner // nil in a local run
 	registry *Registry
 	entry    *entry
 

@@ -6,6 +6,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage/hook"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/internal/steer"
 )
 
 func init() { hook.Mesh = accessors{} }
@@ -22,6 +23,17 @@ func (accessors) Verified(a *Action) bool             { return a.verified }
 func (accessors) MarkVerified(a *Action)              { a.verified = true }
 func (accessors) NotIdempotent(a *Action) bool        { return a.notIdempotent }
 func (accessors) MarkNotIdempotent(a *Action)         { a.notIdempotent = true }
+
+func (accessors) Steering(a *Action) steer.Options       { return a.settings.steering }
+func (accessors) SetSteering(a *Action, o steer.Options) { a.editSettings().steering = o }
+func (accessors) SetWaitsForWorker(a *Action)            { a.editSettings().waitForWorker = true }
+
+func (accessors) Park(a *Action, wholeAction bool) (resume func()) {
+	if parker, ok := a.owner.(run.Parker); ok {
+		return parker.Park(wholeAction)
+	}
+	return func() {}
+}
 
 func (accessors) IsService(r *Registry) bool          { return r.service }
 func (accessors) Changed(r *Registry) <-chan struct{} { return r.nextChange() }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/steer"
 )
 
 // A CallOption configures one call.
@@ -21,6 +22,7 @@ type settings struct {
 	parent *Action
 
 	waitForWorker bool
+	steering      steer.Options
 
 	isolated                      bool
 	forwardNames, forwardPrefixes []string

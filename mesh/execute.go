@@ -15,6 +15,11 @@ func (a *Action) execute(ctx context.Context, ex Executor) (err error) {
 	if a.settings.err != nil {
 		return a.settings.err
 	}
+	if a.settings != &defaultSettings {
+		if err := a.settings.steering.Check(); err != nil {
+			return refusef(InvalidArgument, "%w", err)
+		}
+	}
 	parent := a.parent(ctx)
 	if parent != nil {
 		if err := a.inherit(parent); err != nil {

@@ -12,7 +12,7 @@ import (
 // Start it with [Action.Run], or with [Action.Call] and a nil executor.
 //
 // A child inherits the headers that begin with "x-a11-", the deadline, the
-// cancellation and the log of its parent. So does any call made with a
+// cancellation, the priority, the tenant and the log of its parent. So does any call made with a
 // handler's context; Nested binds the child whatever context it is given.
 func (a *Action) Nested(schema *Schema, opts ...CallOption) *Action {
 	child := NewAction(schema, opts...)
@@ -44,6 +44,9 @@ type nestedExecutor struct {
 }
 
 func (e nestedExecutor) Execute(ctx context.Context, a *Action) error {
+	if placed := a.settings.steering; e.remote != nil && (placed.Version != "" || placed.Affinity != "") {
+		return e.remote.Execute(ctx, a)
+	}
 	return e.pick(a.schema.Name, true).Execute(ctx, a)
 }
 
@@ -79,6 +82,7 @@ func (a *Action) inherit(parent *Action) error {
 	if a.ports.Log == nil {
 		a.ports.Log = parent.ports.Log
 	}
+	a.inheritShare(parent.settings.steering.Share)
 	if a.nested == nil {
 		a.nested = parent.nested
 	}

@@ -28,7 +28,8 @@ func WithTitle(title string) Option { return schemaOption(func(s *Schema) { s.Ti
 // WithToolName gives the action another name as a tool.
 func WithToolName(name string) Option { return schemaOption(func(s *Schema) { s.ToolName = name }) }
 
-// WithVersion gives the action a version, for display.
+// WithVersion gives the action a version, which calls can be pinned or routed to.
+// See [PinVersion].
 func WithVersion(version string) Option { return schemaOption(func(s *Schema) { s.Version = version }) }
 
 // WithTags adds labels by which tools can be filtered.

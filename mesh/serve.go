@@ -47,6 +47,10 @@ func (e *entry) serve(ctx context.Context, caller *Action, registry *Registry) e
 	s := e.newServing(caller.id, registry, caller.nested)
 	a := &s.action
 	a.ancestors, a.headers, a.ports = caller.ancestors, caller.currentHeaders(), caller.ports
+	a.inheritShare(caller.settings.steering.Share)
+	if pin := caller.settings.steering.Version; pin != "" && pin != e.schema.Version {
+		return refusef(NotFound, "action %q is registered as version %q, and the call is pinned to %q", e.schema.Name, e.schema.Version, pin)
+	}
 	if !samePorts(caller.schema.Inputs, e.schema.Inputs) || !samePorts(caller.schema.Outputs, e.schema.Outputs) {
 		if err := a.matchPorts(&caller.ports); err != nil {
 			return err
@@ -80,7 +84,8 @@ func (e *endpoint) NewRun(ctx context.Context, call run.Invocation, owner run.Ow
 	s := e.entry.newServing(call.ID, e.registry, e.nested)
 	a := &s.action
 	a.ancestors, a.headers, a.ports.Log = call.Ancestors, call.Headers, call.Log
-	a.attempt = call.Attempt
+	a.attempt, a.owner = call.Attempt, owner
+	a.inheritShare(call.Share)
 	a.makePorts()
 	published := a.ports
 	for i, input := range slices.Backward(a.ports.Inputs) {

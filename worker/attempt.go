@@ -27,7 +27,7 @@ func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoin
 		return err
 	}
 
-	call := run.Invocation{ID: d.stored.ID, Attempt: d.stored.Attempt, Headers: request.Headers, Log: queue.NewLog(slog.LevelInfo)}
+	call := run.Invocation{ID: d.stored.ID, Attempt: d.stored.Attempt, Headers: request.Headers, Share: d.stored.Steering().Share, Log: queue.NewLog(slog.LevelInfo)}
 	if d.stored.Deadline != 0 {
 		call.Deadline = time.UnixMilli(d.stored.Deadline)
 	}

@@ -23,6 +23,7 @@ const unfitDeliveries = 8
 type durableCall struct {
 	task
 	ticket  jetstream.Msg
+	queue   job.Queue // that the ticket came from
 	renewal time.Duration
 	// settled says that other workers have had time to follow the last reconnect.
 	settled bool
@@ -95,13 +96,19 @@ func (d *durableCall) process() {
 	}
 }
 
-// needsNoWorker reports whether the call has finished, or can never be loaded.
+// needsNoWorker reports whether the call has finished, has another ticket, or can never be loaded.
 func (d *durableCall) needsNoWorker(err error) bool {
 	if d.stored != nil {
-		return d.stored.State.Final()
+		return d.stored.State.Final() || d.strayed()
 	}
 	code := mesh.CodeOf(err)
 	return code == mesh.NotFound || code == mesh.DataLoss || code == mesh.InvalidArgument
+}
+
+// strayed reports whether the ticket is a second one, which a reader of an older
+// release has put in the action's plain queue.
+func (d *durableCall) strayed() bool {
+	return d.queue != d.stored.Queue() && d.queue.Name() == d.stored.Action
 }
 
 // renew keeps the ticket from going to another worker.
@@ -128,6 +135,9 @@ func (d *durableCall) advance(ctx context.Context) (delay time.Duration, _ error
 		return 0, err
 	}
 	d.stored = c
+	if d.strayed() {
+		return 0, nil
+	}
 	if c.State == job.Running {
 		if !d.settled || c.Alive(ctx) {
 			return d.renewal, nil
@@ -148,8 +158,14 @@ func (d *durableCall) advance(ctx context.Context) (delay time.Duration, _ error
 	if endpoint == nil { // it was unregistered a moment ago
 		return retryDelay, nil
 	}
+	if d.w.checkVersion(schema, request.Version) != nil { // likewise
+		return retryDelay, nil
+	}
 	if err := endpoint.Accepts(request.Inputs, request.Outputs); err != nil {
 		return d.passOn(ctx, request, err)
+	}
+	if delay, elsewhere := d.belongsElsewhere(ctx, request, schema.Version); elsewhere {
+		return delay, nil
 	}
 	return 0, d.attempt(ctx, request, endpoint, schema)
 }

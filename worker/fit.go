@@ -18,7 +18,11 @@ const fitsKeptBytes = 1 << 20
 type fit struct {
 	err      error // why they do not
 	endpoint run.Endpoint
-	class    sched.Class
+	// request is what every call of the shape needs.
+	request sched.Request
+	// version is the action's, and pinned says that the shape asks for it.
+	version string
+	pinned  bool
 	// The positions in the schema of the shape's ports.
 	inputs, outputs []int
 	idempotent      bool
@@ -60,17 +64,28 @@ func (w *Worker) newFit(encoded []byte) *fit {
 	if endpoint == nil {
 		return &fit{err: mesh.Errorf(mesh.NotFound, "worker %s does not serve the action %.140q", w.id, shape.Action)}
 	}
+	pin := shape.Unpin()
+	if err := w.checkVersion(schema, pin); err != nil {
+		return &fit{err: err}
+	}
 	if err := endpoint.Accepts(shape.Inputs, shape.Outputs); err != nil {
 		return &fit{err: err}
 	}
-	class := sched.Class{Action: shape.Action, Kind: sched.Live}
+	request := sched.Request{Action: shape.Action, Kind: sched.Live, Cap: endpoint.Slots()}
 	if naming.Reserved(shape.Action) && !w.service {
-		class.Kind = sched.Builtin
+		request.Kind = sched.Builtin
 	}
 	return &fit{
-		endpoint: endpoint, class: class, idempotent: schema.Idempotent,
+		endpoint: endpoint, request: request, version: schema.Version, pinned: pin != "", idempotent: schema.Idempotent,
 		inputs: positions(schema.Inputs, shape.Inputs), outputs: positions(schema.Outputs, shape.Outputs),
 	}
+}
+
+func (w *Worker) checkVersion(schema *mesh.Schema, pin string) error {
+	if pin != "" && pin != schema.Version {
+		return mesh.Errorf(mesh.NotFound, "worker %s serves version %q of the action %q, not %.140q", w.id, schema.Version, schema.Name, pin)
+	}
+	return nil
 }
 
 func positions(ports []mesh.Port, names []string) []int {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/naming"
@@ -11,12 +12,13 @@ import (
 // Inspect implements peer.Machine.
 func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 	for t := range m.tasks {
-		if t.run == nil || naming.Reserved(t.class.Action) {
+		if t.run == nil || naming.Reserved(t.action) {
 			continue
 		}
 		view.Add(wire.CallView{
-			ID: t.call.ID, Action: t.class.Action, Peer: m.id, Serving: true, Durable: t.class.Kind == sched.Durable,
+			ID: t.call.ID, Action: t.action, Peer: m.id, Serving: true, Durable: t.kind == sched.Durable,
 			Waited: t.waited.Microseconds(), Ran: (now - t.began).Microseconds(),
+			Priority: t.call.Share.Priority, Tenant: t.call.Share.Tenant,
 		}, t.call.Ancestors, t.ports.Inputs, t.ports.Outputs)
 	}
 }
@@ -25,8 +27,8 @@ func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 func (w *Worker) load() map[string]int {
 	load := map[string]int{}
 	for t := range w.tasks {
-		action := t.class.Action
-		if t.class.Kind == sched.Live && (load[action] > 0 || len(load) < wire.AnnouncedActions) {
+		action := t.action
+		if t.kind == sched.Live && (load[action] > 0 || len(load) < wire.AnnouncedActions) {
 			load[action]++
 		}
 	}
@@ -35,6 +37,8 @@ func (w *Worker) load() map[string]int {
 
 // count notes a finished call for the next announcements. Call it under the peer's lock.
 func (w *Worker) count(action string, took time.Duration, err error) {
+	mean := cmp.Or(w.meanTimes[action], took)
+	w.meanTimes[action] = mean + (took-mean)/8
 	tally, known := w.tally[action]
 	if !known && (len(w.tally) >= wire.AnnouncedActions || naming.Reserved(action)) {
 		return

@@ -33,7 +33,7 @@ func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Fram
 		return
 	}
 	c := new(liveCall)
-	w.admit(now, &c.task, c, fit.class, f.Call.ID, permit)
+	w.admit(now, &c.task, c, fit.request, f.Call.ID, permit)
 	c.prepare(now, fit.endpoint, invocationOf(f))
 	inputs := pick(c.inputRoom[:0], c.ports.Inputs, fit.inputs, func(q *queue.Queue) { q.Finish(queue.Closed, nil) })
 	outputs := pick(c.outputRoom[:0], c.ports.Outputs, fit.outputs, (*queue.Queue).Discard)
@@ -61,7 +61,7 @@ func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Fram
 }
 
 func invocationOf(f *wire.Frame) run.Invocation {
-	call := run.Invocation{ID: f.Call.ID, Attempt: f.Call.Attempt, Ancestors: f.Ancestors, Headers: f.Call.Headers}
+	call := run.Invocation{ID: f.Call.ID, Attempt: f.Call.Attempt, Ancestors: f.Ancestors, Headers: f.Call.Headers, Share: f.Steering.Share}
 	if f.Call.Log {
 		call.Log = queue.NewLog(slog.Level(f.Call.LogLevel))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/route"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -39,7 +40,7 @@ func (p *presence) init(w *Worker) {
 func (p *presence) open(ctx context.Context) (err error) {
 	conn := p.w.bus
 	if !p.w.service {
-		if p.survey, err = conn.NATS.Subscribe(conn.Namespace.Survey(), func(*nats.Msg) { p.asked.Wake() }); err != nil {
+		if p.survey, err = conn.NATS.Subscribe(conn.Namespace.Survey(), p.surveyed); err != nil {
 			return mesh.Errorf(mesh.Unavailable, "subscribe to surveys: %w", err)
 		}
 	}
@@ -50,6 +51,13 @@ func (p *presence) open(ctx context.Context) (err error) {
 		p.announce(false)
 	}
 	return err
+}
+
+func (p *presence) surveyed(msg *nats.Msg) {
+	p.asked.Wake()
+	if string(msg.Data) == route.Changed {
+		p.w.routesChanged.Wake()
+	}
 }
 
 // keep maintains the presence until quit is closed, and then ends it.
@@ -146,7 +154,7 @@ func (p *presence) announce(gone bool) {
 	}
 	a := wire.Announcement{
 		Worker: w.id, Home: conn.Home, Fingerprint: p.fingerprint, Slots: w.config.Slots,
-		Gone: gone, LeaseMillis: conn.Lease.Milliseconds(),
+		Gone: gone, Revision: wire.Revision, LeaseMillis: conn.Lease.Milliseconds(),
 	}
 	if !w.config.LiveOnly {
 		a.JobHome = conn.JobHome

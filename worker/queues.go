@@ -13,6 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/run"
 	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/wait"
 )
@@ -21,17 +22,20 @@ const (
 	// pullTime is how long an idle worker's request for a durable call stands.
 	pullTime   = 5 * time.Second
 	retryDelay = 250 * time.Millisecond
+	// maxPull is the most slots that one queue asks for at a time.
+	maxPull = 32
 )
 
 // takeDurable takes calls from the queues of the worker's actions until ctx ends.
 // Only submitters create queues, so an action that has none costs nothing.
 func (w *Worker) takeDurable(ctx context.Context) {
-	var pulling sync.Map // by action
+	var pulling sync.Map // by queue
 	var pullers sync.WaitGroup
 	defer pullers.Wait()
-	wanted := func(action string) bool {
-		_, busy := pulling.Load(action)
-		return !busy && backstage.Runnable(w.registry, action)
+	wanted := func(name string) bool {
+		_, busy := pulling.Load(name)
+		queue, known := job.ParseQueue(name)
+		return !busy && known && w.endpointOf(queue) != nil
 	}
 	sub, _ := w.bus.NATS.Subscribe(w.bus.Namespace.Queues(), func(msg *nats.Msg) {
 		if wanted(string(msg.Data)) {
@@ -46,12 +50,13 @@ func (w *Worker) takeDurable(ctx context.Context) {
 			slog.Debug("actionmesh: the worker cannot list the queues", "worker", w.id, "error", err)
 			poll /= 5
 		}
-		for _, action := range names {
-			if wanted(action) {
-				pulling.Store(action, true)
+		for _, name := range names {
+			if wanted(name) {
+				pulling.Store(name, true)
 				pullers.Go(func() {
-					defer pulling.Delete(action)
-					newPuller(w, action).run(ctx)
+					defer pulling.Delete(name)
+					queue, _ := job.ParseQueue(name)
+					newPuller(w, queue).run(ctx)
 				})
 			}
 		}
@@ -65,106 +70,159 @@ func (w *Worker) takeDurable(ctx context.Context) {
 	}
 }
 
-// A puller takes the durable calls of one action.
-type puller struct {
-	w       *Worker
-	action  string
-	request sched.Request
-	claims  chan int64 // the tokens of slots that are held for it
+// endpointOf returns what serves the calls of a queue, or nil if the worker does not.
+func (w *Worker) endpointOf(queue job.Queue) run.Endpoint {
+	endpoint, schema := backstage.Endpoint(w.registry, queue.Action, nil)
+	if endpoint == nil || queue.Version != 0 && queue.Version != job.VersionHash(schema.Version) {
+		return nil
+	}
+	return endpoint
 }
 
-func newPuller(w *Worker, action string) *puller {
-	request := sched.Request{Class: sched.Class{Action: action, Kind: sched.Durable}}
-	return &puller{w: w, action: action, request: request, claims: make(chan int64, 1)}
+// A puller takes the durable calls of one queue. It stands in the scheduler as a
+// caller does, with a want for as many calls as it knows to be waiting.
+type puller struct {
+	w       *Worker
+	queue   job.Queue
+	request sched.Request
+	// backlog is how many more tickets the queue had when it gave the last one.
+	backlog int
+
+	// tokens are those of the slots that are held for it. They are under the peer's lock.
+	tokens []int64
+	held   wait.Signal
+}
+
+func newPuller(w *Worker, queue job.Queue) *puller {
+	request := sched.Request{Action: queue.Action, Kind: sched.Durable, Share: queue.Share()}
+	return &puller{w: w, queue: queue, request: request, held: wait.NewSignal()}
 }
 
 func (p *puller) run(ctx context.Context) {
-	var queue jetstream.Consumer
-	for ctx.Err() == nil && backstage.Runnable(p.w.registry, p.action) {
+	var consumer jetstream.Consumer
+	for ctx.Err() == nil {
+		endpoint := p.w.endpointOf(p.queue)
+		if endpoint == nil {
+			return
+		}
+		p.request.Cap = endpoint.Slots()
 		var err error
-		if queue == nil {
-			queue, err = p.w.jobs.Queue(ctx, p.action)
+		if consumer == nil {
+			consumer, err = p.w.jobs.Consumer(ctx, p.queue)
 		}
 		if err == nil {
-			err = p.pull(ctx, queue)
+			err = p.pull(ctx, consumer)
 		}
 		if jet.IsMissing(err) {
 			return
 		} else if err != nil {
-			queue = nil
+			consumer = nil
 			wait.Sleep(ctx, retryDelay)
 		}
 	}
 }
 
-// pull waits for its turn at a slot, and takes a call. If the queue is empty it
-// lets the slot go, and asks for the next call with none held.
-func (p *puller) pull(ctx context.Context, queue jetstream.Consumer) error {
-	w := p.w
-	if endpoint, _ := backstage.Endpoint(w.registry, p.action, nil); endpoint != nil {
-		p.request.Cap = endpoint.Slots()
-	}
-	w.peer.Do(func(now time.Duration) { w.slots.Want(now, wantKey{puller: p}, p.request, 1, 0) })
-	var token int64
-	select {
-	case token = <-p.claims:
-	case <-ctx.Done():
+// pull waits for its turn at the slots, and takes a call for each that it gets. If the
+// queue is empty it lets them go, and asks for the next call with none held.
+func (p *puller) pull(ctx context.Context, consumer jetstream.Consumer) error {
+	tokens := p.awaitSlots(ctx)
+	if len(tokens) == 0 {
 		return nil
 	}
-	ticket, err := first(queue.FetchNoWait(1))
-	if ticket == nil {
-		w.peer.Do(func(now time.Duration) { w.release(now, token) })
+	tickets, err := gather(consumer.FetchNoWait(jet.PullSize(consumer, len(tokens))))
+	ackWait := consumer.CachedInfo().Config.AckWait
+	p.start(tickets, tokens, ackWait)
+	if len(tickets) > 0 || err != nil {
+		return err
 	}
-	if ticket == nil && err == nil {
-		waiting, cancel := context.WithTimeout(ctx, pullTime)
-		defer cancel()
-		ticket, err = first(queue.Fetch(1, jetstream.FetchContext(waiting), jetstream.FetchHeartbeat(time.Second)))
-	}
-	if ticket != nil {
-		var started bool
-		w.peer.Do(func(now time.Duration) { started = p.start(now, ticket, token, queue.CachedInfo().Config.AckWait) })
-		if !started {
-			return ticket.Nak() // a live call took the slot; another worker may have one
-		}
-	}
+	waiting, cancel := context.WithTimeout(ctx, pullTime)
+	defer cancel()
+	tickets, err = gather(consumer.Fetch(1, jetstream.FetchContext(waiting), jetstream.FetchHeartbeat(time.Second)))
+	p.start(tickets, nil, ackWait)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil
 	}
 	return err
 }
 
-func first(batch jetstream.MessageBatch, err error) (jetstream.Msg, error) {
+// awaitSlots returns the tokens of at least one claim, unless ctx ends.
+func (p *puller) awaitSlots(ctx context.Context) (tokens []int64) {
+	w := p.w
+	for len(tokens) == 0 && ctx.Err() == nil {
+		w.peer.Do(func(now time.Duration) {
+			w.slots.Want(now, wantKey{puller: p}, p.request, max(p.backlog, 1), 0)
+			tokens, p.tokens = p.tokens, nil
+		})
+		if len(tokens) == 0 {
+			select {
+			case <-p.held:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return tokens
+}
+
+func gather(batch jetstream.MessageBatch, err error) (tickets []jetstream.Msg, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	if msg := <-batch.Messages(); msg != nil {
-		return msg, nil
+	for ticket := range batch.Messages() {
+		tickets = append(tickets, ticket)
 	}
-	return nil, batch.Error()
+	return tickets, batch.Error()
 }
 
-// claimed runs under the peer's lock. It replaces a claim that has expired.
+// claimed runs under the peer's lock.
 func (p *puller) claimed(token int64) {
-	select {
-	case <-p.claims:
-	default:
-	}
-	p.claims <- token
+	p.tokens = append(p.tokens, token)
+	p.held.Wake()
 }
 
-// start runs a call on the slot held under token, or on any that is free, and
-// reports whether there was one. Call it under the peer's lock.
-func (p *puller) start(now time.Duration, ticket jetstream.Msg, token int64, ackWait time.Duration) bool {
+// start runs each ticket's call on the slot held under a token, or on any that is
+// free. It gives back the tickets that get no slot, and the slots that get no ticket.
+func (p *puller) start(tickets []jetstream.Msg, tokens []int64, ackWait time.Duration) {
+	w := p.w
+	p.backlog = 0
+	if len(tickets) > 0 {
+		meta, _ := tickets[len(tickets)-1].Metadata() // the broker writes it
+		p.backlog = int(min(meta.NumPending, maxPull))
+	}
+	var spare []jetstream.Msg
+	w.peer.Do(func(now time.Duration) {
+		for _, ticket := range tickets {
+			var token int64
+			if len(tokens) > 0 {
+				token, tokens = tokens[0], tokens[1:]
+			}
+			if !p.startOne(now, ticket, token, ackWait) {
+				spare = append(spare, ticket)
+			}
+		}
+		if len(tickets) == 0 { // claims have gone on coming while the queue was asked
+			tokens, p.tokens = append(tokens, p.tokens...), nil
+		}
+		for _, token := range tokens {
+			w.release(now, token)
+		}
+	})
+	for _, ticket := range spare {
+		_ = ticket.Nak() // another worker may have a slot; if this is lost, the ticket expires
+	}
+}
+
+// startOne reports whether there was a slot. Call it under the peer's lock.
+func (p *puller) startOne(now time.Duration, ticket jetstream.Msg, token int64, ackWait time.Duration) bool {
 	w := p.w
 	if w.closed {
 		return false
 	}
-	permit := w.slots.Redeem(now, token, p.request, 0, 0)
+	permit := w.slots.Redeem(now, token, p.request, p.backlog, 0)
 	if permit == nil {
 		return false
 	}
-	d := &durableCall{ticket: ticket, renewal: ackWait / 5, settled: now >= w.peer.SettledAt(), finished: make(chan struct{})}
-	w.admit(now, &d.task, d, p.request.Class, job.IDOf(ticket), permit)
+	d := &durableCall{ticket: ticket, queue: p.queue, renewal: ackWait / 5, settled: now >= w.peer.SettledAt(), finished: make(chan struct{})}
+	w.admit(now, &d.task, d, p.request, job.IDOf(ticket), permit)
 	go d.process()
 	return true
 }

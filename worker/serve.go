@@ -31,7 +31,9 @@ func (m *machine) Serve(now time.Duration, from *peer.Remote, f *wire.Frame) {
 		w.serveStart(now, from, f, fit)
 	case fit.err != nil:
 		from.Tell(&wire.Frame{Kind: wire.Unfit, Ref: -f.Ref, Status: exchange.StatusOf(fit.err)})
-	case w.unhealthy != nil && fit.class.Kind != sched.Builtin && !w.slots.Lends(f.Ancestors):
+	case f.Steering.RollCall || w.mustBeRouted(from, f, fit):
+		w.present(from, f.Ref, fit)
+	case w.unhealthy != nil && fit.request.Kind != sched.Builtin && !w.slots.Lends(f.Ancestors):
 		from.Tell(&wire.Frame{Kind: wire.Unfit, Ref: -f.Ref, Status: exchange.StatusOf(w.unhealthy)})
 	default:
 		if taken := w.serveRequest(now, from, f, fit); !taken {
@@ -42,7 +44,9 @@ func (m *machine) Serve(now time.Duration, from *peer.Remote, f *wire.Frame) {
 
 // requestOf says what the call in an Offer, Want or Start frame needs.
 func requestOf(f *wire.Frame, fit *fit) sched.Request {
-	return sched.Request{Class: fit.class, Ancestors: f.Ancestors, Cap: fit.endpoint.Slots()}
+	request := fit.request
+	request.Ancestors, request.Share = f.Ancestors, f.Steering.Share
+	return request
 }
 
 // serveRequest starts or claims a call for an offer or a want, and reports
@@ -55,7 +59,7 @@ func (w *Worker) serveRequest(now time.Duration, from *peer.Remote, f *wire.Fram
 	if f.Kind == wire.Want {
 		return w.slots.Want(now, key, requestOf(f, fit), f.Waiting, f.Age)
 	}
-	permit := w.slots.Take(requestOf(f, fit))
+	permit := w.slots.Take(now, requestOf(f, fit))
 	switch {
 	case permit == nil:
 		return false

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
 	"github.com/actionmesh/actionmesh/internal/sched"
@@ -24,11 +25,12 @@ type delivery interface {
 }
 
 // A task is one call on a worker, live or durable, for as long as it has a permit.
-// But for execute and Finished, its methods run under the peer's lock.
+// But for execute, Park and Finished, its methods run under the peer's lock.
 type task struct {
 	w        *Worker
 	delivery delivery
-	class    sched.Class
+	action   string
+	kind     sched.Kind
 	permit   *sched.Permit
 
 	// These are set by prepare. A durable task may end without getting that far.
@@ -50,8 +52,9 @@ type task struct {
 }
 
 // admit makes t a task of w, on permit.
-func (w *Worker) admit(now time.Duration, t *task, d delivery, class sched.Class, id string, permit *sched.Permit) {
-	t.w, t.delivery, t.class, t.permit = w, d, class, permit
+func (w *Worker) admit(now time.Duration, t *task, d delivery, r sched.Request, id string, permit *sched.Permit) {
+	t.w, t.delivery, t.permit = w, d, permit
+	t.action, t.kind = r.Action, r.Kind
 	w.tasks[t] = struct{}{}
 	w.slots.Run(now, permit, id)
 }
@@ -79,7 +82,7 @@ func (t *task) Finished(status error, stillRunning <-chan struct{}) {
 		log.Queue.Stop(context.Canceled) // its writers ignore the error
 	}
 	t.w.peer.Do(func(now time.Duration) {
-		t.w.count(t.class.Action, now-t.began, status)
+		t.w.count(t.action, now-t.began, status)
 		if status != nil {
 			t.w.suspected.Wake()
 		}
@@ -88,6 +91,36 @@ func (t *task) Finished(status error, stillRunning <-chan struct{}) {
 		t.running = false
 		t.endIfOver(now)
 	})
+}
+
+// Park implements run.Parker. Inputs wait with their call, so there is a bound.
+func (t *task) Park(wholeAction bool) (resume func()) {
+	w, size := t.w, 0
+	for _, input := range t.ports.Inputs {
+		if state := input.State(); state.End == queue.Open && input.Port().Unary {
+			size += limit.BufferBytes // a guess, for a value that is still on its way
+		} else {
+			size += state.Held.Bytes
+		}
+	}
+	var parked bool
+	w.peer.Do(func(now time.Duration) {
+		parked = w.parked < limit.Parked && w.parkedBytes+size <= limit.ParkedBytes && t.running && w.slots.Park(now, t.permit, wholeAction)
+		if parked {
+			w.parked++
+			w.parkedBytes += size
+		}
+	})
+	if !parked {
+		return func() {}
+	}
+	return func() {
+		w.peer.Do(func(now time.Duration) {
+			w.parked--
+			w.parkedBytes -= size
+			w.slots.Unpark(now, t.permit)
+		})
+	}
 }
 
 // delivered says that the task's delivery has done all that it will.

@@ -14,6 +14,8 @@ import (
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
+	"github.com/actionmesh/actionmesh/internal/roster"
+	"github.com/actionmesh/actionmesh/internal/route"
 	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wait"
@@ -27,6 +29,9 @@ type Config struct {
 	// Slots is how many calls run at once, 256 by default. Others wait at their
 	// callers, for this worker or any other.
 	Slots int
+	// ReservedSlots is how many of those only calls of priority 1 may take, so that
+	// they need not wait for a long call to end.
+	ReservedSlots int
 	// Executor is where a handler's nested calls go when the worker's own
 	// registry lacks them; usually a dispatcher on the same connection.
 	Executor mesh.Executor
@@ -57,6 +62,8 @@ type Worker struct {
 	// suspected has Health run early.
 	suspected wait.Signal
 	health    healthChecks
+	// routesChanged has the routes read early.
+	routesChanged wait.Signal
 	// taking lasts for as long as the worker takes durable calls.
 	taking     context.Context
 	stopTaking context.CancelFunc
@@ -64,9 +71,15 @@ type Worker struct {
 	quit, stopped chan struct{}
 
 	// Under the peer's lock.
-	slots *sched.Slots[wantKey]
-	fits  fits
-	tasks map[*task]struct{}
+	slots   *sched.Slots[wantKey]
+	fits    fits
+	routes  route.Table
+	rosters *roster.Set
+	// meanTimes holds a moving average of how long the calls of each action run.
+	meanTimes map[string]time.Duration
+	// parked and parkedBytes count the calls that have given up their slot, and their inputs.
+	parked, parkedBytes int
+	tasks               map[*task]struct{}
 	// The calls that have finished since the last periodic announcement, and
 	// between that and the one before.
 	tally, finished  map[string]wire.Tally
@@ -87,13 +100,18 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker needs a connection, a registry, and slots that are not negative")
 	}
 	cfg.Slots = cmp.Or(cfg.Slots, limit.Slots)
+	if cfg.ReservedSlots < 0 || cfg.ReservedSlots >= cfg.Slots {
+		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker of %d slots can reserve 0 to %d, not %d", cfg.Slots, cfg.Slots-1, cfg.ReservedSlots)
+	}
 	w := &Worker{
 		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
 		registry: registry, service: backstage.IsService(registry), config: cfg,
-		queuesChanged: wait.NewSignal(), suspected: wait.NewSignal(), tasks: map[*task]struct{}{},
+		queuesChanged: wait.NewSignal(), suspected: wait.NewSignal(), routesChanged: wait.NewSignal(),
+		tasks: map[*task]struct{}{}, meanTimes: map[string]time.Duration{},
 		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}),
 	}
-	w.slots = sched.NewSlots(cfg.Slots, w.claim)
+	w.slots = sched.NewSlots(cfg.Slots, cfg.ReservedSlots, w.claim)
+	w.rosters = roster.NewSet(w.peer, w.bus.Namespace)
 	w.pool = goroutinePool{make(chan *task), w.quit}
 	w.presence.init(w)
 	var err error
@@ -102,6 +120,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		return nil, err
 	}
 	_ = w.checkHealth(ctx) // an unhealthy worker starts, and waits to recover
+	w.readRoutesAtStart(ctx)
 	err = w.presence.open(ctx)
 	go w.serve()
 	if err != nil {
@@ -124,6 +143,7 @@ func (w *Worker) attach(ctx context.Context) error {
 }
 
 func (w *Worker) detach(time.Duration) {
+	w.rosters.Close()
 	w.peer.RemoveServer(w.number)
 	w.peer.Detach((*machine)(w))
 }
@@ -140,6 +160,7 @@ func (w *Worker) serve() {
 	if !w.service && !w.config.LiveOnly {
 		helpers.Go(func() { w.takeDurable(w.taking) })
 	}
+	helpers.Go(func() { w.followRoutes(w.taking) })
 	if w.config.Health != nil {
 		go w.watchHealth(w.taking) // a check that hangs must not hold up Close
 	}
@@ -242,6 +263,7 @@ type machine Worker
 
 func (m *machine) Tick(now time.Duration) {
 	(*Worker)(m).applyHealth(now)
+	m.rosters.Tick(now)
 	m.slots.Tick(now)
 	if m.slots.Wanted() {
 		for t := range m.tasks {
@@ -254,6 +276,7 @@ func (m *machine) Tick(now time.Duration) {
 func (m *machine) Reconnected(time.Duration) {
 	m.presence.asked.Wake()
 	m.queuesChanged.Wake()
+	m.routesChanged.Wake()
 }
 
 func (m *machine) Denied(string, error) {}

@@ -28,7 +28,7 @@ func (r *rig) workloads() []workload {
 	for _, workers := range []int{1, 2, 4, 8, 32} {
 		scaling.contenders = append(scaling.contenders, contender{fmt.Sprint(workers, " workers"), func() float64 { return r.scaling(workers) }})
 	}
-	return []workload{
+	return append([]workload{
 		{"calls", "k/s", []contender{{"gRPC", rate(r.grpcCall)}, {"idempotent", rate(again)}, {"at most once", rate(once)}, {"NATS micro", rate(r.microCall)}}},
 		{"latency", "µs", []contender{
 			{"NATS micro", latency(r.microCall)}, {"idempotent", latency(again)}, {"at most once", latency(once)},
@@ -51,7 +51,7 @@ func (r *rig) workloads() []workload {
 		growth("chunks", 500_000, func(n int) { r.bytesStream(&tally{order: order{Size: 32, Count: n}}) }),
 		growth("actions", 200, func(n int) { r.startListAndCall(poolSize{1, 8, n}) }),
 		growth("workers", 30, func(n int) { r.startListAndCall(poolSize{n, 8, 1}) }),
-	}
+	}, r.steeringWorkloads()...)
 }
 
 func calling(contract mesh.Contract[[]byte, []byte], ex mesh.Executor) callFunc {

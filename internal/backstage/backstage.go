@@ -8,6 +8,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage/hook"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -22,6 +23,10 @@ var accessors = hook.Mesh.(interface {
 	MarkVerified(*mesh.Action)
 	NotIdempotent(*mesh.Action) bool
 	MarkNotIdempotent(*mesh.Action)
+	Steering(*mesh.Action) steer.Options
+	SetSteering(*mesh.Action, steer.Options)
+	SetWaitsForWorker(*mesh.Action)
+	Park(a *mesh.Action, wholeAction bool) (resume func())
 
 	NewServiceRegistry() *mesh.Registry
 	IsService(*mesh.Registry) bool
@@ -44,7 +49,13 @@ var (
 	// Headers returns its headers without a copy. Do not change them.
 	Headers = accessors.Headers
 	// WaitsForWorker reports whether it was given mesh.WaitForWorker.
-	WaitsForWorker = accessors.WaitsForWorker
+	WaitsForWorker, SetWaitsForWorker = accessors.WaitsForWorker, accessors.SetWaitsForWorker
+	// Steering is what its options say of where and when it runs. Set it only before
+	// the action reaches a dispatcher.
+	Steering, SetSteering = accessors.Steering, accessors.SetSteering
+	// Park is run.Parker.Park for the handler's side of a call on a worker. For any
+	// other action it does nothing.
+	Park = accessors.Park
 	// Serving reports whether it is the handler's side of a call.
 	Serving = accessors.Serving
 	// Verified reports whether a verifier has checked its scopes.

@@ -75,7 +75,11 @@ func (m *Meter) Read(ctx context.Context) (map[string]Counts, error) {
 		queues, err = nil, mesh.Errorf(mesh.Unavailable, "read the queues of durable calls: %w", err)
 	}
 	for _, queue := range queues {
-		byAction[queue.Name] = Counts{DurableWaiting: int(queue.NumPending), DurableRunning: queue.NumAckPending}
+		name, _ := job.ParseQueue(queue.Name)
+		counts := byAction[name.Action]
+		counts.DurableWaiting += int(queue.NumPending)
+		counts.DurableRunning += queue.NumAckPending
+		byAction[name.Action] = counts
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

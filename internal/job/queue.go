@@ -16,30 +16,36 @@ import (
 // That outlasts an election, in which nobody can renew anything.
 const lostLeases = 2
 
-func (c *Call) ticket() string { return c.store.subjects + "queue." + c.Action + "." + c.ID }
+func (c *Call) ticket() string { return c.store.subjects + "queue." + c.Queue().Name() + "." + c.ID }
 
-// enqueue puts a ticket for the call in its action's queue, unless one is there.
+// enqueue puts a ticket for the call in its queue, unless one is there.
 func (c *Call) enqueue(ctx context.Context) error {
 	_, err := c.store.publish(ctx, &nats.Msg{Subject: c.ticket(), Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}}, true)
 	if err != nil && !jet.IsConflict(err) {
 		return err
 	}
-	return c.store.ensureQueue(ctx, c.Action)
+	return c.store.ensureQueue(ctx, c.Queue().Name(), c.Version)
 }
 
 // dequeue takes the ticket of a finished call out of the demand. If that fails,
 // the next worker drops it.
 func (c *Call) dequeue(ctx context.Context) { c.store.purge(ctx, c.store.queues, c.ticket()) }
 
-// ensureQueue creates the action's consumer, and the streams if they are missing.
-func (s *Store) ensureQueue(ctx context.Context, action string) error {
-	if at, ok := s.ensured.Load(action); ok && time.Since(at.(time.Time)) < s.bus.Lease {
+// VersionKey holds, in the metadata of a queue's consumer, the version that its calls are pinned to.
+const VersionKey = "version"
+
+// ensureQueue creates a queue's consumer, and the streams if they are missing.
+func (s *Store) ensureQueue(ctx context.Context, name, version string) error {
+	if at, ok := s.ensured.Load(name); ok && time.Since(at.(time.Time)) < s.bus.Lease {
 		return nil
 	}
 	began := time.Now()
 	cfg := jetstream.ConsumerConfig{
-		Durable: action, FilterSubject: s.subjects + "queue." + action + ".*", AckPolicy: jetstream.AckExplicitPolicy,
+		Durable: name, FilterSubject: s.subjects + "queue." + name + ".*", AckPolicy: jetstream.AckExplicitPolicy,
 		AckWait: lostLeases * s.bus.Lease, MaxAckPending: -1, MaxWaiting: 1 << 14,
+	}
+	if version != "" {
+		cfg.Metadata = map[string]string{VersionKey: version}
 	}
 	err := s.retry(ctx, func(ctx context.Context) error {
 		_, err := s.js.CreateConsumer(ctx, s.queues, cfg)
@@ -52,16 +58,16 @@ func (s *Store) ensureQueue(ctx context.Context, action string) error {
 	})
 	if err != nil && !jet.IsDuplicate(err) {
 		if jet.IsRefusal(err) {
-			return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a queue for %q: %w", action, err)
+			return mesh.Errorf(mesh.FailedPrecondition, "the broker refuses a queue for %q: %w", name, err)
 		}
 		return err
 	}
-	s.ensured.Store(action, began)
-	_ = s.bus.NATS.Publish(s.bus.Namespace.Queues(), []byte(action)) // workers also poll
+	s.ensured.Store(name, began)
+	_ = s.bus.NATS.Publish(s.bus.Namespace.Queues(), []byte(name)) // workers also poll
 	return nil
 }
 
-// Queues returns the state of each action's queue. It does not retry.
+// Queues returns the state of each queue. It does not retry.
 func (s *Store) Queues(ctx context.Context) ([]*jetstream.ConsumerInfo, error) {
 	return listQueues(ctx, s, func(ctx context.Context, stream jetstream.Stream) (<-chan *jetstream.ConsumerInfo, func() error) {
 		list := stream.ListConsumers(ctx)
@@ -93,11 +99,11 @@ func listQueues[T any](ctx context.Context, s *Store, list func(context.Context,
 	return all, failure()
 }
 
-// Queue returns the consumer of an action's queue. It does not retry.
-func (s *Store) Queue(ctx context.Context, action string) (jetstream.Consumer, error) {
+// Consumer returns the consumer of a queue. It does not retry.
+func (s *Store) Consumer(ctx context.Context, queue Queue) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 	defer cancel()
-	return s.js.Consumer(ctx, s.queues, action)
+	return s.js.Consumer(ctx, s.queues, queue.Name())
 }
 
 // IDOf returns the id of the call that a ticket or a record belongs to.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -54,6 +55,14 @@ type Summary struct {
 	Group string `json:"group,omitempty"`
 	Late  string `json:"late,omitempty"`
 
+	// These steer the call. An older release drops them when it writes, so the request
+	// has the version too.
+	Priority int    `json:"priority,omitempty"`
+	Tenant   string `json:"tenant,omitempty"`
+	Weight   int    `json:"weight,omitempty"`
+	Affinity string `json:"affinity,omitempty"`
+	Version  string `json:"version,omitempty"`
+
 	// The latest attempt, and where its entry is.
 	Attempt    int      `json:"attempt,omitempty"`
 	Worker     string   `json:"worker,omitempty"`
@@ -64,6 +73,14 @@ type Summary struct {
 
 	Code mesh.Code `json:"code,omitempty"`
 }
+
+// Steering returns what steers the call.
+func (s *Summary) Steering() steer.Options {
+	return steer.Options{Share: steer.Share{Priority: s.Priority, Tenant: s.Tenant, Weight: s.Weight}, Affinity: s.Affinity, Version: s.Version}
+}
+
+// Queue returns the queue in which the call waits.
+func (s *Summary) Queue() Queue { return queueOf(s.Action, s.Steering()) }
 
 func (s *Summary) overdue(by time.Duration) bool {
 	return s.Deadline != 0 && time.Now().Add(-by).UnixMilli() >= s.Deadline

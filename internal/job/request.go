@@ -19,6 +19,8 @@ import (
 type Request struct {
 	Inputs, Outputs []string
 	Headers         map[string]string
+	// Version is the one that the call is pinned to, or "".
+	Version string
 	// Idempotent says that the submitter's schema allows another attempt.
 	Idempotent bool
 
@@ -42,6 +44,7 @@ func (c *Call) Request(ctx context.Context) (*Request, error) {
 		shape.Read(r.frame.Shape) != nil || naming.Check("upload", r.frame.Call.ID) != nil {
 		return nil, log.lost("the request is malformed")
 	}
+	r.Version = shape.Unpin()
 	r.Inputs, r.Outputs, r.Headers, r.Idempotent = shape.Inputs, shape.Outputs, r.frame.Call.Headers, r.frame.Idempotent
 	return r, nil
 }

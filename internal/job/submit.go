@@ -21,6 +21,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -43,6 +44,7 @@ type Submission struct {
 	Outputs     []string // that its worker must have
 	Deadline    time.Time
 	MaxAttempts int
+	Steering    steer.Options
 }
 
 // Submit reads the inputs to their end, stores the call, and returns its id.
@@ -53,7 +55,7 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error
 		c, err = s.load(ctx, hex.EncodeToString(sum[:16]))
 	}
 	if err == nil {
-		err = s.ensureQueue(ctx, sub.Action)
+		err = s.ensureQueue(ctx, queueOf(sub.Action, sub.Steering).Name(), sub.Steering.Version)
 	}
 	if err != nil {
 		return "", err
@@ -111,6 +113,7 @@ func (s *Store) inputOf(upload, port string) string {
 
 func (sub *Submission) request(u *upload) []byte {
 	shape := wire.Shape{Action: sub.Action, Inputs: queue.Names(nil, sub.Inputs), Outputs: sub.Outputs}
+	shape.Pin(sub.Steering.Version)
 	f := wire.Frame{
 		Kind: wire.Submitted, Shape: shape.Append(nil), Idempotent: sub.Schema == nil || sub.Schema.Idempotent,
 		Call: wire.Invocation{ID: u.id, Headers: sub.Headers, Inputs: u.inline},
@@ -125,6 +128,7 @@ func (sub *Submission) summary(u *upload) Summary {
 	summary := Summary{
 		Action: sub.Action, State: Waiting, Submitted: time.Now().UnixMilli(), Owner: sub.Owner, MaxAttempts: cmp.Or(sub.MaxAttempts, limit.Attempts),
 		Group: sub.Group, Late: sub.Late,
+		Priority: sub.Steering.Priority, Tenant: sub.Steering.Tenant, Weight: sub.Steering.Weight, Affinity: sub.Steering.Affinity, Version: sub.Steering.Version,
 	}
 	if !sub.Deadline.IsZero() {
 		summary.Deadline = max(sub.Deadline.UnixMilli(), 1)
@@ -135,7 +139,7 @@ func (sub *Submission) summary(u *upload) Summary {
 		maps.DeleteFunc(headers, func(name, _ string) bool {
 			return strings.HasPrefix(name, "x-otel-") || strings.HasPrefix(name, "x-a11-auth")
 		})
-		sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x", sub.Action, headers, u.digests))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x%s", sub.Action, headers, u.digests, sub.Steering.Version))
 		summary.Digest = hex.EncodeToString(sum[:16])
 	}
 	return summary
@@ -241,8 +245,9 @@ func (s *Store) Resubmit(ctx context.Context, id string) (string, error) {
 	}
 	sub := Submission{
 		Key: "\x00resubmit " + id, Owner: c.Owner, Action: c.Action, Schema: request.schema(), Headers: request.Headers, MaxAttempts: c.MaxAttempts,
-		Group: c.Group, Late: c.Late, Outputs: request.Outputs,
+		Group: c.Group, Late: c.Late, Outputs: request.Outputs, Steering: c.Steering(),
 	}
+	sub.Steering.Version = request.Version
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	for i, name := range request.Inputs {

@@ -40,6 +40,23 @@ const (
 	Waiting = 65536
 	// Slots is the default for how many calls a worker runs at once.
 	Slots = 256
+	// SteeringKey is the longest tenant, affinity key or pinned version, in bytes.
+	SteeringKey = 512
+	// Weight is the highest weight of a tenant.
+	Weight = 1000
+	// Tenants is how many tenants have a queue of their own in one caller, for one
+	// action. Further ones share a queue, in which they take turns.
+	Tenants = 32
+	// TenantQueues is how many queues the tenants of durable calls are hashed into.
+	TenantQueues = 32
+	// RouteVersions is the most versions in one route.
+	RouteVersions = 16
+	// AffinityWait is the default for the longest wait for a key's own worker.
+	AffinityWait = 2 * time.Second
+	// Parked and ParkedBytes bound the calls that wait in a policy with no slot, on one
+	// worker, and their inputs. Further ones keep their slots.
+	Parked      = 16384
+	ParkedBytes = 64 << 20
 	// ObjectPath is the longest path of a stored file. In base64 it is part of a
 	// subject, and a broker closes a connection that sends one of 4 KiB.
 	ObjectPath = 2048

@@ -11,7 +11,7 @@ import (
 
 // An Asker is the calling side of matching. It runs under the peer's lock.
 type Asker interface {
-	// Answered takes a Claim, Busy, Unfit or Started frame, and reports whether
+	// Answered takes a Claim, Busy, Unfit, Present or Started frame, and reports whether
 	// it has a use for it.
 	Answered(now time.Duration, from *Remote, f *wire.Frame) bool
 	// NoResponders says that nobody got the offer or want with ref.

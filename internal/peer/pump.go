@@ -91,7 +91,7 @@ func (p *Peer) Publish(subject string, message []byte) {
 func (p *Peer) newHeader() wire.Header {
 	return wire.Header{
 		From: p.idBytes, Instance: p.instance, Home: p.homeBytes, MaxPayload: p.maxPayload, Epoch: p.firstEpoch,
-		Window: p.window(nil), Lag: p.lag.current(),
+		Window: p.window(nil), Lag: p.lag.current(), Revision: wire.Revision,
 	}
 }
 

@@ -97,7 +97,7 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 		case wire.Offer, wire.Want, wire.Release:
 			p.budget.Detach(f, size)
 			p.serve(now, r, f, server)
-		case wire.Claim, wire.Busy, wire.Unfit:
+		case wire.Claim, wire.Busy, wire.Unfit, wire.Present:
 			p.answer(now, r, f)
 		case wire.Probe:
 			r.acknowledge()

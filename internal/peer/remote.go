@@ -32,9 +32,9 @@ type Remote struct {
 	maxPayload                      int
 	peerSubject, portSubject, reply string
 
-	// window and lag are what the remote last said in a header.
-	window int
-	lag    time.Duration
+	// revision, window and lag are what the remote last said in a header.
+	revision, window int
+	lag              time.Duration
 	// sendsBulk says that it has sent a large batch lately, the last at bulkAt.
 	sendsBulk bool
 	bulkAt    time.Duration
@@ -51,6 +51,9 @@ type Remote struct {
 
 // ID returns the remote's peer id.
 func (r *Remote) ID() string { return r.id }
+
+// Revision returns the remote's wire.Revision.
+func (r *Remote) Revision() int { return r.revision }
 
 // remoteOf returns the sender of a message, or nil if it is not acceptable.
 func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
@@ -85,7 +88,7 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 
 // hear takes what a header says of its sender.
 func (r *Remote) hear(now time.Duration, h *wire.Header) {
-	r.lastSeen, r.lag = now, h.Lag
+	r.lastSeen, r.lag, r.revision = now, h.Lag, h.Revision
 	r.maxPayload = max(h.MaxPayload, limit.MinPayload)
 	// The window in an offer or a want is for strangers, and may be the smaller one.
 	if h.To != 0 || r.Mux.Sessions() == 0 {

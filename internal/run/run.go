@@ -15,6 +15,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/steer"
 )
 
 // deadlineSkew is how much later than its caller's a handler's deadline may
@@ -39,6 +40,14 @@ type Owner interface {
 	Finished(status error, stillRunning <-chan struct{})
 }
 
+// A Parker is an owner whose calls hold a slot.
+type Parker interface {
+	// Park gives the slot up while the call only waits for other calls of its worker,
+	// until resume is called. wholeAction says that any further call of its action
+	// would wait too, and so should stay with its caller.
+	Park(wholeAction bool) (resume func())
+}
+
 // An Endpoint is a registered action, as a worker sees it.
 type Endpoint interface {
 	// Accepts reports why it cannot serve a call that uses the named ports.
@@ -59,6 +68,7 @@ type Invocation struct {
 	Headers   map[string]string
 	Log       *queue.Log // nil if the caller does not want the log
 	Deadline  time.Time  // zero for none
+	Share     steer.Share
 }
 
 // A Config sets up a Run.

@@ -1,6 +1,11 @@
 package sched
 
-import "slices"
+import (
+	"slices"
+	"time"
+
+	"github.com/actionmesh/actionmesh/internal/steer"
+)
 
 // maxBuiltins bounds the built-in calls that run at once.
 const maxBuiltins = 1024
@@ -9,7 +14,7 @@ const maxBuiltins = 1024
 type Kind uint8
 
 const (
-	// Live and Durable calls share the slots evenly, while both wait.
+	// Live and Durable calls of one priority share the slots evenly, while both wait.
 	Live Kind = iota
 	Durable
 	// Builtin calls take no slot, so that a full worker still answers them.
@@ -17,15 +22,11 @@ const (
 	kinds
 )
 
-// A Class is the calls that wait in one queue.
-type Class struct {
-	Action string
-	Kind   Kind
-}
-
 // A Request says what a call is, and so which permits it may take.
 type Request struct {
-	Class
+	Action string
+	Kind   Kind
+	steer.Share
 	// Ancestors are the ids of the calls above it, whose slots it may borrow.
 	Ancestors []string
 	// Cap is the most permits that its action may have, or 0 for any number.
@@ -38,65 +39,97 @@ type Request struct {
 // pool cannot deadlock on itself. Lenders and borrowers form a chain, in which
 // the first permit owns the slot.
 type Permit struct {
-	class            Class
-	id               string // of the call, once it runs
-	ownsSlot         bool
-	durableSlot      bool // it counts in permits.durable
-	capped           bool // it counts in permits.capped
+	request Request
+	id      string // of the call, once it runs
+	// slot is what the permit counts as, if it owns one.
+	slot             slot
 	lender, borrower *Permit
+	// parked is the slot that it has given up while its call waits. blocks says that
+	// no call of its action may start meanwhile.
+	parked slot
+	blocks bool
+	// paidUntil is up to when its tenant has been charged for the slot.
+	began, paidUntil time.Duration
 }
+
+// A slot says which counts a slot is in. The zero slot is none.
+type slot struct{ owned, durable, urgent bool }
 
 // Borrowed reports whether p is the last in a chain of lenders.
 func (p *Permit) Borrowed() bool { return p.lender != nil && p.borrower == nil }
 
 // permits accounts for a worker's slots. It knows nothing of who waits for them.
 type permits struct {
-	size, used int
-	// durable counts the used slots that durable calls took.
-	durable  int
-	builtins int
+	// reserved of the size slots are only for urgent calls.
+	size, reserved int
+	// used counts the slots that are owned. It can pass size for a moment, when a
+	// parked call goes on just before the one that it waited for ends.
+	used, durable, urgent int
+	builtins              int
 	// A draining worker gives out no more slots, and a paused one none for now.
 	draining, paused bool
-	// capped counts the permits of each action that has a cap.
-	capped map[string]int
 	// lastKind took the last slot. The other kind wins a tie.
 	lastKind Kind
 	// running holds the permits that can lend, by the id of their call. Callers
 	// choose ids, so several calls may have the same.
 	running map[string][]*Permit
+	// capped counts the permits of each action that has a cap.
+	capped map[string]int
+	// blockers counts the permits that block each action. An action that has ever been
+	// blocked keeps its entry, and is scheduled as one with a cap.
+	blockers map[string]int
 }
 
-func (s *permits) hasSlot() bool { return !s.draining && !s.paused && s.used < s.size }
+func (s *permits) hasSlot(priority int) bool {
+	if s.draining || s.paused || s.used >= s.size {
+		return false
+	}
+	return priority == steer.Urgent || s.used-s.urgent < s.size-s.reserved
+}
 
-// atCap reports whether the action of r has all the permits that it may have.
-func (s *permits) atCap(r Request) bool { return r.Cap > 0 && s.capped[r.Action] >= r.Cap }
+// classOf returns the class in which the call of r competes.
+func (s *permits) classOf(r *Request) class {
+	c := class{priority: r.Level(), kind: r.Kind}
+	if r.Kind == Builtin {
+		c.priority = steer.Default
+	} else if _, blocks := s.blockers[r.Action]; blocks || r.Cap > 0 && r.Cap < s.size {
+		c.action = r.Action
+	}
+	return c
+}
+
+// atCap reports whether the action of r may have no further permit.
+func (s *permits) atCap(r *Request) bool {
+	return r.Cap > 0 && r.Cap < s.size && s.capped[r.Action] >= r.Cap || s.blockers[r.Action] > 0
+}
 
 // recurses reports whether an ancestor of r is a running call of the same action.
 // The cap must not keep r out then, since that call waits for it.
-func (s *permits) recurses(r Request) bool {
+func (s *permits) recurses(r *Request) bool {
 	for _, id := range r.Ancestors {
-		if slices.ContainsFunc(s.running[id], func(p *Permit) bool { return p.class.Action == r.Action }) {
+		if slices.ContainsFunc(s.running[id], func(p *Permit) bool { return p.request.Action == r.Action }) {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *permits) available(r Request) bool {
+func (s *permits) available(r *Request) bool {
 	if r.Kind == Builtin {
 		return s.builtins < maxBuiltins
 	}
 	if s.atCap(r) {
-		return s.recurses(r) && s.lender(r) != nil
+		// A limit in a policy lets the descendants of its calls through, of any action.
+		return (s.blockers[r.Action] > 0 || s.recurses(r)) && s.lender(r.Ancestors) != nil
 	}
-	return s.hasSlot() || s.lender(r) != nil
+	return s.hasSlot(r.Level()) || s.lender(r.Ancestors) != nil
 }
 
-// lender returns the nearest ancestor that has not lent its slot, or nil.
-func (s *permits) lender(r Request) *Permit {
-	for _, id := range slices.Backward(r.Ancestors) {
+// lender returns the nearest ancestor that has a slot to lend, or nil.
+func (s *permits) lender(ancestors []string) *Permit {
+	for _, id := range slices.Backward(ancestors) {
 		for _, p := range s.running[id] {
-			if p.borrower == nil {
+			if p.borrower == nil && !p.parked.owned {
 				return p
 			}
 		}
@@ -114,61 +147,84 @@ func (s *permits) preferred() Kind {
 }
 
 // take returns a permit, or nil if none is available.
-func (s *permits) take(r Request) *Permit {
+func (s *permits) take(r *Request) *Permit {
 	if !s.available(r) {
 		return nil
 	}
-	p := &Permit{class: r.Class}
+	p := &Permit{request: *r}
 	switch {
 	case r.Kind == Builtin:
 		s.builtins++
-	case s.hasSlot() && !s.atCap(r):
-		p.ownsSlot = true
-		s.used++
+	case s.hasSlot(r.Level()) && !s.atCap(r):
+		p.slot = slot{owned: true, durable: r.Kind == Durable, urgent: r.Level() == steer.Urgent}
+		s.count(p.slot, 1)
 		s.lastKind = r.Kind
-		if r.Kind == Durable {
-			p.durableSlot = true
-			s.durable++
-		}
 	default:
-		p.lender = s.lender(r)
+		p.lender = s.lender(r.Ancestors)
 		p.lender.borrower = p
 	}
 	if r.Cap > 0 {
-		p.capped = true
 		s.capped[r.Action]++
 	}
 	return p
 }
 
+func (s *permits) count(slot slot, by int) {
+	if slot.owned {
+		s.used += by
+	}
+	if slot.durable {
+		s.durable += by
+	}
+	if slot.urgent {
+		s.urgent += by
+	}
+}
+
 func (s *permits) run(p *Permit, id string) {
-	if p.class.Kind != Builtin {
+	if p.request.Kind != Builtin {
 		p.id = id
 		s.running[id] = append(s.running[id], p)
 	}
 }
 
-func (s *permits) free(p *Permit) {
-	s.stopLending(p)
-	if action := p.class.Action; p.capped && s.capped[action] == 1 {
-		delete(s.capped, action)
-	} else if p.capped {
-		s.capped[action]--
+func (s *permits) park(p *Permit, blocks bool) {
+	s.count(p.slot, -1)
+	p.parked, p.slot, p.blocks = p.slot, slot{}, blocks
+	if blocks {
+		s.blockers[p.request.Action]++
 	}
-	if p.durableSlot {
-		s.durable--
+}
+
+func (s *permits) unpark(p *Permit) {
+	if p.blocks {
+		s.blockers[p.request.Action]--
+	}
+	p.slot, p.parked, p.blocks = p.parked, slot{}, false
+	s.count(p.slot, 1)
+}
+
+func (s *permits) free(p *Permit) {
+	if p.parked.owned {
+		s.unpark(p)
+	}
+	s.stopLending(p)
+	if action := p.request.Action; p.request.Cap > 0 && s.capped[action] == 1 {
+		delete(s.capped, action)
+	} else if p.request.Cap > 0 {
+		s.capped[action]--
 	}
 	if p.lender != nil {
 		p.lender.borrower = p.borrower
 	}
 	switch {
 	case p.borrower != nil: // the descendant that is using the slot takes p's place
-		p.borrower.ownsSlot = p.ownsSlot
+		p.borrower.slot = p.slot
 		p.borrower.lender = p.lender
-	case p.ownsSlot:
-		s.used--
-	case p.class.Kind == Builtin:
+	case p.request.Kind == Builtin:
 		s.builtins--
+	default:
+		s.count(p.slot, -1)
 	}
 }
 

@@ -65,8 +65,8 @@ func TestASilentOfferBecomesAWantWithinAQuarterSecond(t *testing.T) {
 
 func TestTheOldestWantGetsAFreedSlot(t *testing.T) {
 	var claimed []string
-	s := NewSlots(1, func(key string, _ int64) { claimed = append(claimed, key) })
-	permit := s.Take(Request{})
+	s := NewSlots(1, 0, func(key string, _ int64) { claimed = append(claimed, key) })
+	permit := s.Take(0, Request{})
 	s.Want(0, "young", Request{}, 1, time.Second)
 	s.Want(0, "old", Request{}, 1, time.Minute)
 	s.Free(0, permit)
@@ -76,9 +76,9 @@ func TestTheOldestWantGetsAFreedSlot(t *testing.T) {
 func TestLiveAndDurableCallsTakeTurns(t *testing.T) {
 	var order string
 	var token int64
-	s := NewSlots(1, func(key string, held int64) { order, token = order+key, held })
+	s := NewSlots(1, 0, func(key string, held int64) { order, token = order+key, held })
 	s.Want(0, "L", Request{}, 100, time.Hour)
-	s.Want(0, "D", Request{Class: Class{Kind: Durable}}, 100, 0)
+	s.Want(0, "D", Request{Kind: Durable}, 100, 0)
 	for range 5 {
 		s.Free(0, s.Redeem(0, token, Request{}, 100, 0))
 	}
@@ -86,7 +86,7 @@ func TestLiveAndDurableCallsTakeTurns(t *testing.T) {
 }
 
 func TestALateStartGoesBeforeANewerClaim(t *testing.T) {
-	s := NewSlots(1, func(string, int64) {})
+	s := NewSlots(1, 0, func(string, int64) {})
 	s.Want(0, "far", Request{}, 5, 0)
 	s.Tick(holdTime)
 	s.Want(holdTime, "far", Request{}, 5, 0)
@@ -95,12 +95,12 @@ func TestALateStartGoesBeforeANewerClaim(t *testing.T) {
 }
 
 func TestASlotIsLentToOneDescendantAtATime(t *testing.T) {
-	s := NewSlots(1, func(string, int64) {})
-	parent, child := s.Take(Request{}), Request{Ancestors: []string{"root"}}
+	s := NewSlots(1, 0, func(string, int64) {})
+	parent, child := s.Take(0, Request{}), Request{Ancestors: []string{"root"}}
 	s.Run(0, parent, "root")
 	s.Drain()
-	lent := s.Take(child)
-	check.True(t, lent != nil && s.Take(child) == nil && s.Take(Request{}) == nil, "one child, and no stranger, gets the slot")
+	lent := s.Take(0, child)
+	check.True(t, lent != nil && s.Take(0, child) == nil && s.Take(0, Request{}) == nil, "one child, and no stranger, gets the slot")
 	s.Free(0, parent)
 	check.Equal(t, s.Used(), 1)
 	s.Free(0, lent)
@@ -108,21 +108,21 @@ func TestASlotIsLentToOneDescendantAtATime(t *testing.T) {
 }
 
 func TestCallsWithOneIDEachLendTheirSlot(t *testing.T) {
-	s := NewSlots(2, func(string, int64) {})
-	first, second, child := s.Take(Request{}), s.Take(Request{}), Request{Ancestors: []string{"same"}}
+	s := NewSlots(2, 0, func(string, int64) {})
+	first, second, child := s.Take(0, Request{}), s.Take(0, Request{}), Request{Ancestors: []string{"same"}}
 	s.Run(0, first, "same")
 	s.Run(0, second, "same")
 	s.Free(0, second)
-	s.Take(Request{}) // a stranger fills the worker again
-	check.True(t, s.Take(child) != nil, "the first call no longer lends its slot")
+	s.Take(0, Request{}) // a stranger fills the worker again
+	check.True(t, s.Take(0, child) != nil, "the first call no longer lends its slot")
 }
 
 func TestAReturnedSlotIsLentToTheOldestDescendant(t *testing.T) {
 	var claimed []string
-	s := NewSlots(1, func(key string, _ int64) { claimed = append(claimed, key) })
-	parent, child := s.Take(Request{}), Request{Ancestors: []string{"root", "elsewhere"}}
+	s := NewSlots(1, 0, func(key string, _ int64) { claimed = append(claimed, key) })
+	parent, child := s.Take(0, Request{}), Request{Ancestors: []string{"root", "elsewhere"}}
 	s.Run(0, parent, "root")
-	lent := s.Take(child)
+	lent := s.Take(0, child)
 	s.Want(0, "stranger", Request{}, 1, time.Hour)
 	s.Want(0, "young", child, 1, time.Second)
 	s.Want(0, "old", child, 1, time.Minute)
@@ -133,10 +133,10 @@ func TestAReturnedSlotIsLentToTheOldestDescendant(t *testing.T) {
 func TestTheOldestWantGoesFirstWhateverItsAction(t *testing.T) {
 	var claimed string
 	var token int64
-	s := NewSlots(1, func(key string, held int64) { claimed, token = claimed+key, held })
-	permit := s.Take(Request{})
+	s := NewSlots(1, 0, func(key string, held int64) { claimed, token = claimed+key, held })
+	permit := s.Take(0, Request{})
 	for age, key := range []string{"d", "c", "b", "a"} {
-		s.Want(0, key, Request{Class: Class{Action: []string{"x", "y"}[age%2]}}, 1, time.Duration(age))
+		s.Want(0, key, Request{Action: []string{"x", "y"}[age%2]}, 1, time.Duration(age))
 	}
 	for range 4 {
 		s.Free(0, permit)

@@ -1,11 +1,13 @@
 package sched
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
@@ -40,6 +42,8 @@ type caller struct {
 	*world
 	list *Waitlist[*call]
 	live map[int64]bool
+	// request is what all of its calls need.
+	request Request
 }
 
 type asking struct {
@@ -68,7 +72,7 @@ func (w *world) core(do func()) {
 
 func (w *world) newServer() *server {
 	s := &server{size: 1 + w.random.IntN(3)}
-	s.slots = NewSlots(s.size, func(key asking, token int64) { w.claim(s, key, token) })
+	s.slots = NewSlots(s.size, w.random.IntN(s.size), func(key asking, token int64) { w.claim(s, key, token) })
 	return s
 }
 
@@ -87,7 +91,7 @@ func (c *caller) Offer(*Waiter[*call]) int64 {
 	key := asking{c, c.newRef()}
 	c.core(func() {
 		s := c.workers[c.random.IntN(len(c.workers))]
-		if permit := s.slots.Take(Request{}); permit != nil {
+		if permit := s.slots.Take(c.now, c.request); permit != nil {
 			c.claim(s, key, s.slots.Hold(c.now, permit))
 		} else {
 			c.busy(key.ref)
@@ -102,7 +106,7 @@ func (c *caller) Want(ref int64, waiting int, age time.Duration) int64 {
 	}
 	for _, s := range c.workers {
 		c.core(func() {
-			if !s.slots.Want(c.now, asking{c, ref}, Request{}, waiting, age) {
+			if !s.slots.Want(c.now, asking{c, ref}, c.request, waiting, age) {
 				c.busy(ref)
 			}
 		})
@@ -131,7 +135,7 @@ func (w *world) claim(s *server, key asking, token int64) {
 		}
 		waiting, age := c.list.Backlog(w.now)
 		w.later(func() {
-			if permit := s.slots.Redeem(w.now, token, Request{}, waiting, age); permit != nil {
+			if permit := s.slots.Redeem(w.now, token, c.request, waiting, age); permit != nil {
 				w.run(s, permit, t.Call)
 			} else {
 				w.later(func() { c.list.Add(w.now, t) })
@@ -195,6 +199,10 @@ func TestEachCallRunsOnceWhateverTheNetworkDoes(t *testing.T) {
 		w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), faulty: true}
 		for range 1 + w.random.IntN(3) {
 			c := &caller{world: w, live: map[int64]bool{}}
+			if seed%3 > 0 {
+				n := w.random.IntN(3)
+				c.request = Request{Action: fmt.Sprint(n), Cap: n, Share: steer.Share{Priority: w.random.IntN(6), Tenant: fmt.Sprint(w.random.IntN(2)), Weight: n}}
+			}
 			c.list = NewWaitlist(c, lease, 0)
 			w.callers, w.workers = append(w.callers, c), append(w.workers, w.newServer())
 		}

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"time"
@@ -46,8 +47,10 @@ type Waiter[C any] struct {
 	// MayHaveStarted is set when an eager call leaves with its offer unanswered.
 	MayHaveStarted bool
 
-	// order is the call's rank by arrival. It stays when the call comes back.
-	order           int64
+	// Rank orders the calls of a list, the lowest first. If it is 0, the list ranks
+	// the call by its arrival. It stays when the call comes back.
+	Rank int64
+
 	node            node[*Waiter[C]] // in the list's waiting calls
 	offer           int64            // the ref of the unanswered offer, or 0
 	joined, offered time.Duration
@@ -74,14 +77,17 @@ type Effects[C any] interface {
 // A call has an unanswered offer, or waits for a claim, or both: an offer that
 // is met with silence stays open, since a late answer is as good as any.
 type Waitlist[C any] struct {
+	// Tries is how many busy workers a call is offered to before it waits for any.
+	Tries int
+
 	effects Effects[C]
 	lease   time.Duration
 	// failing is set during Effects.Fail, to catch one that calls the list.
 	failing bool
 
-	arrivals int64
+	lastRank int64
 	offers   map[int64]*Waiter[C] // by ref
-	waiting  minHeap[*Waiter[C]]  // by order
+	waiting  minHeap[*Waiter[C]]  // by rank
 
 	want       int64 // the ref of the standing want, or 0
 	advertised int   // how many calls workers believe it to stand for
@@ -99,7 +105,7 @@ type Waitlist[C any] struct {
 
 // NewWaitlist returns an empty list, which fails no call before settledAt.
 func NewWaitlist[C any](effects Effects[C], lease, settledAt time.Duration) *Waitlist[C] {
-	return &Waitlist[C]{effects: effects, lease: lease, settledAt: settledAt, offers: map[int64]*Waiter[C]{}, heard: never, refused: never}
+	return &Waitlist[C]{Tries: maxTries, effects: effects, lease: lease, settledAt: settledAt, offers: map[int64]*Waiter[C]{}, heard: never, refused: never}
 }
 
 // Empty reports whether no call is in the list.
@@ -123,9 +129,9 @@ func (l *Waitlist[C]) Served(w *Waiter[C]) bool { return l.heard >= w.joined }
 // Add puts a call in the list. One that has been in it before keeps its place.
 func (l *Waitlist[C]) Add(now time.Duration, w *Waiter[C]) {
 	l.checkNotFailing()
-	if w.order == 0 {
-		l.arrivals++
-		w.order = l.arrivals
+	if w.Rank == 0 {
+		l.lastRank = max(int64(now), l.lastRank+1)
+		w.Rank = l.lastRank
 	}
 	w.node.value = w
 	w.joined = now
@@ -135,7 +141,7 @@ func (l *Waitlist[C]) Add(now time.Duration, w *Waiter[C]) {
 
 // offerOrEnqueue offers w to one worker, unless it is time to wait for any.
 func (l *Waitlist[C]) offerOrEnqueue(now time.Duration, w *Waiter[C]) {
-	if len(l.waiting) > 0 || w.tries >= maxTries || len(l.offers) >= maxOffers {
+	if len(l.waiting) > 0 || w.tries >= l.Tries || len(l.offers) >= maxOffers {
 		l.enqueue(now, w)
 		return
 	}
@@ -146,7 +152,7 @@ func (l *Waitlist[C]) offerOrEnqueue(now time.Duration, w *Waiter[C]) {
 }
 
 func (l *Waitlist[C]) enqueue(now time.Duration, w *Waiter[C]) {
-	l.waiting.set(&w.node, w.order)
+	l.waiting.set(&w.node, w.Rank)
 	// Telling workers only of each doubling keeps a burst to a few messages.
 	if len(l.waiting) >= 2*l.advertised {
 		l.advertise(now)
@@ -282,6 +288,32 @@ func (l *Waitlist[C]) declined(ref int64) *Waiter[C] {
 		return nil
 	}
 	return w
+}
+
+// Recall takes an answer that sends calls to another list. It removes and returns
+// the call of the offer with ref, or all that only wait if ref is the want's.
+func (l *Waitlist[C]) Recall(ref int64) (recalled []*Waiter[C]) {
+	if ref == l.want {
+		return l.RemoveWaiting(func(*Waiter[C]) bool { return true })
+	}
+	if w := l.declined(ref); w != nil {
+		recalled = append(recalled, w)
+	}
+	return recalled
+}
+
+// RemoveWaiting removes and returns the waiting calls that match, in their order.
+func (l *Waitlist[C]) RemoveWaiting(match func(*Waiter[C]) bool) (removed []*Waiter[C]) {
+	for w := range l.Waiting() {
+		if match(w) {
+			removed = append(removed, w)
+		}
+	}
+	slices.SortFunc(removed, func(a, b *Waiter[C]) int { return cmp.Compare(a.Rank, b.Rank) })
+	for _, w := range removed {
+		l.Remove(w)
+	}
+	return removed
 }
 
 // Reconnected gives the workers, which may be slower to come back, a lease.

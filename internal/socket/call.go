@@ -12,6 +12,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/portfile"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -24,6 +25,12 @@ type callOptions struct {
 	Parent        int64          `json:"parent"`
 	WaitForWorker bool           `json:"wait_for_worker"`
 	Submit        *submitOptions `json:"submit"`
+
+	Priority int    `json:"priority"`
+	Tenant   string `json:"tenant"`
+	Weight   int    `json:"weight"`
+	Affinity string `json:"affinity"`
+	Version  string `json:"version"`
 }
 
 type submitOptions struct {
@@ -89,6 +96,10 @@ func (c *conn) newCall(f *wire.Frame) (*call, error) {
 	}
 	call.ctx, call.cancel = context.WithCancelCause(base)
 	call.action = mesh.NewAction(schema, call.meshOptions(f)...)
+	if o := call.options; len(f.Options) > 0 {
+		share := steer.Share{Priority: o.Priority, Tenant: o.Tenant, Weight: o.Weight}
+		backstage.SetSteering(call.action, steer.Options{Share: share, Affinity: o.Affinity, Version: o.Version})
+	}
 	if f.Call.Log {
 		call.action.Logs()
 		backstage.Ports(call.action).Log.Level = slog.Level(f.Call.LogLevel)

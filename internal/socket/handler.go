@@ -37,6 +37,8 @@ type handler struct {
 // handlerOptions are the options of the engine's Start frame.
 type handlerOptions struct {
 	Identity *identity `json:"identity,omitempty"`
+	Priority int       `json:"priority,omitempty"`
+	Tenant   string    `json:"tenant,omitempty"`
 }
 
 type identity struct {
@@ -78,8 +80,12 @@ func (s *served) startFrame(ctx context.Context, a *mesh.Action) wire.Frame {
 	if log := backstage.Ports(a).Log; log != nil {
 		f.Call.Log, f.Call.LogLevel = true, int(log.Level)
 	}
+	steering := backstage.Steering(a)
+	options := handlerOptions{Priority: steering.Priority, Tenant: steering.Tenant}
 	if id := auth.FromContext(ctx); id != nil {
-		options := handlerOptions{Identity: &identity{id.Subject, id.Actors, id.Actions, id.Scopes, id.Expires.UTC()}}
+		options.Identity = &identity{id.Subject, id.Actors, id.Actions, id.Scopes, id.Expires.UTC()}
+	}
+	if options != (handlerOptions{}) {
 		f.Options, _ = json.Marshal(options) // a verified token has a time that encodes
 	}
 	return f

@@ -12,10 +12,11 @@ import (
 
 // A workerRequest is the first request of "__serve__".
 type workerRequest struct {
-	Slots    int            `json:"slots"`
-	LiveOnly bool           `json:"live_only"`
-	Health   string         `json:"health"`
-	Actions  []registration `json:"actions"`
+	Slots         int            `json:"slots"`
+	ReservedSlots int            `json:"reserved_slots"`
+	LiveOnly      bool           `json:"live_only"`
+	Health        string         `json:"health"`
+	Actions       []registration `json:"actions"`
 }
 
 // A registration is one action of an SDK.
@@ -81,7 +82,7 @@ func (s *serving) start(request workerRequest) (Worker, error) {
 		}
 	}
 	// The context of the "__serve__" call would make every handler seem nested in its parent.
-	return s.conn.Host.Serve(s.conn.base, bindings, worker.Config{Slots: request.Slots, LiveOnly: request.LiveOnly, Health: s.health})
+	return s.conn.Host.Serve(s.conn.base, bindings, worker.Config{Slots: request.Slots, ReservedSlots: request.ReservedSlots, LiveOnly: request.LiveOnly, Health: s.health})
 }
 
 func (s *serving) bind(r registration) (mesh.Binding, error) {

@@ -38,6 +38,7 @@ type Announcement struct {
 	JobHome string `msgpack:"job_home,omitempty"`
 	// Unhealthy says why the worker takes no calls just now.
 	Unhealthy string `msgpack:"unhealthy,omitempty"`
+	Revision  int    `msgpack:"revision,omitempty"`
 }
 
 // A Tally counts finished calls, and adds up their times.
@@ -100,7 +101,25 @@ type Demand struct {
 	Version int            `msgpack:"version"`
 	Source  string         `msgpack:"source"`
 	Waiting map[string]int `msgpack:"waiting"` // by action
+	// Queues says more of those calls, for the longest ReportedQueues queues.
+	Queues []Queue `msgpack:"queues,omitempty"`
 }
+
+// ReportedQueues is the most queues in one Demand.
+const ReportedQueues = 24
+
+// A Queue is the waiting calls of one action that are steered alike.
+type Queue struct {
+	Action   string `msgpack:"action"`
+	Priority int    `msgpack:"priority"`
+	// Tenant is empty for calls that have none, and OtherTenants for a shared queue.
+	Tenant  string `msgpack:"tenant,omitempty"`
+	Version string `msgpack:"version,omitempty"`
+	Waiting int    `msgpack:"waiting"`
+}
+
+// OtherTenants stands for tenants that are not told apart.
+const OtherTenants = "(others)"
 
 // Encode returns the message for d.
 func (d Demand) Encode() []byte {

@@ -185,7 +185,7 @@ func (c *coder) names(field *[]string) {
 	} else if c.next() {
 		var count int
 		count, c.err = c.decoder.DecodeArrayLen()
-		if count > limit.Ports {
+		if count > limit.Ports+1 { // a pin is one more
 			c.err = errOversize
 		}
 		for ; count > 0 && c.err == nil; count-- {

@@ -3,9 +3,12 @@
 package wire
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/steer"
 )
 
 // A Kind says what a frame means.
@@ -21,6 +24,7 @@ const (
 	Release Kind = 6 // a caller has no use for a claim
 	Probe   Kind = 7 // asks for any message in return
 	Reset   Kind = 8 // says why the sender raised the link's epoch
+	Present Kind = 9 // a worker says which version it serves, and what the route is
 )
 
 // Frames that travel on a link, in order and once.
@@ -80,6 +84,29 @@ type Invocation struct {
 	Inputs []byte
 }
 
+// Steering is what an Offer, a Want or a Start says of its place in a queue.
+type Steering struct {
+	steer.Share
+	// Routed says that the caller has followed the action's route, or need not.
+	Routed bool
+	// RollCall makes a want a question, which each worker that fits answers with Present.
+	RollCall bool
+}
+
+// A Presence is the content of a Present frame.
+type Presence struct {
+	Version string
+	// Leaving says that the worker takes no more calls, for now or for good.
+	Leaving bool
+	// Turn is about how often one of the action's slots comes free while all are
+	// in use, or 0 if no call has shown that yet.
+	Turn time.Duration
+	// Route is the action's route as JSON, if it has one. Revision orders the routes
+	// that different workers know.
+	Route    []byte
+	Revision int64
+}
+
 // A Frame is any frame; each kind uses some of the fields. Byte slices of a
 // decoded frame point into the message.
 type Frame struct {
@@ -98,6 +125,8 @@ type Frame struct {
 	Shape     []byte // an encoded Shape
 	Ancestors []string
 	Call      Invocation
+	Steering  Steering
+	Presence  *Presence
 	// Options is a JSON object, which only Start and Hello frames on a socket have.
 	Options []byte
 	// Version is that of the socket protocol, in a Hello frame.
@@ -132,10 +161,15 @@ func (f *Frame) fields(c *coder) {
 		integer(c, &f.Worker)
 		f.request(c)
 		f.call(c)
+		f.steering(c)
 	case Want:
 		integer(c, &f.Worker)
 		f.backlog(c)
 		f.request(c)
+		f.steering(c)
+	case Present:
+		integer(c, &f.Worker)
+		f.presence(c)
 	case Claim:
 		f.claim(c)
 		c.boolean(&f.Idempotent)
@@ -147,6 +181,7 @@ func (f *Frame) fields(c *coder) {
 		f.request(c)
 		f.call(c)
 		c.bytes(&f.Options, true)
+		f.steering(c)
 	case Hello:
 		integer(c, &f.Version)
 		c.bytes(&f.Options, true)
@@ -211,6 +246,28 @@ func (f *Frame) call(c *coder) {
 	c.bytes(&f.Call.Inputs, false)
 }
 
+func (f *Frame) steering(c *coder) {
+	if !c.reading && f.Steering == (Steering{}) {
+		return // these come last, and would be left out
+	}
+	integer(c, &f.Steering.Priority)
+	c.text(&f.Steering.Tenant)
+	integer(c, &f.Steering.Weight)
+	c.boolean(&f.Steering.Routed)
+	c.boolean(&f.Steering.RollCall)
+}
+
+func (f *Frame) presence(c *coder) {
+	if c.reading {
+		f.Presence = new(Presence)
+	}
+	c.text(&f.Presence.Version)
+	c.boolean(&f.Presence.Leaving)
+	c.duration(&f.Presence.Turn)
+	c.bytes(&f.Presence.Route, true)
+	integer(c, &f.Presence.Revision)
+}
+
 func (f *Frame) status(c *coder) {
 	integer(c, &f.Status.Code)
 	c.text(&f.Status.Message)
@@ -255,6 +312,29 @@ func (s *Shape) fields(c *coder) {
 	c.names(&s.StreamingInputs)
 	c.names(&s.StreamingOutputs)
 	c.boolean(&s.Idempotent)
+}
+
+// pinPrefix begins a last output that is no port, and names the version to which
+// the call is pinned. A worker that knows nothing of pins lacks that output, and
+// so refuses the call, where it would skip a field of its own.
+const pinPrefix = "__version:"
+
+// Pin limits the shape to workers with a version, unless that is empty.
+func (s *Shape) Pin(version string) {
+	if version != "" {
+		s.Outputs = append(slices.Clip(s.Outputs), pinPrefix+version)
+	}
+}
+
+// Unpin undoes Pin, and returns the version or "".
+func (s *Shape) Unpin() string {
+	last := len(s.Outputs) - 1
+	if last < 0 || !strings.HasPrefix(s.Outputs[last], pinPrefix) {
+		return ""
+	}
+	version := s.Outputs[last][len(pinPrefix):]
+	s.Outputs = s.Outputs[:last]
+	return version
 }
 
 // Append appends the encoded shape to data.

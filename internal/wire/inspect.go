@@ -32,6 +32,10 @@ type CallView struct {
 	Waited int64      `msgpack:"waited"`
 	Ran    int64      `msgpack:"ran"`
 	Ports  []PortView `msgpack:"ports,omitempty"`
+	// Priority is 0 if the call gives none. Version is the one that it is pinned or routed to.
+	Priority int    `msgpack:"priority,omitempty"`
+	Tenant   string `msgpack:"tenant,omitempty"`
+	Version  string `msgpack:"version,omitempty"`
 }
 
 // A PortView is a port as a worker sees it.
@@ -47,14 +51,14 @@ type PortView struct {
 
 // Add adds a call if it is selected and fits. inputs and outputs may be nil.
 func (i *Inspection) Add(call CallView, ancestors []string, inputs, outputs []*queue.Queue) {
-	const callRoom, portRoom = 96, 72
+	const callRoom, portRoom = 128, 72
 	if len(ancestors) > 0 {
 		call.Parent = ancestors[len(ancestors)-1]
 	}
 	if i.ID != "" && i.ID != call.ID && i.ID != call.Parent {
 		return
 	}
-	size := callRoom + len(call.ID) + len(call.Action) + len(call.Parent) + len(call.Peer)
+	size := callRoom + len(call.ID) + len(call.Action) + len(call.Parent) + len(call.Peer) + len(call.Tenant) + len(call.Version)
 	if i.ID == call.ID {
 		for side, ports := range [][]*queue.Queue{inputs, outputs} {
 			for _, port := range ports[:min(len(ports), 100)] {

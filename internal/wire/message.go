@@ -12,6 +12,9 @@ import (
 // Version is the protocol version. A message with another is dropped.
 const Version = 1
 
+// Revision is that of this program. Peers of revision 0 know nothing of steering.
+const Revision = 1
+
 // BodyOffset is where a message's body begins.
 const BodyOffset = 7
 
@@ -38,6 +41,8 @@ type Header struct {
 	Window int
 	// Lag is how long the sender's goroutines wait for a processor, if that is long.
 	Lag time.Duration
+	// Revision counts the additions to this version that the sender knows.
+	Revision int
 }
 
 func (h *Header) fields(c *coder) {
@@ -52,6 +57,7 @@ func (h *Header) fields(c *coder) {
 	c.boolean(&h.More)
 	integer(c, &h.Window)
 	c.duration(&h.Lag)
+	integer(c, &h.Revision)
 }
 
 // Begin starts a message in data's memory. Append frames, then [Header.Seal].

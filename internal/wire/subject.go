@@ -47,6 +47,9 @@ func (n Namespace) Inspected() string { return string(n) + ".inspected." }
 // Job begins the subjects that store the durable calls of a job home.
 func (n Namespace) Job(home string) string { return string(n) + ".job." + home + "." }
 
+// Routes stores the routes of a job home.
+func (n Namespace) Routes(home string) string { return string(n) + ".routes." + home }
+
 // Wake tells readers that the log of a durable call has grown.
 func (n Namespace) Wake(id string) string { return string(n) + ".wake." + id }
 

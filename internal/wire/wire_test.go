@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/actionmesh/actionmesh/internal/queue"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
@@ -48,7 +49,15 @@ var (
 		{Kind: Attempt, Schema: []byte("{}")},
 		{Kind: Select, Name: "text"},
 	}
-	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main", ""}
+	steering = Steering{steer.Share{Priority: 1, Tenant: "t", Weight: 2}, true, true}
+	// steered has the fields and kinds of revision 1.
+	steered = []Frame{
+		{Kind: Offer, Ref: 1, Shape: shape, Steering: steering},
+		{Kind: Want, Ref: 1, Shape: shape, Steering: steering},
+		{Kind: Start, Ref: 1, Shape: shape, Steering: steering},
+		{Kind: Present, Ref: -1, Worker: 2, Presence: &Presence{"v1", true, time.Second, []byte(`{"v1":9}`), 7}},
+	}
+	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main", "", 0}
 )
 
 func message() []byte {
@@ -76,8 +85,18 @@ func TestTheFormatIsPinnedAndPlainMessagePack(t *testing.T) {
 	}
 	pin("message", header.Seal(Begin(nil)))
 	pin("announcement", announcement.Encode())
-	pin("inspection", Inspection{Calls: []CallView{{"id", "upper", "p", "w", true, true, 1, 2, []PortView{{"text", true, 3, 4, true, "caller"}}}}}.Encode())
+	pin("inspection", Inspection{Calls: []CallView{{"id", "upper", "p", "w", true, true, 1, 2, []PortView{{"text", true, 3, 4, true, "caller"}}, 0, "", ""}}}.Encode())
 	pin("demand", Demand{Source: "a/1", Waiting: map[string]int{"upper": 2}}.Encode())
+	for _, f := range steered {
+		pin(fmt.Sprint("steered-frame-", f.Kind), f.Append(nil))
+		var read Frame
+		_, err := read.Read(f.Append(nil))
+		check.OK(t, err)
+		check.Equal(t, read, f)
+	}
+	revised := header
+	revised.Window, revised.Lag, revised.Revision = 1<<20, time.Second, Revision
+	pin("revised-message", revised.Seal(Begin(nil)))
 	check.Golden(t, "testdata/v1.txt", text.String())
 }
 
@@ -168,7 +187,7 @@ func TestARecordMayHaveAnyNumberOfFields(t *testing.T) {
 }
 
 func TestAStartWithASixteenthFieldIsStillAStart(t *testing.T) {
-	start := Frame{Kind: Start, Ref: 7, Call: Invocation{ID: "id", Inputs: []byte{1}}}
+	start := Frame{Kind: Start, Ref: 7, Call: Invocation{ID: "id", Inputs: []byte{1}}, Steering: steering}
 	c := writer(nil)
 	start.fields(c)
 	c.text(new("a field of a later release"))

@@ -30,10 +30,10 @@ func (c *cache) keyOf(ctx context.Context, a *mesh.Action) (key cacheKey, cachea
 	if c.config.Scope != nil {
 		scope = c.config.Scope(ctx)
 	}
-	ports, hash := backstage.Ports(a), sha256.New()
+	ports, steering, hash := backstage.Ports(a), backstage.Steering(a), sha256.New()
 	_, outputs := ports.InUse(nil, nil)
 	// Quoting and lengths keep two different calls from reading the same.
-	fmt.Fprintf(hash, "%q %q %q %q %q", a.Name(), a.Schema().Version, scope, headers, queue.Names(nil, outputs))
+	fmt.Fprintf(hash, "%q %q %q %q %q %q %q", a.Name(), a.Schema().Version, steering.Version, steering.Tenant, scope, headers, queue.Names(nil, outputs))
 	for _, input := range ports.Inputs {
 		if input.Port().Unary && input.AwaitEnd(ctx) != nil {
 			return key, false

@@ -10,7 +10,7 @@ import (
 )
 
 // Limit lets count calls through at once, over all actions that it is put on.
-// Others wait until their context ends. A nested call of one that is through
+// Others wait until their context ends, and on a worker hold no slot meanwhile. A nested call of one that is through
 // does not wait, which could deadlock. Limit panics unless count is positive.
 func Limit(count int) mesh.Interceptor { return LimitBy("", count) }
 
@@ -28,17 +28,30 @@ func LimitBy(header string, count int) mesh.Interceptor {
 			if nested {
 				return next(ctx, a)
 			}
-			if len(g.tokens) == count {
-				record(ctx, a, "limit", "waited")
+			if err := g.enter(ctx, a, header == ""); err != nil {
+				return err
 			}
-			select {
-			case g.tokens <- struct{}{}:
-				defer func() { <-g.tokens }()
-				return next(ctx, a)
-			case <-ctx.Done():
-				return gaveUp(ctx)
-			}
+			defer func() { <-g.tokens }()
+			return next(ctx, a)
 		}
+	}
+}
+
+// enter takes a token. onlyGroup says that every call of the action needs one of these.
+func (g *group) enter(ctx context.Context, a *mesh.Action, onlyGroup bool) error {
+	select {
+	case g.tokens <- struct{}{}:
+		return nil
+	default:
+	}
+	record(ctx, a, "limit", "waited")
+	resume := backstage.Park(a, onlyGroup)
+	defer resume()
+	select {
+	case g.tokens <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return gaveUp(ctx)
 	}
 }
 

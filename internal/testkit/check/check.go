@@ -3,6 +3,7 @@ package check
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -36,7 +37,7 @@ func OK(t testing.TB, err error) {
 // Equal ends the test unless got is deeply equal to want.
 func Equal[T any](t testing.TB, got, want T) {
 	if t.Helper(); !reflect.DeepEqual(got, want) {
-		t.Fatalf("got  %#.2000v\nwant %#.2000v", got, want)
+		t.Fatalf("got  %.2000s\nwant %.2000s", fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
 	}
 }
 
