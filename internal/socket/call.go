@@ -50,6 +50,8 @@ type call struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	release func()
+	// releaseHold, if not nil, is from [Config.Hold].
+	releaseHold func()
 }
 
 // accept takes a Start frame. A call that cannot be made is answered, and only a
@@ -93,6 +95,9 @@ func (c *conn) newCall(f *wire.Frame) (*call, error) {
 	}
 	if call.release, err = c.Host.Admit(); err != nil {
 		return nil, err
+	}
+	if c.Hold != nil && services[schema.Name] == nil {
+		call.releaseHold = c.Hold()
 	}
 	call.ctx, call.cancel = context.WithCancelCause(base)
 	call.action = mesh.NewAction(schema, call.meshOptions(f)...)
@@ -185,6 +190,9 @@ func (c *call) Handle(_ time.Duration, f *wire.Frame) {
 func (c *call) Ended(_ time.Duration, err error) {
 	c.cancel(err)
 	c.release()
+	if c.releaseHold != nil {
+		c.conn.holdTail(c.releaseHold)
+	}
 }
 
 // A schemaCache holds the schemas that shapes stand for.

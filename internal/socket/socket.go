@@ -60,6 +60,9 @@ type Config struct {
 	Probes time.Duration
 	// Draining, if not nil, ends when the host begins to drain the SDK's workers.
 	Draining context.Context
+	// Hold, if not nil, keeps the host from closing until release is called. A call of
+	// an action holds until its last frame has been written.
+	Hold func() (release func())
 }
 
 // Info tells an SDK what it is connected to.
@@ -101,6 +104,8 @@ type conn struct {
 	starting []*call
 	lastRef  int64
 	handlers map[int64]*handler // by ref
+	// releaseTail, if not nil, ends the hold of calls whose last frames are still queued.
+	releaseTail func()
 }
 
 // Serve serves one SDK until it leaves, breaks the protocol, or ctx ends. It closes
@@ -205,6 +210,34 @@ func (c *conn) reset(cause error) {
 		c.lost = mesh.Errorf(mesh.Unavailable, "the connection to the SDK has ended: %s", mesh.ErrorOf(cause).Message)
 	}
 	c.mux.Reset(0, c.lost)
+	c.endTail()
+}
+
+// holdTail takes over the hold of a call that has queued its last frame. Hold mu.
+func (c *conn) holdTail(release func()) {
+	if c.releaseTail == nil && c.lost == nil {
+		c.releaseTail = release
+	} else {
+		release()
+	}
+}
+
+// endTail ends that hold. Hold mu.
+func (c *conn) endTail() {
+	if c.releaseTail != nil {
+		c.releaseTail()
+		c.releaseTail = nil
+	}
+}
+
+// wrote is called when a batch has left.
+func (c *conn) wrote() {
+	c.written.Wake()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.mux.FinishQueued() {
+		c.endTail()
+	}
 }
 
 func (c *conn) readLoop(ctx context.Context, batch []byte) (err error) {
@@ -304,7 +337,7 @@ func (c *conn) writeLoop(ctx context.Context) error {
 		if err := c.carrier.Write(buffer); err != nil {
 			return err
 		}
-		c.written.Wake()
+		c.wrote()
 	}
 }
 

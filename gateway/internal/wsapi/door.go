@@ -88,7 +88,7 @@ func (s *session) serve(ctx context.Context) {
 		return socket.Config{
 			Host: &host{session: s, caller: caller}, Info: info,
 			Budget: connection.Peer(s.core.Conn).Budget(), MaxValue: int(min(s.core.Limits.Body, limit.Value)), Probes: probeInterval,
-			Draining: s.core.Draining(),
+			Draining: s.core.Draining(), Hold: s.core.Hold,
 		}, s.admit(ctx, caller)
 	})
 }

@@ -32,7 +32,6 @@ func (h *host) Execute(ctx context.Context, a *mesh.Action) error {
 	if err := h.caller.Vouch(a); err != nil {
 		return err
 	}
-	defer h.core.Hold()()
 	return h.core.Dispatcher.Execute(ctx, a)
 }
 
@@ -54,7 +53,6 @@ func (h *host) Submit(ctx context.Context, a *mesh.Action, opts dispatcher.Submi
 	if err := h.caller.AllowsName(a.Name()); err != nil {
 		return "", err
 	}
-	defer h.core.Hold()()
 	return h.caller.SubmitWith(ctx, a, opts)
 }
 

@@ -99,6 +99,29 @@ test("a gateway that drains keeps its running calls, while workers and new calls
   assert.deepEqual(await collect(running.output("usage")), [7]);
 });
 
+test("a gateway that drains lets the whole result of a handler behind it out", async (t) => {
+  const draining = await gateway(t);
+  const page = await open(t, [draining.url, site.url]);
+  const release = gate();
+  const worker = await page.serve(
+    action("last", {}, async function* () {
+      yield "begun";
+      await release.opened;
+      yield "x".repeat(8 << 20);
+    }),
+  );
+  const firstID = worker.id;
+  const stream = backend.stream("last");
+  await stream.next();
+  draining.stop("SIGTERM");
+  while (worker.id === firstID) await backend.call("greet", { name: "a turn" });
+  release.open();
+  assert.deepEqual(
+    (await collect(stream)).map((text) => text.length),
+    [8 << 20],
+  );
+});
+
 test("a durable call's own UNAVAILABLE is final, and its reader can leave while it waits", async (t) => {
   await backend.serve(
     action("unavailable", {}, () => {
