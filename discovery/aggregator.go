@@ -185,7 +185,7 @@ func (g *aggregator) announced(msg *nats.Msg) {
 		g.members[a.Worker] = m
 	}
 	before := m.state
-	m.state = workerState{a.Worker, a.Home, before.Fingerprint, a.Slots, a.Running, a.Load, a.Draining, a.Finished, a.Lease().Seconds() / wire.AnnouncementsPerLease, a.Unhealthy}
+	m.state = workerState{a.Worker, a.Home, before.Fingerprint, a.Slots, a.Running, a.Load, a.Draining, a.Finished, a.Lease().Seconds() / wire.AnnouncementsPerLease, a.Unhealthy, a.Revision > 0}
 	m.announced, m.expires = a.Fingerprint, time.Now().Add(a.Lease())
 	if began, fetching := g.fetching[m.announced]; !g.resolve(m) && (!fetching || time.Since(began) > fetchPatience) {
 		g.fetch(a.Worker, a.Fingerprint)

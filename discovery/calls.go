@@ -10,6 +10,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -27,6 +28,9 @@ type Call struct {
 	Waited, Ran time.Duration
 	// Ports are given only for the call that was asked for by its id.
 	Ports []PortActivity
+	// Version is the one that the call is pinned or routed to.
+	Priority        int
+	Tenant, Version string
 }
 
 // A PortActivity is what a worker has seen of one port.
@@ -78,8 +82,9 @@ func Calls(ctx context.Context, conn *transport.Conn, id string) (calls []Call, 
 func (c Call) with(view wire.CallView) Call {
 	c.ID, c.Action, c.Parent, c.Durable = view.ID, view.Action, view.Parent, view.Durable
 	c.Waited, c.Ran = max(c.Waited, time.Duration(view.Waited)*time.Microsecond), max(c.Ran, time.Duration(view.Ran)*time.Microsecond)
+	c.Priority, c.Tenant = steer.Share{Priority: view.Priority}.Level(), view.Tenant
 	if !view.Serving {
-		c.Caller = view.Peer
+		c.Caller, c.Version = view.Peer, view.Version
 		return c
 	}
 	c.Worker, c.Ports = view.Peer, nil

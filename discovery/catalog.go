@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/variant"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -30,8 +31,13 @@ type Action struct {
 	// handler, over the last fifth of a lease.
 	Rate, ErrorRate float64
 	Latency         time.Duration
-	// Conflicts lists every schema, the commonest first, if workers disagree.
-	Conflicts []Variant
+	// Conflicts lists the variants that have one version and differ for a caller, the
+	// commonest first. Differences says in what, each as the end of "they differ in".
+	Conflicts   []Variant
+	Differences []string
+	// Variants lists every schema, the commonest first, if there are several. Versions
+	// side by side are no conflict.
+	Variants []Variant
 }
 
 // A Variant is one of the schemas that workers have for an action.
@@ -52,6 +58,17 @@ type Worker struct {
 	Actions []string `json:"actions"`
 	// Unhealthy, if not empty, says why it takes no calls just now.
 	Unhealthy string `json:"unhealthy,omitempty"`
+	// Steers is false for a worker of a release that knows no priorities, tenants or versions.
+	Steers bool `json:"steers,omitempty"`
+}
+
+// Schemas returns every schema of the action, the commonest first.
+func (a *Action) Schemas() []*mesh.Schema {
+	schemas := []*mesh.Schema{a.Schema}
+	for _, variant := range a.Variants[min(len(a.Variants), 1):] {
+		schemas = append(schemas, variant.Schema)
+	}
+	return schemas
 }
 
 // Document returns the catalogue's actions as a describe document.
@@ -82,6 +99,7 @@ type workerState struct {
 	// Window is the seconds that Finished covers.
 	Window    float64 `json:"window"`
 	Unhealthy string  `json:"unhealthy,omitempty"`
+	Steers    bool    `json:"steers,omitempty"`
 }
 
 // A load is the running calls of an action, and what finishes in a second.
@@ -135,7 +153,7 @@ func (s *snapshot) catalog() *Catalog {
 			p.slots += w.Slots
 		}
 		w.addTo(loads)
-		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable, w.Unhealthy})
+		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable, w.Unhealthy, w.Steers})
 	}
 	for _, name := range slices.Sorted(maps.Keys(listings)) {
 		action := merge(listings[name])
@@ -160,10 +178,30 @@ func merge(listings []listing) (action Action) {
 	if action.Schema = listings[0].Schema; len(listings) > 1 {
 		variants := variantsOf(listings)
 		if action.Schema = variants[0].Schema; len(variants) > 1 {
-			action.Conflicts = variants
+			action.Variants = variants
+			action.findConflicts()
 		}
 	}
 	return action
+}
+
+// findConflicts compares each variant with the commonest of its version.
+func (a *Action) findConflicts() {
+	conflicting := map[string]bool{} // by version
+	for _, v := range a.Variants {
+		first := a.Variants[slices.IndexFunc(a.Variants, func(other Variant) bool { return other.Schema.Version == v.Schema.Version })]
+		for _, difference := range variant.Differences(first.Schema, v.Schema) {
+			conflicting[v.Schema.Version] = true
+			if !slices.Contains(a.Differences, difference) {
+				a.Differences = append(a.Differences, difference)
+			}
+		}
+	}
+	for _, v := range a.Variants {
+		if conflicting[v.Schema.Version] {
+			a.Conflicts = append(a.Conflicts, v)
+		}
+	}
 }
 
 func variantsOf(listings []listing) (variants []Variant) {

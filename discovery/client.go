@@ -3,9 +3,11 @@ package discovery
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 )
 
@@ -32,6 +34,26 @@ func Get(ctx context.Context, conn *transport.Conn) (catalog *Catalog, err error
 		break
 	}
 	return catalog, err
+}
+
+// Schemas returns those that the workers of an action have, the commonest first and
+// as callers see them. It asks as [Get] does.
+func Schemas(ctx context.Context, conn *transport.Conn, action string) (schemas []*mesh.Schema, _ error) {
+	catalog, err := Get(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range catalog.Actions {
+		if found.Schema.Name != action {
+			continue
+		}
+		for _, schema := range found.Schemas() {
+			schema = schema.Clone()
+			schema.Inputs = slices.DeleteFunc(schema.Inputs, func(port mesh.Port) bool { return port.Autofilled })
+			schemas = append(schemas, schema)
+		}
+	}
+	return schemas, nil
 }
 
 // Watch yields the catalogue now and after each change: a worker that joins,

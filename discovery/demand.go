@@ -28,7 +28,7 @@ func (s *Service) Demand(ctx context.Context) ([]Demand, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts, err := s.meter.Read(ctx)
+	counts, _, err := s.meter.Read(ctx)
 	if err != nil {
 		return nil, err
 	}

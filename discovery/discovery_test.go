@@ -119,7 +119,8 @@ func TestAWorkerThatAnswersLateIsInTheFirstCatalogue(t *testing.T) {
 func TestWorkersThatDisagreeAreFlagged(t *testing.T) {
 	t.Parallel()
 	m := meshtest.New(t, hold("a"), hold("b"))
-	odd := m.AddWorker(worker.Config{}, hold("a", mesh.WithVersion("2")), hold("b"))
+	odd := m.AddWorker(worker.Config{}, hold("a", mesh.WithScopes("admin")), hold("b", mesh.WithDescription("Reworded.")))
+	m.AddWorker(worker.Config{}, hold("a", mesh.WithVersion("2"), mesh.Idempotent()))
 	m.AddWorker(worker.Config{}, hold("a"))
 	catalog, err := discovery.Get(t.Context(), m.Connect())
 	check.OK(t, err)
@@ -127,6 +128,8 @@ func TestWorkersThatDisagreeAreFlagged(t *testing.T) {
 	check.Equal(t, []int{len(a.Conflicts), len(a.Conflicts[0].Workers), len(b.Conflicts)}, []int{2, 2, 0})
 	check.Equal(t, a.Schema.Version, "")
 	check.Equal(t, a.Conflicts[1].Workers, []string{odd.ID()})
+	check.Equal(t, a.Differences, []string{"the scopes"})
+	check.Equal(t, []int{len(a.Variants), len(b.Variants)}, []int{3, 2})
 }
 
 func TestReplicasRefillAndCallsNeedNone(t *testing.T) {

@@ -29,7 +29,7 @@ type Service struct {
 	aggregator *aggregator
 	worker     *worker.Worker
 	meter      *demand.Meter
-	unobserve  func()
+	unobserve  []func()
 }
 
 // Start runs a replica on conn. It fills within half a second, and answers
@@ -54,7 +54,7 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		g.close()
 		return nil, err
 	}
-	s.unobserve = telemetry.ObserveDemand(s.observe)
+	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil
 }
 
@@ -118,7 +118,9 @@ func (s *Service) Ready(ctx context.Context) error {
 // Close stops the replica. Requests that it was answering move to another. The
 // connection stays open. The error is always nil.
 func (s *Service) Close() error {
-	s.unobserve()
+	for _, unobserve := range s.unobserve {
+		unobserve()
+	}
 	s.meter.Close()
 	defer s.aggregator.close()
 	return s.worker.Close()

@@ -31,6 +31,12 @@ type APIKey struct {
 	// Serve are the names that the caller may serve through /ws, with wildcards as
 	// in Actions. nil is none.
 	Serve []string `yaml:"serve"`
+	// Priority is the most urgent that the caller may ask for, 3 by default. Weight is
+	// that of its calls' tenant, 1 by default. The tenant is Name, unless a call names
+	// one that matches a pattern in Tenants.
+	Priority int      `yaml:"priority"`
+	Weight   int      `yaml:"weight"`
+	Tenants  []string `yaml:"tenants"`
 }
 
 var (

@@ -30,6 +30,9 @@ type Config struct {
 	// DisableNATSRequests closes the door for plain NATS requests, which all the
 	// gateways of a mesh otherwise share.
 	DisableNATSRequests bool
+	// DisableRemembering keeps the gateway from storing the schemas of actions. It then
+	// needs no stream for them, and takes no calls for a pool that is at zero.
+	DisableRemembering bool
 
 	// MaxBody is the largest JSON request, and MaxResult the largest result that
 	// is gathered into one answer. Each is 16 MiB by default. Raw bodies and
@@ -49,7 +52,7 @@ type Config struct {
 
 // JWT says which JSON Web Tokens are accepted. A token needs "sub" and "exp".
 // Its scopes are in "scope" or "scp", and "actions" can limit it as
-// [APIKey.Actions] does. "serve" is as [APIKey.Serve].
+// [APIKey.Actions] does. "serve", "priority", "weight" and "tenants" are as in an [APIKey].
 type JWT struct {
 	// Issuer and Audience must be the token's "iss" and in its "aud".
 	Issuer, Audience string
@@ -66,7 +69,7 @@ type JWT struct {
 func (c Config) internal() door.Config {
 	cfg := door.Config{
 		JWT: (*door.JWT)(c.JWT), Tokens: c.Tokens, SigningKey: c.SigningKey,
-		AllowUnauthenticated: c.AllowUnauthenticated, Origins: c.Origins, DisableNATSRequests: c.DisableNATSRequests,
+		AllowUnauthenticated: c.AllowUnauthenticated, Origins: c.Origins, DisableNATSRequests: c.DisableNATSRequests, DisableRemembering: c.DisableRemembering,
 		Limits: door.Limits{Body: c.MaxBody, Result: c.MaxResult, Memory: c.MemoryBytes, Requests: c.MaxRequests, Idle: c.IdleTimeout},
 	}
 	for _, key := range c.APIKeys {

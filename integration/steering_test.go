@@ -14,6 +14,7 @@ import (
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/policy"
 	"github.com/actionmesh/actionmesh/worker"
@@ -351,5 +352,42 @@ func TestARouteSplitsCallsWhateverTheNumbersOfWorkers(t *testing.T) {
 		check.OK(t, m.Dispatcher().SetRoute(ctx, "where", nil))
 		check.Eventually(t, "any version serves", func() bool { return locate(t, d, durable).Version == "v3" })
 		check.Fails(t, d.SetRoute(ctx, "where", map[string]int{"v1": 0}), mesh.InvalidArgument, "above 0")
+	})
+}
+
+func TestTheCommandLineSteersAndShowsWhatACallWaitsBehind(t *testing.T) {
+	s := newTurnstile(t)
+	s.m.AddWorker(worker.Config{Slots: 1}, s.binding())
+	s.m.AddWorker(worker.Config{}, whereabouts("v1"))
+	s.m.AddWorker(worker.Config{}, whereabouts("v2"))
+	run := func(args ...string) string {
+		stdout, stderr, _ := process.Run(t, nil, append(args, "-s", s.m.URL())...)
+		return strings.Join(strings.Fields(stdout+stderr), " ")
+	}
+	check.Contains(t, run("call", "where", "--json", "--priority=2", "--tenant=acme", "--action-version=v2", "--affinity=k"), `"v2"`, `"acme"`)
+	check.Contains(t, run("call", "where", "--priority=9"), "the priority is 9")
+	check.Contains(t, run("route", "where", "v1=3", "v9=1"), "where v1 75% 1 where v9 25% 0")
+	check.Contains(t, run("call", "where", "--json"), `"v1"`)
+	check.Contains(t, run("route", "where", "v1"), "is not VERSION=WEIGHT")
+	check.Contains(t, run("route", "where", "--clear"), "no route")
+
+	s.callMany(false, 4, "urgent", mesh.WithPriority(1), mesh.WithTenant("acme"))
+	check.Receive(t, s.started)
+	s.call(false, "batch", mesh.WithPriority(5), mesh.WithTenant("batch"))
+	id := run("submit", "turn", "input=mine", "--priority=2")
+	s.awaitWaiting(5)
+	check.Eventually(t, "status shows the queues", func() bool {
+		return strings.HasSuffix(run("status", id), "PRIORITY TENANT VERSION 3 live 1 acme 1 durable 2")
+	})
+
+	discovery := process.Start(t, "discovery", "-s", s.m.URL(), "--http", "127.0.0.1:0")
+	site := discovery.Await(`(http://\S+)\n`)
+	for n := range 100 {
+		s.call(false, "many", mesh.WithTenant(fmt.Sprint(n)))
+	}
+	check.Eventually(t, "the metric has bounded labels", func() bool {
+		_, metrics := get(t, site+"/metrics")
+		check.True(t, strings.Count(metrics, "actionmesh_waiting{") <= 8+10, "the metric has too many series")
+		return strings.Contains(metrics, `actionmesh_priority="1",actionmesh_tenant="acme",actionmesh_version=""} 3`) && strings.Contains(metrics, "(others)")
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/internal/invoke"
+	"github.com/actionmesh/actionmesh/internal/variant"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
@@ -51,26 +52,34 @@ func (f *headerFlags) values() (map[string]string, error) {
 
 // inputFlags are what a command that starts a call takes besides PORT=VALUE.
 type inputFlags struct {
-	object  string
-	headers headerFlags
-	timeout time.Duration
+	object   string
+	headers  headerFlags
+	timeout  time.Duration
+	steering steeringFlags
+	// more are options that come from other flags.
+	more []mesh.CallOption
 }
 
 func (f *inputFlags) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&f.object, "input", "", "inputs as one object keyed by port: `JSON`, or @FILE")
 	f.headers.declare(flags)
+	f.steering.declare(flags)
 	flags.DurationVar(&f.timeout, "timeout", 0, "the deadline of the call, such as 30s")
 }
 
-func (f *inputFlags) options() (options []mesh.CallOption, _ error) {
+func (f *inputFlags) options() ([]mesh.CallOption, error) {
 	if f.timeout < 0 {
 		return nil, usagef("--timeout cannot be negative")
+	}
+	options, err := f.steering.options()
+	if err != nil {
+		return nil, err
 	}
 	headers, err := f.headers.values()
 	for name, value := range headers {
 		options = append(options, mesh.WithHeader(name, value))
 	}
-	return options, err
+	return append(options, f.more...), err
 }
 
 // bound gives ctx the deadline of --timeout.
@@ -115,6 +124,10 @@ func (a *app) callCommand() *cobra.Command {
 				if err != nil {
 					return n.withNearestNames(ctx, args[0], err)
 				}
+				schema = n.fittingSchema(ctx, schema, args[1:], inputs)
+				if wait {
+					inputs.more = append(inputs.more, mesh.WaitForWorker())
+				}
 				return a.call(ctx, n.dispatcher, schema, args[1:], inputs, outputs)
 			})
 		},
@@ -124,6 +137,22 @@ func (a *app) callCommand() *cobra.Command {
 	outputs.declare(command.Flags())
 	command.Flags().BoolVar(&wait, "wait", false, "wait for a worker if none serves the action")
 	return command
+}
+
+// fittingSchema returns the schema that some worker has given or, if that lacks the
+// version or an input that the command line names, that of a variant which has them.
+func (n *node) fittingSchema(ctx context.Context, given *mesh.Schema, args []string, in inputFlags) *mesh.Schema {
+	names := portio.InputNames(args, in.object)
+	fits := func(schema *mesh.Schema) error { return schema.Accepts(names, nil) }
+	version := in.steering.Version
+	if fits(given) == nil && cmp.Or(version, given.Version) == given.Version {
+		return given
+	}
+	others, _ := discovery.Schemas(ctx, n.conn, given.Name)
+	if chosen, _, err := variant.Choose(append(others, given), version, fits); err == nil {
+		return chosen
+	}
+	return given // reading the inputs says what is wrong
 }
 
 func needsName(what string) cobra.PositionalArgs {

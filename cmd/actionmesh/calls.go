@@ -14,16 +14,19 @@ import (
 )
 
 type callJSON struct {
-	ID      string                   `json:"id"`
-	Action  string                   `json:"action"`
-	State   dispatcher.State         `json:"state"`
-	Parent  string                   `json:"parent,omitempty"`
-	Caller  string                   `json:"caller,omitempty"`
-	Worker  string                   `json:"worker,omitempty"`
-	Durable bool                     `json:"durable"`
-	Waited  float64                  `json:"waited_seconds"`
-	Ran     float64                  `json:"ran_seconds"`
-	Ports   []discovery.PortActivity `json:"ports,omitempty"`
+	ID       string                   `json:"id"`
+	Action   string                   `json:"action"`
+	State    dispatcher.State         `json:"state"`
+	Parent   string                   `json:"parent,omitempty"`
+	Caller   string                   `json:"caller,omitempty"`
+	Worker   string                   `json:"worker,omitempty"`
+	Durable  bool                     `json:"durable"`
+	Waited   float64                  `json:"waited_seconds"`
+	Ran      float64                  `json:"ran_seconds"`
+	Ports    []discovery.PortActivity `json:"ports,omitempty"`
+	Priority int                      `json:"priority"`
+	Tenant   string                   `json:"tenant,omitempty"`
+	Version  string                   `json:"version,omitempty"`
 }
 
 func stateOf(call discovery.Call) dispatcher.State {
@@ -36,7 +39,10 @@ func stateOf(call discovery.Call) dispatcher.State {
 func jsonOfCalls(calls []discovery.Call) []callJSON {
 	list := []callJSON{}
 	for _, c := range calls {
-		list = append(list, callJSON{c.ID, c.Action, stateOf(c), c.Parent, c.Caller, c.Worker, c.Durable, c.Waited.Seconds(), c.Ran.Seconds(), c.Ports})
+		list = append(list, callJSON{
+			c.ID, c.Action, stateOf(c), c.Parent, c.Caller, c.Worker, c.Durable, c.Waited.Seconds(), c.Ran.Seconds(), c.Ports,
+			c.Priority, c.Tenant, c.Version,
+		})
 	}
 	return list
 }

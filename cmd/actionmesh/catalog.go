@@ -55,7 +55,8 @@ func (a *app) warnOfConflict(action discovery.Action) {
 		sides = append(sides, strings.Join(variant.Workers, ", "))
 	}
 	if sides != nil {
-		fmt.Fprintf(a.Err, "warning: schema conflict: workers disagree on %q: %s\n", action.Schema.Name, strings.Join(sides, " against "))
+		fmt.Fprintf(a.Err, "warning: schema conflict: workers disagree on %q: %s; they have one version, and differ in %s\n",
+			action.Schema.Name, strings.Join(sides, " against "), strings.Join(action.Differences, ", and in "))
 	}
 }
 

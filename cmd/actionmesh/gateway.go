@@ -46,6 +46,7 @@ func (f *gatewayFlags) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&cfg.Origins, "allow-origin", nil, "let pages of this `ORIGIN` in, such as https://app.example.com")
 	fromEnvironment(flags, "allow-origin", "ACTIONMESH_ALLOW_ORIGIN")
 	flags.BoolVar(&cfg.DisableNATSRequests, "no-nats-requests", false, "leave plain NATS requests to other gateways")
+	flags.BoolVar(&cfg.DisableRemembering, "no-remembering", false, "store no schemas, and so take no calls for a pool that is at zero")
 	flags.Int64Var(&cfg.MaxBody, "max-body", limit.GatewayBody, "the largest JSON request, in `BYTES`")
 	flags.Int64Var(&cfg.MaxResult, "max-result", limit.GatewayResult, "the largest gathered result, in `BYTES`")
 	flags.IntVar(&cfg.MaxRequests, "max-requests", limit.GatewayRequests, "how many requests and streams are open at once")

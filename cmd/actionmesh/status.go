@@ -10,6 +10,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -35,10 +36,13 @@ type statusJSON struct {
 	Submitted time.Time        `json:"submitted,omitzero"`
 	Updated   time.Time        `json:"updated,omitzero"`
 	Error     *errorJSON       `json:"error,omitempty"`
+	Priority  int              `json:"priority"`
+	Tenant    string           `json:"tenant,omitempty"`
+	Version   string           `json:"version,omitempty"`
 }
 
 func jsonOfStatus(s dispatcher.Status) statusJSON {
-	return statusJSON{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), jsonOfError(s.Err)}
+	return statusJSON{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), jsonOfError(s.Err), s.Priority, s.Tenant, s.Version}
 }
 
 func (a *app) printStatus(status dispatcher.Status) error {
@@ -86,26 +90,39 @@ func (a *app) statusCommand() *cobra.Command {
 			return err
 		case !stored && len(calls) == 0:
 			return mesh.Errorf(mesh.NotFound, "there is no call %s: the id is unknown, a live call has finished, or a durable one has expired", id)
-		case asJSON:
-			return a.printStatusJSON(status, id, calls)
-		case stored:
+		}
+		report := statusReport{statusJSON: jsonOfStatus(status), Live: jsonOfCalls(calls)}
+		for _, c := range report.Live {
+			if !stored && c.ID == id {
+				report.statusJSON = statusJSON{ID: id, Action: c.Action, State: c.State, Worker: c.Worker, Priority: c.Priority, Tenant: c.Tenant, Version: c.Version}
+			}
+		}
+		if report.State == dispatcher.Waiting {
+			report.Queues = n.queuesAhead(ctx, report.Action, report.Priority)
+		}
+		if asJSON {
+			return a.printJSON(report)
+		}
+		if stored {
 			err = a.printStatus(status)
 		}
-		return cmp.Or(err, a.printCalls(calls))
+		return cmp.Or(err, a.printCalls(calls), a.printSteering(report))
 	})
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
 
-func (a *app) printStatusJSON(status dispatcher.Status, id string, calls []discovery.Call) error {
-	out := struct {
-		statusJSON
-		Live []callJSON `json:"live,omitempty"`
-	}{jsonOfStatus(status), jsonOfCalls(calls)}
-	for _, call := range out.Live {
-		if out.ID == "" && call.ID == id {
-			out.statusJSON = statusJSON{ID: id, Action: call.Action, State: call.State, Worker: call.Worker}
-		}
+// A statusReport is all that status knows of a call.
+type statusReport struct {
+	statusJSON
+	Live   []callJSON        `json:"live,omitempty"`
+	Queues []discovery.Queue `json:"queues,omitempty"`
+}
+
+func (a *app) printSteering(r statusReport) error {
+	var rows [][]any
+	if r.ID != "" && (r.Priority != steer.Default || r.Tenant != "" || r.Version != "") {
+		rows = [][]any{{r.Priority, r.Tenant, r.Version}}
 	}
-	return a.printJSON(out)
+	return cmp.Or(a.printTable("PRIORITY\tTENANT\tVERSION", rows), a.printQueues(r.Queues))
 }

@@ -44,6 +44,9 @@ func (n *node) submit(ctx context.Context, args []string, in inputFlags, opts di
 	asking, cancel := context.WithTimeout(ctx, schemaPatience)
 	defer cancel()
 	schema, unknown := n.dispatcher.Schema(asking, args[0])
+	if unknown == nil {
+		schema = n.fittingSchema(ctx, schema, args[1:], in)
+	}
 	inputs, err := portio.ReadUntyped(args[0], schema, args[1:], in.object, n.Terminal)
 	if err != nil {
 		return usageError{err}

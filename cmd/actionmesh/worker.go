@@ -23,13 +23,14 @@ type workerFlags struct {
 	sentFlows bool
 	liveOnly  bool
 	// reload follows changes to the files of the tools.
-	reload bool
-	slots  int
-	drain  time.Duration
+	reload          bool
+	slots, reserved int
+	drain           time.Duration
 }
 
 func (f *workerFlags) declare(flags *pflag.FlagSet) {
 	flags.IntVar(&f.slots, "slots", limit.Slots, "how many calls run at once")
+	flags.IntVar(&f.reserved, "reserved-slots", 0, "how many of those only calls of priority 1 may take")
 	flags.DurationVar(&f.drain, "drain-timeout", 25*time.Second, "how long running calls get after SIGTERM")
 	flags.BoolVar(&f.sentFlows, "flow-actions", false, "serve flow_actions, flow_check and flow_run, which take flows as text")
 	flags.BoolVar(&f.liveOnly, "live-only", false, "leave durable calls to other workers")
@@ -40,6 +41,9 @@ func (f *workerFlags) declare(flags *pflag.FlagSet) {
 func (f *workerFlags) check() error {
 	if f.slots < 1 {
 		return usagef("--slots must be at least 1")
+	}
+	if f.reserved < 0 || f.reserved >= f.slots {
+		return usagef("--reserved-slots must be from 0 to one less than --slots")
 	}
 	dirs, err := f.tools.folders()
 	if err == nil && len(dirs) == 0 && !f.samples && !f.sentFlows {
@@ -66,7 +70,7 @@ func (n *node) startWorker(ctx context.Context, flags workerFlags) error {
 	if err := n.serveTools(ctx, registry, flags); err != nil {
 		return err
 	}
-	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{Slots: flags.slots, Executor: n.dispatcher, LiveOnly: flags.liveOnly}); err != nil {
+	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{Slots: flags.slots, ReservedSlots: flags.reserved, Executor: n.dispatcher, LiveOnly: flags.liveOnly}); err != nil {
 		return err
 	}
 	n.checks = append(n.checks, n.worker.Ready)

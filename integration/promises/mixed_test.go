@@ -225,3 +225,34 @@ func TestAReleasedStoreOpens(t *testing.T) {
 	fails(t, current.start(t, "submit", "tick", "count=5", "every=0s", "--key=four"), "ALREADY_EXISTS")
 	check.Equal(t, current.run(t, "attach", current.run(t, "resubmit", cancelled)), "AGAIN")
 }
+
+func TestAReleasedWorkerTakesNoCallThatItWouldMisread(t *testing.T) {
+	t.Parallel()
+	released, current := releases(t)
+	_, url := current.startBroker(t, t.TempDir())
+	released.url, current.url = url, url
+	released.serve(t, "worker", "--samples")
+
+	// It may ignore these, which only say who goes first.
+	check.Equal(t, current.run(t, "call", "upper", "text=a", "--priority=1", "--tenant=acme", "--affinity=k"), "A")
+	fails(t, current.start(t, "call", "upper", "text=a", "--action-version=v2"), `NOT_FOUND: no worker serves version "v2"`)
+
+	// A gateway gives its callers tenants, and that must not hide their calls from it.
+	address := proxy.FreeAddress()
+	keys := filepath.Join(t.TempDir(), "keys")
+	check.OK(t, os.WriteFile(keys, []byte("ann:secret"), 0o600))
+	current.serve(t, "gateway", "--http", address, "--api-keys", keys)
+	request, _ := http.NewRequest(http.MethodPost, "http://"+address+"/submit/upper?arg.text=b", nil)
+	request.Close, request.Header = true, http.Header{"X-Api-Key": {"secret"}}
+	response, err := http.DefaultClient.Do(request)
+	check.OK(t, err)
+	check.OK(t, response.Body.Close())
+	check.Equal(t, current.run(t, "attach", response.Header.Get("Actionmesh-Call-Id")), "B")
+
+	// A durable call with a priority waits for a worker that knows what that is.
+	urgent := current.run(t, "submit", "upper", "text=c", "--priority=1")
+	check.Equal(t, current.run(t, "attach", current.run(t, "submit", "upper", "text=d")), "D")
+	check.Equal(t, released.stateOf(t, urgent), "waiting")
+	current.serve(t, "worker", "--samples")
+	check.Equal(t, released.run(t, "attach", urgent), "C")
+}

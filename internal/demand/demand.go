@@ -35,6 +35,7 @@ type Meter struct {
 // A report is what a dispatcher last said of its waiting calls.
 type report struct {
 	waiting map[string]int
+	queues  []wire.Queue
 	expires time.Time
 }
 
@@ -61,25 +62,27 @@ func (m *Meter) receive(msg *nats.Msg) {
 	if len(m.reports) >= maxSources {
 		clear(m.reports) // the live ones are back within a second
 	}
-	m.reports[demand.Source] = report{demand.Waiting, time.Now().Add(3 * wire.DemandInterval)}
+	m.reports[demand.Source] = report{demand.Waiting, demand.Queues, time.Now().Add(3 * wire.DemandInterval)}
 	if len(demand.Waiting) == 0 {
 		delete(m.reports, demand.Source)
 	}
 }
 
-// Read returns the counts by action. With an error, they lack durable calls.
-func (m *Meter) Read(ctx context.Context) (map[string]Counts, error) {
-	byAction := map[string]Counts{}
-	queues, err := m.jobs.Queues(ctx)
+// Read returns the counts by action, and the queues in which calls wait. With an
+// error, they lack durable calls.
+func (m *Meter) Read(ctx context.Context) (map[string]Counts, []Queue, error) {
+	byAction, queues := map[string]Counts{}, tally{}
+	consumers, err := m.jobs.Queues(ctx)
 	if err != nil {
-		queues, err = nil, mesh.Errorf(mesh.Unavailable, "read the queues of durable calls: %w", err)
+		consumers, err = nil, mesh.Errorf(mesh.Unavailable, "read the queues of durable calls: %w", err)
 	}
-	for _, queue := range queues {
-		name, _ := job.ParseQueue(queue.Name)
-		counts := byAction[name.Action]
-		counts.DurableWaiting += int(queue.NumPending)
-		counts.DurableRunning += queue.NumAckPending
-		byAction[name.Action] = counts
+	for _, consumer := range consumers {
+		q, _ := job.ParseQueue(consumer.Name)
+		counts := byAction[q.Action]
+		counts.DurableWaiting += int(consumer.NumPending)
+		counts.DurableRunning += consumer.NumAckPending
+		byAction[q.Action] = counts
+		queues[Queue{q.Action, true, q.Priority, q.Share().Tenant, consumer.Config.Metadata[job.VersionKey], 0}] += int(consumer.NumPending)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -90,6 +93,7 @@ func (m *Meter) Read(ctx context.Context) (map[string]Counts, error) {
 			counts.LiveWaiting += calls
 			byAction[action] = counts
 		}
+		queues.addReport(r)
 	}
-	return byAction, err
+	return byAction, queues.bounded(), err
 }

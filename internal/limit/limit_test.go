@@ -24,7 +24,7 @@ func TestTheManualListsTheLimits(t *testing.T) {
 	check.Equal(t, strings.Join(listed, " ")+"\n", fmt.Sprintln(
 		mib(limit.Value), limit.Ports, limit.Name, limit.ObjectPath, limit.MediaType, kib(limit.Headers), limit.Pairs, mib(limit.ErrorMessage),
 		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, kib(limit.Patterns), mib(limit.Replay), limit.Attempts, limit.Waiting,
-		limit.Slots, kib(limit.BufferBytes), mib(limit.WindowBytes),
+		limit.Slots, limit.SteeringKey, limit.RouteVersions, kib(limit.BufferBytes), mib(limit.WindowBytes),
 		mib(limit.StreamMemory), mib(limit.ProcessMemory), mib(limit.SocketBatch), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, limit.Series, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
 		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult),

@@ -39,10 +39,13 @@ type callStatus struct {
 	Submitted time.Time        `json:"submitted"`
 	Updated   time.Time        `json:"updated"`
 	Error     *failure         `json:"error,omitempty"`
+	Priority  int              `json:"priority"`
+	Tenant    string           `json:"tenant,omitempty"`
+	Version   string           `json:"version,omitempty"`
 }
 
 func statusOf(s dispatcher.Status) callStatus {
-	return callStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err)}
+	return callStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version}
 }
 
 func status(ctx context.Context, s *service, request callID) (callStatus, error) {

@@ -21,6 +21,8 @@ type Host interface {
 	// call's last frame has left.
 	Admit() (release func(), _ error)
 	Document(context.Context) (*mesh.Document, error)
+	// Variants returns every schema that an action has. It may be slower than Schema.
+	Variants(ctx context.Context, action string) ([]*mesh.Schema, error)
 
 	Submit(context.Context, *mesh.Action, dispatcher.SubmitOptions) (string, error)
 	Resubmit(ctx context.Context, id string) (string, error)
@@ -83,6 +85,10 @@ func (m *Member) Document(ctx context.Context) (*mesh.Document, error) {
 		return nil, err
 	}
 	return catalog.Document(), nil
+}
+
+func (m *Member) Variants(ctx context.Context, action string) ([]*mesh.Schema, error) {
+	return discovery.Schemas(ctx, m.Conn, action)
 }
 
 func (m *Member) Serve(ctx context.Context, bindings []mesh.Binding, cfg worker.Config) (Worker, error) {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/variant"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -83,9 +85,50 @@ func unary[In, Out any](fn func(context.Context, *service, In) (Out, error)) ser
 	}
 }
 
-func schema(ctx context.Context, s *service, request struct{ Name string }) (mesh.Description, error) {
+// A schemaRequest may say what the call will need, for an action that has variants.
+type schemaRequest struct {
+	Name, Version string
+	Inputs        []string
+}
+
+func (r *schemaRequest) fits(schema *mesh.Schema) error {
+	if r.Version != "" && r.Version != schema.Version {
+		return mesh.Errorf(mesh.NotFound, "no worker serves version %q of the action %q", r.Version, r.Name)
+	}
+	for _, name := range r.Inputs {
+		if !slices.Contains(portNames(schema.Inputs), name) {
+			return schema.Accepts([]string{name}, nil)
+		}
+	}
+	return nil
+}
+
+// findSchema asks any worker and, only if its answer does not fit, looks at them all.
+func findSchema(ctx context.Context, s *service, request schemaRequest) (*mesh.Schema, error) {
+	first, err := s.Schema(ctx, request.Name)
+	if err != nil || request.fits(first) == nil {
+		return first, err
+	}
+	others, err := s.Variants(ctx, request.Name)
+	if err != nil {
+		return nil, err
+	}
+	chosen, _, err := variant.Choose(append(others, first), request.Version, request.fits)
+	if err != nil && mesh.CodeOf(err) != mesh.NotFound {
+		return first, nil // the SDK says what is wrong with the call
+	}
+	return chosen, err
+}
+
+func schema(ctx context.Context, s *service, request schemaRequest) (mesh.Description, error) {
 	for {
-		schema, err := s.Schema(ctx, request.Name)
+		schema, err := findSchema(ctx, s, request)
+		// A call that waits shows as demand, and a question for its schema does not.
+		if mesh.CodeOf(err) == mesh.NotFound && s.call.options.WaitForWorker {
+			if known, _ := s.Variants(ctx, request.Name); len(known) > 0 {
+				schema, err = known[0], nil
+			}
+		}
 		if mesh.CodeOf(err) != mesh.NotFound || !s.call.options.WaitForWorker {
 			return mesh.Description{Schema: schema, Runnable: true}, err
 		}

@@ -99,6 +99,24 @@ func ObserveDemand(read func(context.Context, DemandObserver) error) (stop func(
 	})
 }
 
+// A QueueObserver takes the waiting calls of one action that are steered alike.
+type QueueObserver func(action string, durable bool, priority int, tenant, version string, waiting int)
+
+// ObserveQueues reports the queues of the mesh until stop is called.
+func ObserveQueues(read func(context.Context, QueueObserver) error) (stop func()) {
+	return gauge("actionmesh.waiting", "{call}", "Waiting calls of the whole mesh, by how they are steered.", func(ctx context.Context, set setter) error {
+		report(read(ctx, func(action string, durable bool, priority int, tenant, version string, waiting int) {
+			kind := "live"
+			if durable {
+				kind = "durable"
+			}
+			set(waiting, ActionKey.String(action), kindKey.String(kind), attribute.Int("actionmesh.priority", priority),
+				attribute.String("actionmesh.tenant", tenant), attribute.String("actionmesh.version", version))
+		}))
+		return nil // other metrics are still good
+	})
+}
+
 const stateKey, kindKey = attribute.Key("actionmesh.state"), attribute.Key("actionmesh.kind")
 
 type setter func(value int, labels ...attribute.KeyValue)

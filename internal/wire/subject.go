@@ -50,6 +50,9 @@ func (n Namespace) Job(home string) string { return string(n) + ".job." + home +
 // Routes stores the routes of a job home.
 func (n Namespace) Routes(home string) string { return string(n) + ".routes." + home }
 
+// Schemas begins the subjects that store the schemas which gateways remember.
+func (n Namespace) Schemas(home string) string { return string(n) + ".schemas." + home + "." }
+
 // Wake tells readers that the log of a durable call has grown.
 func (n Namespace) Wake(id string) string { return string(n) + ".wake." + id }
 

@@ -65,7 +65,7 @@ func TestEachHopNarrows(t *testing.T) {
 	check.Golden(t, "testdata/v1.token", token.Text()+"\n")
 	id, err := verifier.Verify(must(ParseToken(token.Text() + "\r\n")))
 	check.OK(t, err)
-	check.Equal(t, *id, Identity{"ann", []string{"agent"}, []string{"files_r*"}, []string{"read"}, []string{DefaultAudience, "other"}, farOff.Add(-time.Hour), nil, nil})
+	check.Equal(t, *id, Identity{"ann", []string{"agent"}, []string{"files_r*"}, []string{"read"}, []string{DefaultAudience, "other"}, farOff.Add(-time.Hour), nil, nil, 0, 0, nil})
 	check.OK(t, id.Allows(&mesh.Schema{Name: "files_read", Scopes: []string{"read"}}))
 	check.Refused(t, id.Allows(&mesh.Schema{Name: "files_write"}), mesh.PermissionDenied, "files_write")
 	check.Refused(t, id.Allows(&mesh.Schema{Name: "files_remove", Scopes: []string{"write"}}), mesh.PermissionDenied, `scope "write"`)

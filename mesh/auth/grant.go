@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -43,6 +45,11 @@ type Grant struct {
 	// gateway, whoever submitted them. In the first statement, nil is none, and only a
 	// key that speaks for all subjects can grant these.
 	Serve, Calls []string
+	// At a gateway, Priority is the most urgent that calls may ask for, 3 by default.
+	// Weight is that of their tenant, 1 by default. The tenant is the subject, unless a
+	// call names one that matches a pattern in Tenants. These too need such a key.
+	Priority, Weight int
+	Tenants          []string
 }
 
 // claims tell an empty list, which grants nothing, from an absent one.
@@ -55,6 +62,9 @@ type claims struct {
 	Previous string   `json:"previous,omitempty"`
 	Serve    []string `json:"serve,omitzero"`
 	Calls    []string `json:"calls,omitzero"`
+	Priority int      `json:"priority,omitempty"`
+	Weight   int      `json:"weight,omitempty"`
+	Tenants  []string `json:"tenants,omitzero"`
 }
 
 // Issue returns a token of one statement, signed with key.
@@ -76,6 +86,7 @@ func (t Token) Delegate(key ed25519.PrivateKey, grant Grant) (Token, error) {
 	}
 	statements := t.statements()
 	c := claims{Actor: grant.Actor, Actions: grant.Actions, Scopes: grant.Scopes, Holder: FormatKey(grant.Holder), Serve: grant.Serve, Calls: grant.Calls}
+	c.Priority, c.Weight, c.Tenants = grant.Priority, grant.Weight, grant.Tenants
 	c.Issuer, c.Subject, c.Audience = FormatKey(key.Public().(ed25519.PublicKey)), grant.Subject, grant.Audience
 	if !grant.Expires.IsZero() {
 		c.ExpiresAt = jwt.NewNumericDate(grant.Expires)
@@ -138,7 +149,20 @@ func (c *chain) begin(first *claims) error {
 	c.root = first.Issuer
 	c.Identity = Identity{Subject: first.Subject, Actions: first.Actions, Scopes: first.Scopes, Audience: first.Audience, Expires: first.ExpiresAt.Time}
 	c.Serve, c.Calls = first.Serve, first.Calls
-	return nil
+	c.Priority, c.Weight, c.Tenants = first.Priority, first.Weight, first.Tenants
+	return first.checkShare()
+}
+
+func (c *claims) checkShare() error {
+	return steer.Options{Share: steer.Share{Priority: c.Priority, Weight: c.Weight}}.Check()
+}
+
+func (c *chain) narrowShare(next *claims) error {
+	if next.Priority != 0 && next.Priority < cmp.Or(c.Priority, steer.Default) || next.Weight > max(c.Weight, 1) {
+		return errors.New("it widens the priority or the weight")
+	}
+	c.Priority, c.Weight = cmp.Or(next.Priority, c.Priority), cmp.Or(next.Weight, c.Weight)
+	return errors.Join(next.checkShare(), restrict("tenants", &c.Tenants, next.Tenants, covers))
 }
 
 func (c *chain) narrow(next *claims) error {
@@ -155,7 +179,7 @@ func (c *chain) narrow(next *claims) error {
 	}
 	return errors.Join(restrict("actions", &c.Actions, next.Actions, covers),
 		restrict("scopes", &c.Scopes, next.Scopes, slices.Contains), restrict("audience", &c.Audience, next.Audience, slices.Contains),
-		restrict("actions to serve", &c.Serve, next.Serve, covers), restrict("calls", &c.Calls, next.Calls, slices.Contains))
+		restrict("actions to serve", &c.Serve, next.Serve, covers), restrict("calls", &c.Calls, next.Calls, slices.Contains), c.narrowShare(next))
 }
 
 func restrict(what string, have *[]string, want []string, includes func([]string, string) bool) error {

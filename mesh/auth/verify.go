@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -23,8 +24,10 @@ type Identity struct {
 	Actors                    []string
 	Actions, Scopes, Audience []string
 	Expires                   time.Time
-	// Serve and Calls are as in a [Grant].
-	Serve, Calls []string
+	// These are as in a [Grant].
+	Serve, Calls     []string
+	Priority, Weight int
+	Tenants          []string
 }
 
 // Allows returns nil if the identity may call the action, and else PERMISSION_DENIED.
@@ -38,6 +41,11 @@ func (id *Identity) Allows(schema *mesh.Schema) error {
 		}
 	}
 	return nil
+}
+
+// affectsOthers reports whether the identity has rights that go beyond its own calls.
+func (id *Identity) affectsOthers() bool {
+	return len(id.Serve)+len(id.Calls)+len(id.Tenants) > 0 || id.Weight > 1 || id.Priority != 0 && id.Priority < steer.Default
 }
 
 func refuse(code mesh.Code, format string, args ...any) error {
@@ -124,8 +132,8 @@ func (v *Verifier) read(text string) (*chain, error) {
 	switch {
 	case err != nil:
 		return nil, refuse(mesh.Unauthenticated, "the token is not valid: %v", err)
-	case len(c.Serve)+len(c.Calls) > 0 && !slices.ContainsFunc(v.config.Keys, speaksForAll):
-		return nil, refuse(mesh.Unauthenticated, "the key %s speaks for one subject, so it cannot grant serving or other callers' calls", c.root)
+	case c.affectsOthers() && !slices.ContainsFunc(v.config.Keys, speaksForAll):
+		return nil, refuse(mesh.Unauthenticated, "the key %s speaks for one subject, so it cannot grant serving, other callers' calls, or a larger share of the workers", c.root)
 	case c.holder != "":
 		return nil, refuse(mesh.Unauthenticated, "the token is incomplete: its holder has not signed")
 	case !slices.Contains(c.Audience, v.config.Audience):

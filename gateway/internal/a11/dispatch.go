@@ -1,6 +1,7 @@
 package a11
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -146,9 +147,17 @@ func (s *session) resolve(ctx context.Context, request *a11wire.Action) (target,
 	if builtin, ok := s.builtins.target(request.Name, caller); ok {
 		return builtin, nil
 	}
-	entry, err := caller.Lookup(ctx, request.Name)
+	entry, err := caller.Callable(ctx, request.Name)
 	if err != nil {
 		return target{}, err
+	}
+	// If no variant has the ports, routing them by the commonest says what is wrong.
+	if fitting, err := caller.Variant(entry, request.Headers[door.VersionHeader], func(variant *door.Entry) error {
+		_, badInput := routes(request, "input", request.Inputs, variant.Description.Schema.Inputs)
+		_, badOutput := routes(request, "output", request.Outputs, variant.Schema.Outputs)
+		return cmp.Or(badInput, badOutput)
+	}); err == nil {
+		entry = fitting
 	}
 	return target{entry.Schema, entry.Description.Schema.Inputs, caller, caller.Start}, nil
 }

@@ -110,7 +110,9 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 	} else if err != nil {
 		return nil, err
 	}
-	inputs, err := x.inputsOf(tool, message)
+	tool, inputs, err := x.caller.Accept(tool, x.request.Header.Get(door.VersionHeader), func(variant *door.Entry) (door.Inputs, error) {
+		return x.inputsOf(variant, message)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -16,16 +16,19 @@ import (
 const listed = 100
 
 type activeCall struct {
-	ID      string                   `json:"id"`
-	Action  string                   `json:"action"`
-	State   dispatcher.State         `json:"state"`
-	Parent  string                   `json:"parent,omitempty"`
-	Caller  string                   `json:"caller,omitempty"`
-	Worker  string                   `json:"worker,omitempty"`
-	Durable bool                     `json:"durable"`
-	Waited  float64                  `json:"waited"`
-	Ran     float64                  `json:"ran"`
-	Ports   []discovery.PortActivity `json:"ports,omitempty"`
+	ID       string                   `json:"id"`
+	Action   string                   `json:"action"`
+	State    dispatcher.State         `json:"state"`
+	Parent   string                   `json:"parent,omitempty"`
+	Caller   string                   `json:"caller,omitempty"`
+	Worker   string                   `json:"worker,omitempty"`
+	Durable  bool                     `json:"durable"`
+	Waited   float64                  `json:"waited"`
+	Ran      float64                  `json:"ran"`
+	Ports    []discovery.PortActivity `json:"ports,omitempty"`
+	Priority int                      `json:"priority"`
+	Tenant   string                   `json:"tenant,omitempty"`
+	Version  string                   `json:"version,omitempty"`
 }
 
 type callsView struct {
@@ -48,6 +51,7 @@ func (c console) active(ctx context.Context, caller *door.Caller, id string) (ca
 		if sees(ctx, caller, call.Action) {
 			calls = append(calls, activeCall{
 				call.ID, call.Action, state, call.Parent, call.Caller, call.Worker, call.Durable, call.Waited.Seconds(), call.Ran.Seconds(), call.Ports,
+				call.Priority, call.Tenant, call.Version,
 			})
 		}
 	}

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/demand"
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -16,9 +19,10 @@ const queuePatience = 2 * time.Second
 
 type overview struct {
 	// User is empty on a gateway that accepts no credentials.
-	User    string       `json:"user"`
-	Workers []workerLoad `json:"workers"`
-	Actions []actionLoad `json:"actions"`
+	User    string            `json:"user"`
+	Workers []workerLoad      `json:"workers"`
+	Actions []actionLoad      `json:"actions"`
+	Queues  []discovery.Queue `json:"queues"`
 	// Warning says what the figures lack.
 	Warning string `json:"warning,omitempty"`
 }
@@ -41,7 +45,8 @@ type actionLoad struct {
 	Errors  float64 `json:"errors,omitempty"`
 	Latency float64 `json:"latency,omitempty"`
 	// Conflicts has the workers of each schema, if they disagree.
-	Conflicts [][]string `json:"conflicts,omitempty"`
+	Conflicts   [][]string `json:"conflicts,omitempty"`
+	Differences []string   `json:"differences,omitempty"`
 }
 
 func (c console) overview(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
@@ -58,7 +63,8 @@ func (c console) overview(w http.ResponseWriter, r *http.Request, caller *door.C
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), queuePatience)
 	defer cancel()
-	unserved, err := c.meter.Read(ctx)
+	unserved, queues, err := c.meter.Read(ctx)
+	view.Queues = visibleQueues(r.Context(), caller, queues)
 	if err != nil {
 		view.Warning = "Durable calls are not counted: " + mesh.ErrorOf(err).Message
 	}
@@ -67,7 +73,7 @@ func (c console) overview(w http.ResponseWriter, r *http.Request, caller *door.C
 		delete(unserved, action.Schema.Name)
 		load := actionLoad{
 			Name: action.Schema.Name, Workers: action.Workers, Running: action.Running + counts.DurableRunning, Waiting: counts.LiveWaiting + counts.DurableWaiting,
-			Rate: action.Rate, Errors: action.ErrorRate, Latency: action.Latency.Seconds(),
+			Rate: action.Rate, Errors: action.ErrorRate, Latency: action.Latency.Seconds(), Differences: action.Differences,
 		}
 		for _, variant := range action.Conflicts {
 			load.Conflicts = append(load.Conflicts, variant.Workers)
@@ -83,9 +89,23 @@ func (c console) overview(w http.ResponseWriter, r *http.Request, caller *door.C
 	return nil
 }
 
+// visibleQueues names other tenants only to an operator.
+func visibleQueues(ctx context.Context, caller *door.Caller, queues []demand.Queue) []discovery.Queue {
+	visible := []discovery.Queue{}
+	for _, q := range queues {
+		if !caller.IsOperator() && q.Tenant != "" && q.Tenant != caller.Tenant() {
+			q.Tenant = wire.OtherTenants
+		}
+		if sees(ctx, caller, q.Action) {
+			visible = append(visible, discovery.Queue(q))
+		}
+	}
+	return visible
+}
+
 // sees reports whether the caller may call an action, which may have no worker.
 func sees(ctx context.Context, caller *door.Caller, action string) bool {
-	if caller.Allows(&mesh.Schema{Name: action}) != nil {
+	if caller.AllowsName(action) != nil {
 		return false
 	}
 	_, err := caller.Lookup(ctx, action)

@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -54,8 +55,26 @@ func TestEmptyMeshAndConflict(t *testing.T) {
 	b.visit("#/")
 	b.sees("main", "No worker has joined")
 	old := m.AddWorker(worker.Config{}, generate.Bind(answer))
-	m.AddWorker(worker.Config{}, generate.Bind(answer, mesh.WithVersion("2")))
-	b.sees("main [role=status]", "generate has 2 schemas", old.ID())
+	m.AddWorker(worker.Config{}, generate.Bind(answer, mesh.WithTimeout(time.Hour)))
+	b.sees("main [role=status]", "generate has 2 schemas", old.ID(), "They differ in the timeout.")
+}
+
+func TestTheConsoleSaysWhatACallWaitsBehindAndWhyAWorkerIsIdle(t *testing.T) {
+	t.Parallel()
+	m := meshtest.Start(t, meshtest.Config{})
+	m.AddWorker(worker.Config{Health: func(context.Context) error { return errors.New("<b>no GPU</b>") }}, samples.Bindings()...)
+	_, url := serve(t, m, gateway.Config{})
+	start := func(opts ...mesh.CallOption) string {
+		return samples.Upper.Start(t.Context(), m, samples.UpperIn{Text: "a"}, append(opts, mesh.WaitForWorker())...).ID()
+	}
+	start(mesh.WithPriority(1), mesh.WithTenant("<i>acme</i>"))
+	start(mesh.WithPriority(5), mesh.WithTenant("batch"))
+	id := start(mesh.PinVersion("v2"))
+	b := open(t, url)
+	b.sees("main", "unhealthy", "<b>no GPU</b>", "Queues", "<i>acme</i>", "batch")
+	b.visit("#/calls/" + id)
+	b.sees("main", "It waits behind", "<i>acme</i>", "v2")
+	check.True(t, !strings.Contains(b.text("main"), "batch"), "a call of a lower priority is shown as ahead")
 }
 
 func manyActions(count int) (bindings []mesh.Binding) {

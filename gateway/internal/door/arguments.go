@@ -16,16 +16,6 @@ import (
 // Inputs are the values of a call's inputs, by port.
 type Inputs map[string][]mesh.Chunk
 
-// NewAction returns a call that has not started, with the inputs in arguments.
-// It is [Entry.Decode] and [Entry.Prepare].
-func (e *Entry) NewAction(ctx context.Context, arguments json.RawMessage, headers map[string]string) (*mesh.Action, error) {
-	inputs, err := e.Decode(arguments)
-	if err != nil {
-		return nil, err
-	}
-	return e.Prepare(ctx, inputs, headers)
-}
-
 // membersOf returns the members of a JSON object, as slices of it. Nothing and null
 // have none. what names the text in an error.
 func membersOf(what string, object []byte) (map[string][]byte, error) {
@@ -114,6 +104,9 @@ func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]s
 	a := mesh.NewAction(e.Schema)
 	for name, value := range headers {
 		a.SetHeader(name, value)
+	}
+	if e.pin != "" {
+		a.SetHeader(VersionHeader, e.pin)
 	}
 	for _, port := range e.Schema.Inputs {
 		if !slices.Contains(open, port.Name) {

@@ -28,7 +28,7 @@ func TestArgumentsBecomeInputs(t *testing.T) {
 		`{"query":"q","filter":{"year":1999}}`:    {"query": "q", "filter": `{"year":1999}`},
 		`{"query":"q","filter":{"year":null}}`:    {"query": "q", "filter": `{}`},
 	} {
-		a, err := searchEntry().NewAction(t.Context(), json.RawMessage(arguments), map[string]string{"locale": "fr"})
+		a, err := newAction(t, json.RawMessage(arguments), map[string]string{"locale": "fr"})
 		check.OK(t, err)
 		got := map[string]string{}
 		for _, port := range a.Schema().Inputs {
@@ -55,7 +55,7 @@ func TestBadArgumentsAreRefusedWithTheirCause(t *testing.T) {
 		`{"query":"q","pages":["!"]}`:           "base64",
 		`{"query":"q","filter":{"year":"new"}}`: "year",
 	} {
-		_, err := searchEntry().NewAction(t.Context(), json.RawMessage(arguments), nil)
+		_, err := newAction(t, json.RawMessage(arguments), nil)
 		check.Refused(t, err, mesh.InvalidArgument, cause)
 	}
 	_, err := searchEntry().DecodeRequest([]byte(`{"query":"q"}`))
@@ -75,4 +75,13 @@ func TestAnOpenInputIsLeftToTheDoor(t *testing.T) {
 	check.OK(t, err)
 	check.OK(t, a.Input("query").Put(t.Context(), mesh.Text("later")))
 	check.Fails(t, a.Input("pages").Put(t.Context(), mesh.Text("later")), mesh.FailedPrecondition)
+}
+
+func newAction(t *testing.T, arguments json.RawMessage, headers map[string]string) (*mesh.Action, error) {
+	entry := searchEntry()
+	inputs, err := entry.Decode(arguments)
+	if err != nil {
+		return nil, err
+	}
+	return entry.Prepare(t.Context(), inputs, headers)
 }

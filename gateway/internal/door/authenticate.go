@@ -8,17 +8,20 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/stdheader"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
 
 // An APIKey is gateway.APIKey, which documents it.
 type APIKey struct {
-	Name, Key       string
-	Actions, Scopes []string
-	Headers         map[string]string
-	MaxOpen         int
-	Serve           []string
+	Name, Key        string
+	Actions, Scopes  []string
+	Headers          map[string]string
+	MaxOpen          int
+	Serve            []string
+	Priority, Weight int
+	Tenants          []string
 }
 
 // A keyring turns credentials into callers.
@@ -65,7 +68,13 @@ func (k *keyring) add(c *Core, key APIKey) (err error) {
 	if key.MaxOpen < 0 {
 		return Refuse(mesh.InvalidArgument, "the max_open of %q is negative", key.Name)
 	}
-	caller := c.newCaller("key", auth.Identity{Subject: key.Name, Actions: key.Actions, Scopes: key.Scopes, Serve: key.Serve})
+	if err := (steer.Options{Share: steer.Share{Priority: key.Priority, Weight: key.Weight}}).Check(); err != nil {
+		return Refuse(mesh.InvalidArgument, "the API key of %q: %v", key.Name, err)
+	}
+	caller := c.newCaller("key", auth.Identity{
+		Subject: key.Name, Actions: key.Actions, Scopes: key.Scopes, Serve: key.Serve,
+		Priority: key.Priority, Weight: key.Weight, Tenants: key.Tenants,
+	})
 	caller.maxOpen = key.MaxOpen
 	k.byDigest[digest] = caller
 	caller.headers, err = k.reserve(key.Headers)

@@ -85,7 +85,7 @@ func (c *Caller) Allows(schema *mesh.Schema) error {
 
 // AllowsName is [Caller.Allows] for an action that need not have a worker just now.
 func (c *Caller) AllowsName(action string) error {
-	if entry := c.core.catalogue.current.Load().find(action); entry != nil {
+	if entry := c.core.catalogue.known(action); entry != nil {
 		return c.Allows(entry.Schema)
 	}
 	if naming.Reserved(action) {
@@ -107,10 +107,13 @@ func (c *Caller) knowsOf(action string) bool {
 }
 
 // Vouch checks that the caller may make the call a, which has not started, and
-// replaces its identity headers with the caller's own. [Caller.Start],
+// replaces its identity headers with the caller's own, and steers it. [Caller.Start],
 // [Caller.Run] and [Caller.Submit] do this themselves.
 func (c *Caller) Vouch(a *mesh.Action) error {
 	if err := c.Allows(a.Schema()); err != nil {
+		return err
+	}
+	if err := c.steer(a); err != nil {
 		return err
 	}
 	for name := range a.Headers() {
@@ -154,10 +157,13 @@ func (c *Caller) meshToken() (auth.Token, error) {
 }
 
 // Headers picks, from the headers that a client sent, those that go with a call
-// of the action: the ones that it declares, the deadline, the allowed tools and
-// the trace context. Credentials never do. HTTP and NATS headers both fit sent.
+// of the action: the ones that it declares, the deadline, the allowed tools, the
+// steering and the trace context. Credentials never do. HTTP and NATS headers both fit sent.
 func Headers(schema *mesh.Schema, sent map[string][]string) map[string]string {
 	wanted := map[string]bool{stdheader.Deadline: true, AllowedToolsHeader: true, "x-otel-traceparent": true, "x-otel-tracestate": true, "x-otel-baggage": true}
+	for _, name := range steeringHeaders {
+		wanted[name] = true
+	}
 	for _, header := range schema.Headers {
 		wanted[header.Name] = header.Name != "authorization" && header.Name != "x-api-key" && header.Name != "cookie"
 	}

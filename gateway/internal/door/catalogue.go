@@ -2,6 +2,7 @@ package door
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -35,10 +36,17 @@ type catalogue struct {
 	current atomic.Pointer[snapshot]
 	filled  chan struct{}
 	mesh    atomic.Pointer[discovery.Catalog]
+
+	// remembered has the actions that the store has, with or without workers. recalled
+	// is closed once it has been read.
+	remembered   atomic.Pointer[map[string]*Entry]
+	recalled     chan struct{}
+	markRecalled func()
 }
 
 func newCatalogue() *catalogue {
-	c := &catalogue{filled: make(chan struct{})}
+	c := &catalogue{filled: make(chan struct{}), recalled: make(chan struct{})}
+	c.markRecalled = sync.OnceFunc(func() { close(c.recalled) })
 	c.current.Store(&snapshot{outdated: make(chan struct{})})
 	return c
 }
@@ -59,14 +67,17 @@ func (c *catalogue) follow(ctx context.Context, conn *transport.Conn) {
 // update keeps the entries that have not changed, so that a change of load is none.
 func (c *catalogue) update(found *discovery.Catalog) {
 	old, next := c.current.Load(), &snapshot{outdated: make(chan struct{})}
-	for _, action := range found.Document().Actions {
-		if entry := old.find(action.Schema.Name); entry != nil && describes(entry.Description, action) {
+	steering := steeringOf(found)
+	for _, action := range found.Actions {
+		name := action.Schema.Name
+		if entry := old.find(name); entry != nil && entry.stands(&action, steering[name]) {
 			next.entries = append(next.entries, entry)
-		} else if !naming.Reserved(action.Schema.Name) {
-			next.entries = append(next.entries, NewEntry(action))
+		} else if !naming.Reserved(name) {
+			next.entries = append(next.entries, entryOf(&action, steering[name]))
 		}
 	}
-	if c.mesh.Store(found); !slices.Equal(old.entries, next.entries) {
+	c.mesh.Store(found)
+	if !slices.Equal(old.entries, next.entries) {
 		c.current.Store(next)
 		close(old.outdated)
 	}
@@ -91,6 +102,11 @@ func (c *catalogue) snapshot(ctx context.Context) (*snapshot, error) {
 		return nil, Refuse(mesh.Unavailable, "the gateway no longer follows the mesh")
 	}
 	return c.current.Load(), nil
+}
+
+// known returns the entry of an action that has workers or is remembered, or nil.
+func (c *catalogue) known(name string) *Entry {
+	return cmp.Or(c.current.Load().find(name), c.dormant(name))
 }
 
 // Changed returns a channel that is closed when an action next comes, goes or

@@ -4,8 +4,9 @@
 // checked the origin, the limits and the credential before a handler runs. The
 // handler gets a [Caller], the only way to the mesh:
 //
-//	entry, err := caller.Lookup(ctx, name)          // the live catalogue
-//	a, err := entry.NewAction(ctx, arguments, headers) // JSON to ports, validated
+//	entry, err := caller.Callable(ctx, name)        // the catalogue
+//	entry, inputs, err := caller.Accept(entry, ...) // JSON to values, by any variant
+//	a, err := entry.Prepare(ctx, inputs, headers)   // values to ports, validated
 //	result := caller.NewResult(ctx, entry.Schema)   // ports to JSON, bounded
 //	err = caller.Run(ctx, a, result.Add)            // or Submit, and Follow
 //	WriteError(w, err)                              // the table of errors
@@ -44,6 +45,7 @@ type Config struct {
 	AllowUnauthenticated bool
 	Origins              []string
 	DisableNATSRequests  bool
+	DisableRemembering   bool
 	Limits               Limits
 }
 
@@ -141,6 +143,11 @@ func (c *Core) open(ctx context.Context) (err error) {
 	c.OnClose(func() { _ = c.Dispatcher.Close() })
 	c.catalogue = newCatalogue()
 	c.Go(func(life context.Context) { c.catalogue.follow(life, c.Conn) })
+	if c.DisableRemembering {
+		c.catalogue.markRecalled()
+	} else {
+		c.Go(c.rememberActions)
+	}
 	return nil
 }
 

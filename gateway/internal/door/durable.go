@@ -28,6 +28,7 @@ func (c *Caller) SubmitWith(ctx context.Context, a *mesh.Action, opts dispatcher
 		a.Cancel()
 		return "", err
 	}
+	c.keepPlain(a)
 	opts.Owner, opts.Deadline = c.Owner, cmp.Or(opts.Deadline, deadline)
 	id, err := c.core.Dispatcher.Submit(ctx, a, opts)
 	return id, ended(ctx, err)
@@ -135,9 +136,12 @@ type CallStatus struct {
 	Submitted time.Time        `json:"submitted"`
 	Updated   time.Time        `json:"updated"`
 	Error     *Problem         `json:"error,omitempty"`
+	Priority  int              `json:"priority"`
+	Tenant    string           `json:"tenant,omitempty"`
+	Version   string           `json:"version,omitempty"`
 }
 
 // CallStatusOf describes a durable call.
 func CallStatusOf(s dispatcher.Status) CallStatus {
-	return CallStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), ProblemOrNil(s.Err)}
+	return CallStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), ProblemOrNil(s.Err), s.Priority, s.Tenant, s.Version}
 }

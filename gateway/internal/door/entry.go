@@ -23,6 +23,11 @@ type Entry struct {
 	InputSchema, OutputSchema func() json.RawMessage
 
 	checks func() map[string]valueCheck
+	// others are the further schemas that its workers have.
+	others []*Entry
+	workersSteer
+	// pin is the version to which [Entry.Prepare] pins a call, or "".
+	pin string
 }
 
 type valueCheck = func(mediaType string, data []byte) error

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
@@ -128,6 +131,7 @@ func (v *jwtVerifier) callerOf(claims jwt.MapClaims) (*Caller, error) {
 	expires, _ := claims.GetExpirationTime() // the parser has required it
 	caller := v.core.newCaller("jwt", auth.Identity{
 		Subject: subject, Expires: expires.Add(clockSkew), Serve: words(claims["serve"]),
+		Priority: number(claims["priority"], steer.Lowest), Weight: number(claims["weight"], limit.Weight), Tenants: words(claims["tenants"]),
 		Actions: words(claims["actions"]), Scopes: append(words(claims["scope"]), words(claims["scp"])...),
 	})
 	caller.headers = map[string]string{}
@@ -140,6 +144,15 @@ func (v *jwtVerifier) callerOf(claims jwt.MapClaims) (*Caller, error) {
 		}
 	}
 	return caller, nil
+}
+
+// number reads a claim that is a whole number from 1 to most. Any other says nothing.
+func number(claim any, most int) int {
+	text, _ := claim.(json.Number)
+	if value, err := strconv.Atoi(string(text)); err == nil && value >= 1 && value <= most {
+		return value
+	}
+	return 0
 }
 
 // words reads a claim that is a list, or a string with spaces. It returns nil

@@ -134,7 +134,7 @@ func BaseURL(r *http.Request) string {
 }
 
 // singleKeys are the query keys that take one value.
-var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", "upload"}
+var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", "upload", "wait"}
 
 // QueryOf returns the query of r, which may have only the known keys. One that
 // ends in a dot is a prefix.

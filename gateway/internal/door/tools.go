@@ -16,7 +16,7 @@ import (
 // AllowedToolsHeader limits the tools that a model may use.
 const AllowedToolsHeader = stdheader.AllowedTools
 
-// Tool returns the caller's tool of that name, or why there is none.
+// Tool returns the caller's tool of that name, whose pool may be at zero, or why there is none.
 func (c *Caller) Tool(ctx context.Context, name string) (*Entry, error) {
 	entry, refusal := c.Lookup(ctx, name)
 	if refusal == nil && entry.isTool() && entry.ToolName() == name {
@@ -30,6 +30,9 @@ func (c *Caller) Tool(ctx context.Context, name string) (*Entry, error) {
 		return tools[at], nil
 	case refusal != nil && mesh.CodeOf(refusal) != mesh.NotFound:
 		return nil, refusal
+	}
+	if dormant := c.DormantTool(ctx, name); dormant != nil {
+		return dormant, nil
 	}
 	return nil, NoTool(name, tools)
 }

@@ -9,7 +9,7 @@ import (
 
 // invoke runs a live call, which ends when the client leaves.
 func (h api) invoke(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	q, err := h.readRequest(w, r, caller, "download")
+	q, err := h.readRequest(w, r, caller, "download", "wait")
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,13 @@
 package httpapi
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
@@ -28,33 +30,55 @@ type request struct {
 
 // readRequest reads all but a streamed body. more are the route's own query keys.
 func (h api) readRequest(w http.ResponseWriter, r *http.Request, caller *door.Caller, more ...string) (q *request, err error) {
-	q = &request{inputs: door.Inputs{}}
-	if q.entry, err = lookUp(r, caller); err != nil {
-		return nil, err
-	}
-	if q.query, err = door.QueryOf(r, append(more, "upload", "timeout", argumentPrefix)...); err != nil {
-		return nil, err
-	}
-	q.headers = door.Headers(q.entry.Schema, r.Header)
-	if q.query.Has("timeout") {
-		if err := door.SetTimeout(q.headers, q.query.Get("timeout")); err != nil {
-			return nil, err
-		}
-	}
-	if q.query.Has("upload") {
-		err = h.readUpload(w, r, q)
-	} else {
-		err = h.readArguments(w, r, q)
-	}
+	entry, err := lookUp(r, caller)
 	if err != nil {
 		return nil, err
 	}
-	return q, q.readQueryArguments()
+	query, err := door.QueryOf(r, append(more, "upload", "timeout", argumentPrefix)...)
+	if err != nil {
+		return nil, err
+	}
+	if q, err = h.readInputs(w, r, caller, entry, query); err != nil {
+		return nil, err
+	}
+	q.headers = door.Headers(q.entry.Schema, r.Header)
+	if query.Has("wait") {
+		q.headers[door.WaitHeader] = cmp.Or(query.Get("wait"), "true")
+	}
+	if query.Has("timeout") {
+		err = door.SetTimeout(q.headers, query.Get("timeout"))
+	}
+	return q, err
+}
+
+// readInputs reads the inputs by whichever variant of the action takes them.
+func (h api) readInputs(w http.ResponseWriter, r *http.Request, caller *door.Caller, entry *door.Entry, query url.Values) (*request, error) {
+	body := sync.OnceValues(func() ([]byte, error) { return h.core.ReadBody(w, r) })
+	readings := map[*mesh.Schema]*request{}
+	entry, _, err := caller.Accept(entry, r.Header.Get(door.VersionHeader), func(variant *door.Entry) (_ door.Inputs, err error) {
+		q := &request{entry: variant, query: query, inputs: door.Inputs{}}
+		readings[variant.Schema] = q
+		if query.Has("upload") {
+			err = q.readUpload(r, body)
+		} else {
+			err = q.readArguments(body)
+		}
+		if err == nil {
+			err = q.readQueryArguments()
+		}
+		return q.inputs, err
+	}, query.Get("upload"))
+	if err != nil {
+		return nil, err
+	}
+	q := readings[entry.Schema]
+	q.entry = entry
+	return q, nil
 }
 
 // lookUp also takes a tool's name, which is what a model answers with.
 func lookUp(r *http.Request, caller *door.Caller) (*door.Entry, error) {
-	entry, err := caller.Lookup(r.Context(), r.PathValue("name"))
+	entry, err := caller.Callable(r.Context(), r.PathValue("name"))
 	if mesh.CodeOf(err) == mesh.NotFound {
 		if tool, _ := caller.Tool(r.Context(), r.PathValue("name")); tool != nil {
 			return tool, nil
@@ -63,8 +87,8 @@ func lookUp(r *http.Request, caller *door.Caller) (*door.Entry, error) {
 	return entry, err
 }
 
-func (h api) readArguments(w http.ResponseWriter, r *http.Request, q *request) error {
-	body, err := h.core.ReadBody(w, r)
+func (q *request) readArguments(readBody func() ([]byte, error)) error {
+	body, err := readBody()
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type upload struct {
 	body io.Reader
 }
 
-func (h api) readUpload(w http.ResponseWriter, r *http.Request, q *request) error {
+func (q *request) readUpload(r *http.Request, readBody func() ([]byte, error)) error {
 	port, err := q.entry.Input(q.query.Get("upload"))
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func (h api) readUpload(w http.ResponseWriter, r *http.Request, q *request) erro
 		q.upload = &upload{port, &uncut{body: r.Body}}
 		return nil
 	}
-	body, err := h.core.ReadBody(w, r)
+	body, err := readBody()
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package mcpapi
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -30,18 +31,43 @@ func (c *client) callTool(ctx context.Context, request *mcp.CallToolRequest) (mc
 	if tool := taskToolNamed(name); tool != nil {
 		return tool.call(ctx, c, request), nil
 	}
+	if tool := c.dormantTool(ctx, request); tool != nil {
+		return c.run(ctx, request, tool), nil
+	}
 	if _, err := c.caller.Tool(ctx, name); mesh.CodeOf(err) == mesh.PermissionDenied || mesh.CodeOf(err) == mesh.Unauthenticated {
 		return failure(err), nil
 	}
 	return nil, protocolError(door.NoTool(name, o.entries))
 }
 
+// dormantTool returns the tool of a call if its pool is at zero, and the client has
+// asked to wait for a worker. It is on no list, so the client's filter applies here.
+func (c *client) dormantTool(ctx context.Context, request *mcp.CallToolRequest) *door.Entry {
+	tool := c.caller.DormantTool(ctx, request.Params.Name)
+	if tool == nil {
+		return nil
+	}
+	headers, _ := c.headersFor(ctx, tool.Schema, request.Params.Meta)
+	passing, err := c.filterFor(request.Params.Meta).Select([]*door.Entry{tool})
+	if err != nil || len(passing) == 0 || headers[door.WaitHeader] == "" {
+		return nil
+	}
+	return tool
+}
+
 func (c *client) run(ctx context.Context, request *mcp.CallToolRequest, entry *door.Entry) *mcp.CallToolResult {
-	headers, err := c.headersFor(ctx, entry.Schema, request.Params.Meta)
+	var headers map[string]string
+	version := cmp.Or(c.header.Get(door.VersionHeader), door.Headers(entry.Schema, metaHeadersOf(request.Params.Meta))[door.VersionHeader])
+	entry, inputs, err := c.caller.Accept(entry, version, func(variant *door.Entry) (door.Inputs, error) {
+		return variant.Decode(request.Params.Arguments)
+	})
+	if err == nil {
+		headers, err = c.headersFor(ctx, entry.Schema, request.Params.Meta)
+	}
 	if err != nil {
 		return failure(err)
 	}
-	a, err := entry.NewAction(ctx, request.Params.Arguments, headers)
+	a, err := entry.Prepare(ctx, inputs, headers)
 	if err != nil {
 		return failure(err)
 	}

@@ -154,7 +154,9 @@ func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) ([
 	if err != nil {
 		return nil, err
 	}
-	inputs, err := tool.DecodeRequest(r.body)
+	tool, inputs, err := caller.Accept(tool, r.header.Get(door.VersionHeader), func(variant *door.Entry) (door.Inputs, error) {
+		return variant.DecodeRequest(r.body)
+	})
 	if err != nil {
 		return nil, err
 	}

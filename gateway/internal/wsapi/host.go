@@ -6,7 +6,9 @@ import (
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/agent"
 )
@@ -29,11 +31,37 @@ func (h *host) Execute(ctx context.Context, a *mesh.Action) error {
 	if err := h.caller.AllowsName(a.Name()); err != nil {
 		return err
 	}
-	if err := h.caller.Vouch(a); err != nil {
+	if err := h.vouch(ctx, a); err != nil {
 		return err
 	}
 	defer h.core.Hold()()
 	return h.core.Dispatcher.Execute(ctx, a)
+}
+
+// vouch lets a nested call keep what it has inherited of its parent's standing, which
+// the client's own credential might not allow.
+func (h *host) vouch(ctx context.Context, a *mesh.Action) error {
+	steering, parent := backstage.Steering(a), mesh.FromContext(ctx)
+	inherited := steering.Share
+	if parent == nil || inherited == (steer.Share{}) || inherited != backstage.Steering(parent).Share {
+		return h.caller.Vouch(a)
+	}
+	steering.Share = steer.Share{}
+	backstage.SetSteering(a, steering)
+	err := h.caller.Vouch(a)
+	steering = backstage.Steering(a)
+	steering.Share = inherited
+	backstage.SetSteering(a, steering)
+	return err
+}
+
+// Variants also finds the schema of a pool that is at zero.
+func (h *host) Variants(ctx context.Context, name string) ([]*mesh.Schema, error) {
+	entry, err := h.caller.Callable(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return h.caller.Schemas(entry), nil
 }
 
 // Schema asks a worker, since the catalogue may not yet have one that has just started.

@@ -134,7 +134,8 @@ func (d *doctor) checkWorkers(ctx context.Context) {
 	}
 	for _, action := range catalog.Actions {
 		if action.Conflicts != nil {
-			d.note("schemas", Warning, "finish the rollout, or rename one of them", "workers disagree on %q", action.Schema.Name)
+			d.note("schemas", Warning, "finish the rollout, or give each its own version",
+				"workers disagree on %q, in %s", action.Schema.Name, strings.Join(action.Differences, ", and in "))
 		}
 	}
 	d.checkReach(ctx, catalog.Actions)

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/actionmesh/actionmesh/internal/invoke"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/suggest"
@@ -195,4 +196,23 @@ func (in *Inputs) Close() {
 	for _, file := range in.files {
 		_ = file.Close() // it was only read
 	}
+}
+
+// InputNames returns the ports that arguments and an object give values, as far as
+// that can be seen without using up a pipe. Mistakes are left for [ReadInputs].
+func InputNames(args []string, object string) []string {
+	data := []byte(object)
+	if path, isFile := strings.CutPrefix(object, "@"); isFile {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() <= limit.Value {
+			data, _ = os.ReadFile(path)
+		}
+	}
+	members := map[string]json.RawMessage{}
+	_ = json.Unmarshal(data, &members)
+	names := slices.Collect(maps.Keys(members))
+	for _, arg := range args {
+		name, _, _ := strings.Cut(arg, "=")
+		names = append(names, name)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

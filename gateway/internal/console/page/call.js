@@ -4,12 +4,15 @@ import {poll} from './api.js';
 import {callTable, liveColumns} from './calls.js';
 import {actionLink, badge, callLink, el, empty, failure, fill, keyedList, section, table} from './dom.js';
 import {bytes, duration, moment} from './format.js';
+import {mesh} from './mesh.js';
+import {queueSection} from './queues.js';
 import {Run} from './run.js';
 
 export function callView(signal, id) {
   const [state, note, facts, ports, output] = [el('span'), el('div', el('p.lead', 'Asking the workers…')), el('dl.card.facts', {hidden: true}), el('div'), el('div')];
   const [childTable, showChildren] = callTable(liveColumns), children = section('Children', childTable);
   const showFacts = keyedList(facts, ([title, text]) => title + text, ([title, text, link]) => [el('div', el('dt', title), el('dd', link ? link(text) : text))]);
+  const [behind, showBehind] = queueSection('It waits behind, or shares with');
   children.hidden = true;
 
   function show({active, durable: [stored]}) {
@@ -20,8 +23,11 @@ export function callView(signal, id) {
       ['Action', call.action, actionLink], ['Kind', call.action && (stored ? 'durable' : 'live')], ['Worker', call.worker], ['Caller', call.caller],
       ['Waited', live && duration(live.waited)], ['Ran', live?.ran && duration(live.ran)], ['Attempt', stored?.attempt],
       ['Submitted', stored && moment(stored.submitted)], ['Last change', stored && moment(stored.updated)], ['Parent', call.parent, callLink],
+      ['Priority', call.priority !== 3 && call.priority], ['Tenant', call.tenant], ['Version', call.version],
     ].filter(([, text]) => text));
     facts.hidden = !call.action;
+    const ahead = queue => call.state === 'waiting' && queue.action === call.action && queue.priority <= call.priority;
+    showBehind(mesh.now?.queues.filter(ahead) ?? []);
     fill(ports, call.ports && section('Ports', portTable(call.ports)));
     children.hidden = !nested.length;
     showChildren(nested);
@@ -40,7 +46,7 @@ export function callView(signal, id) {
     return false;
   }
   poll(`console/api/calls/${encodeURIComponent(id)}`, 1000, signal, show, fail);
-  return [el('a.back', {href: '#/calls'}, '← Calls'), el('div.title', el('h1.id', id), state), note, facts, ports, children, output];
+  return [el('a.back', {href: '#/calls'}, '← Calls'), el('div.title', el('h1.id', id), state), note, facts, behind, ports, children, output];
 }
 
 function diagnosis({state, ports = []}) {

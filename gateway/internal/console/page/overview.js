@@ -4,13 +4,14 @@ import {chart} from './chart.js';
 import {actionLink, badge, el, empty, fill, keyedList, more, section, setText, table} from './dom.js';
 import {clock, count} from './format.js';
 import {figures, mesh} from './mesh.js';
+import {queueSection} from './queues.js';
 
 const titles = {waiting: 'Waiting', rate: 'Calls', errors: 'Errors', latency: 'Latency'};
 const sum = (items, field) => items.reduce((total, item) => total + item[field], 0);
 
 export function overview(signal) {
   const summary = el('p.lead', 'Looking for workers…');
-  const parts = [totals(), trouble(), actions(), workers(), changes()];
+  const parts = [totals(), trouble(), actions(), queues(), workers(), changes()];
   mesh.watch(signal, now => {
     const homes = new Set(now.workers.map(worker => worker.home));
     setText(summary, `${count(now.workers.length, 'worker')} in ${count(homes.size, 'home')} · ${count(now.actions.length, 'action')} · ` +
@@ -34,7 +35,7 @@ function trouble() {
   const describe = action => {
     if (action.conflicts) {
       const sides = action.conflicts.map(ids => ids.length > 2 ? `${ids[0]} and ${count(ids.length - 1, 'other')}` : ids.join(' and '));
-      return ` has ${action.conflicts.length} schemas. These workers disagree: ${sides.join('; ')}.`;
+      return ` has ${action.conflicts.length} schemas. These workers disagree: ${sides.join('; ')}. They differ in ${action.differences.join(', and in ')}.`;
     }
     return action.waiting && !action.workers ? ' has calls that wait, and no worker.' : '';
   };
@@ -62,6 +63,11 @@ function actions() {
   };
   node.hidden = true;
   return [node, update];
+}
+
+function queues() {
+  const [node, show] = queueSection('Queues');
+  return [node, now => show(now.queues)];
 }
 
 function workers() {

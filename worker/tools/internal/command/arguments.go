@@ -13,7 +13,7 @@ import (
 // argumentBytes bounds an input, below what Linux allows for one argument.
 const argumentBytes = 100 << 10
 
-// values holds the text of each input that a call has, or that has a default.
+// values holds the text of each input and header that a call has, or that has a default.
 type values map[string]string
 
 func (m *manifest) readValues(ctx context.Context, a *mesh.Action) (values, error) {
@@ -38,7 +38,27 @@ func (m *manifest) readValues(ctx context.Context, a *mesh.Action) (values, erro
 			given[name] = string(chunk.Data)
 		}
 	}
+	for name := range m.Headers {
+		text, has := a.Header(name)
+		if len(text) > argumentBytes || strings.ContainsRune(text, 0) {
+			return nil, mesh.Errorf(mesh.InvalidArgument, "the header %q has a zero byte, or is over the limit of %d KiB", name, argumentBytes>>10)
+		}
+		if has {
+			given[name] = text
+		}
+	}
 	return given, nil
+}
+
+// headerVariables gives each declared header a variable: X-User is HEADER_X_USER.
+// The prefix keeps a header from standing in for a variable such as PATH.
+func (m *manifest) headerVariables(given values) (variables []string) {
+	for name := range m.Headers {
+		if text, has := given[name]; has {
+			variables = append(variables, "HEADER_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))+"="+text)
+		}
+	}
+	return variables
 }
 
 // fill replaces the placeholders of template. ok is false if one has no value.

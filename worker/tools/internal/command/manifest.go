@@ -33,6 +33,14 @@ type manifest struct {
 	Timeout           time.Duration
 	Idempotent        bool
 	ExitCodes         map[int]string `yaml:"exit_codes"`
+	Headers           map[string]header
+
+	Slots          *int
+	Version, Title string
+	Tags           []string
+	ReadOnly       bool `yaml:"read_only"`
+	Destructive    *bool
+	OpenWorld      *bool `yaml:"open_world"`
 
 	dir, program string
 }
@@ -42,6 +50,13 @@ type input struct {
 	Type, Description string
 	Default           *string
 	Optional          bool
+}
+
+// A header of the call becomes part of an argument or a variable, as an input does.
+type header struct {
+	Description string
+	Default     *string
+	Required    bool
 }
 
 // A stream is the port on standard input or output.
@@ -83,11 +98,15 @@ func Load(path string, source []byte) (mesh.Binding, error) {
 	if err := decoder.Decode(m); err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %s", path, explain(err))
 	}
-	err := cmp.Or(m.findProgram(), m.checkTemplates(), m.checkScripts(), m.checkOptions(), m.checkInputs(), m.checkStreams(), m.checkExitCodes())
+	err := cmp.Or(m.checkHeaders(), m.findProgram(), m.checkTemplates(), m.checkScripts(), m.checkOptions(), m.checkInputs(), m.checkStreams(), m.checkExitCodes())
 	if err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return mesh.Bind(m.schema(), m.serve), nil
+	var opts []mesh.Option
+	if m.Slots != nil {
+		opts = append(opts, mesh.WithSlots(*m.Slots))
+	}
+	return mesh.Bind(m.schema(), m.serve, opts...), nil
 }
 
 func explain(err error) string {
@@ -112,13 +131,33 @@ func (m *manifest) findProgram() (err error) {
 	return err
 }
 
+func (m *manifest) checkHeaders() error {
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		if _, taken := m.Inputs[name]; taken {
+			return fmt.Errorf("%q is both an input and a header", name)
+		}
+	}
+	if m.Slots != nil && *m.Slots < 1 {
+		return errors.New("slots must be at least 1")
+	}
+	return nil
+}
+
+// mayBeAbsent reports whether a call can have no value for a placeholder.
+func (m *manifest) mayBeAbsent(name string) bool {
+	if h, isHeader := m.Headers[name]; isHeader {
+		return !h.Required && h.Default == nil
+	}
+	return m.Inputs[name].Optional && m.Inputs[name].Default == nil
+}
+
 func (m *manifest) checkTemplates() error {
-	names := slices.Sorted(maps.Keys(m.Inputs))
-	unused := slices.Clone(names)
+	unused := slices.Sorted(maps.Keys(m.Inputs))
+	names := slices.AppendSeq(slices.Clone(unused), maps.Keys(m.Headers))
 	for _, template := range slices.AppendSeq(slices.Clone(m.Command), maps.Values(m.Env)) {
 		for _, match := range placeholder.FindAllStringSubmatch(template, -1) {
 			if !slices.Contains(names, match[1]) {
-				return fmt.Errorf("%s is not among the inputs%s", match[0], suggest.Nearest(match[1], names))
+				return fmt.Errorf("%s is not among the inputs or the headers%s", match[0], suggest.Nearest(match[1], names))
 			}
 			unused = slices.DeleteFunc(unused, func(name string) bool { return name == match[1] })
 		}
@@ -160,7 +199,14 @@ func (m *manifest) checkExitCodes() error {
 }
 
 func (m *manifest) schema() *mesh.Schema {
-	schema := &mesh.Schema{Name: m.Name, Description: m.Description, Timeout: m.Timeout, Idempotent: m.Idempotent}
+	schema := &mesh.Schema{
+		Name: m.Name, Description: m.Description, Timeout: m.Timeout, Idempotent: m.Idempotent,
+		Version: m.Version, Title: m.Title, Tags: m.Tags, ReadOnly: m.ReadOnly, Destructive: m.Destructive, OpenWorld: m.OpenWorld,
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		h := m.Headers[name]
+		schema.Headers = append(schema.Headers, mesh.Header{Name: strings.ToLower(name), Description: h.Description, Default: h.Default, Required: h.Required})
+	}
 	for _, name := range slices.Sorted(maps.Keys(m.Inputs)) {
 		schema.Inputs = append(schema.Inputs, m.Inputs[name].port(name))
 	}

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -40,7 +41,7 @@ func (m *manifest) serve(ctx context.Context, a *mesh.Action) error {
 	stderr := &child.Stderr{Line: func(line string) { telemetry.RelayLog(ctx, a.Logger(), slog.LevelInfo, line, "channel", "stderr") }}
 	cmd := exec.CommandContext(ctx, m.program, arguments...)
 	cmd.Dir, cmd.Stderr = m.dir, stderr
-	cmd.Env = append(cmd.Environ(), given.variables(m.Env)...)
+	cmd.Env = slices.Concat(cmd.Environ(), m.headerVariables(given), given.variables(m.Env))
 	if err := m.run(ctx, fail, cmd, a); err != nil {
 		return mesh.Errorf(mesh.FailedPrecondition, "cannot start %s: %w", m.Command[0], err)
 	}

@@ -59,7 +59,7 @@ func (m *manifest) checkOptions() error {
 			continue
 		}
 		for _, match := range placeholder.FindAllStringSubmatch(template, -1) {
-			if in := m.Inputs[match[1]]; in.Optional && in.Default == nil {
+			if m.mayBeAbsent(match[1]) {
 				return fmt.Errorf(`without the optional input %q, %s would take the next argument for its value; `+
 					`write them as one argument, such as "--option=%s", give the input a default, or put "--" between them`, match[1], option, match[0])
 			}
