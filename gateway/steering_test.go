@@ -83,7 +83,7 @@ func TestACallThatAnyVariantAcceptsIsAccepted(t *testing.T) {
 	s.do("GET /calls/"+s.submit("say", `{"mode": "fast"}`)+"/result", "").is(http.StatusOK, "by v2")
 	s.invoke("say", `{"mode": "wild"}`).is(http.StatusBadRequest, "mode")
 	s.with("Actionmesh-Version", "v1").invoke("say", `{"mode": "fast"}`).is(http.StatusBadRequest, "mode")
-	s.with("Actionmesh-Version", "v3").invoke("say", `{"mode": "slow"}`).is(http.StatusNotFound, `version \"v3\"`)
+	s.with("Actionmesh-Version", "v3").invoke("say", `{"mode": "slow"}`).is(http.StatusNotFound, `version "v3"`)
 	_, warnings, _ := process.Run(t, nil, "list", "-s", m.URL())
 	check.Equal(t, warnings, "")
 }
