@@ -166,7 +166,7 @@ func BaseURL(r *http.Request) string {
 }
 
 // singleKeys are the query keys that take one value.
-var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", TokenKey, "upload"}
+var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", TokenKey, "upload", "wait"}
 
 // QueryOf returns the query of r, which may have only the known keys. One that
 // ends in a dot is a prefix.
