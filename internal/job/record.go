@@ -72,6 +72,11 @@ type Summary struct {
 	Lost int `json:"lost,omitempty"`
 
 	Code mesh.Code `json:"code,omitempty"`
+
+	// Parent is the call that made this one as a step.
+	Parent string `json:"parent,omitempty"`
+	// Waits is the entry that lists the signals which the call waits for, or zero.
+	Waits Position `json:"waits,omitzero"`
 }
 
 // Steering returns what steers the call.
