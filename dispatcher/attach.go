@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/exchange"
@@ -29,6 +30,11 @@ const (
 	EventLog
 	// EventFinish is the last event. It comes with the call's status.
 	EventFinish
+	// EventStep says that a step has finished, or has begun to wait.
+	EventStep
+	// EventRewind says that a call with steps goes on from its last finished one, and that
+	// values which came after that are not part of the answer. Kept says which are.
+	EventRewind
 )
 
 // An Event is one step in the log of a durable call.
@@ -44,27 +50,35 @@ type Event struct {
 	Chunk   mesh.Chunk
 	// Err is why the handler aborted an output.
 	Err error
+	// Step is that of an [EventStep].
+	Step *Step
+	// Kept is, for an [EventRewind], how many values of each output stand, counted from
+	// the call's beginning.
+	Kept map[string]int64
 
 	end queue.End
 }
 
 // A Cursor is a place in the log of one durable call. The zero Cursor is the
-// beginning of the latest attempt.
+// beginning of its answer, which for a call with no steps is that of the latest attempt.
 type Cursor struct {
-	begin, at job.Position
-	events    uint64 // of the entry at at, that lie behind
+	place  job.Place
+	events uint64 // of the entry there, that lie behind
 }
 
-const cursorFormat = "%d.%d.%d.%d.%d"
+const cursorFormat = "%d.%d.%d.%d.%d.%d"
 
 // String returns the cursor in the form that [ParseCursor] reads.
 func (c Cursor) String() string {
-	return fmt.Sprintf(cursorFormat, c.begin.After, c.begin.Number, c.at.After, c.at.Number, c.events)
+	p := c.place
+	// A cursor of format 1 has no run.
+	return strings.TrimSuffix(fmt.Sprintf(cursorFormat, p.Begin.After, p.Begin.Number, p.At.After, p.At.Number, c.events, p.Run), ".0")
 }
 
 // ParseCursor is the inverse of [Cursor.String]. An empty text is the zero Cursor.
 func ParseCursor(text string) (c Cursor, _ error) {
-	_, _ = fmt.Sscanf(text, cursorFormat, &c.begin.After, &c.begin.Number, &c.at.After, &c.at.Number, &c.events)
+	p := &c.place
+	_, _ = fmt.Sscanf(text, cursorFormat, &p.Begin.After, &p.Begin.Number, &p.At.After, &p.At.Number, &c.events, &p.Run)
 	if text != "" && c.String() != text {
 		return Cursor{}, mesh.Errorf(mesh.InvalidArgument, "%.80q is not a cursor", text)
 	}
@@ -74,7 +88,8 @@ func ParseCursor(text string) (c Cursor, _ error) {
 // Attach yields the events of a durable call after from, each once, as they
 // happen. The last is an [EventFinish] with the call's status as its error. An
 // error with any other kind is the reader's own, and says nothing of the call:
-// NOT_FOUND for an unknown or expired id, DATA_LOSS for a log with a gap,
+// NOT_FOUND for an unknown or expired id, DATA_LOSS for a log with a gap or a cursor
+// from a run that a restored store has forgotten,
 // RESOURCE_EXHAUSTED for a full store. Leaving does not cancel the call.
 func (d *Dispatcher) Attach(ctx context.Context, id string, from Cursor) iter.Seq2[Event, error] {
 	return d.events(ctx, id, from, false)
@@ -88,7 +103,7 @@ func (d *Dispatcher) History(ctx context.Context, id string, from Cursor) iter.S
 
 func (d *Dispatcher) events(ctx context.Context, id string, from Cursor, past bool) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		log, err := d.jobs.Follow(ctx, id, from.begin, from.at)
+		log, err := d.jobs.Follow(ctx, id, from.place)
 		if err != nil {
 			yield(Event{}, err)
 			return
@@ -117,14 +132,14 @@ type replay struct {
 }
 
 func (r *replay) entry(ctx context.Context) error {
-	at, call, frames, err := r.log.Next(ctx)
+	entry, err := r.log.Next(ctx)
 	if err != nil {
 		return err
 	}
-	r.event = Event{Cursor: Cursor{begin: call.Begin, at: at}, Attempt: call.Attempt, Schema: r.log.Schema}
-	for f := new(wire.Frame); len(frames) > 0 && !r.over && err == nil; {
+	r.event = Event{Cursor: Cursor{place: entry.Place}, Attempt: entry.Call.Attempt, Schema: r.log.Schema}
+	for f, frames := new(wire.Frame), entry.Frames; len(frames) > 0 && !r.over && err == nil; {
 		if frames, err = f.Read(frames); err == nil {
-			err = r.frame(f)
+			err = r.frame(&entry, f)
 		}
 	}
 	r.skip = 0
@@ -134,12 +149,14 @@ func (r *replay) entry(ctx context.Context) error {
 	return nil
 }
 
-func (r *replay) frame(f *wire.Frame) error {
+func (r *replay) frame(entry *job.Entry, f *wire.Frame) error {
 	switch e := &r.event; {
 	case f.Kind == wire.Attempt:
-		r.emit(EventAttempt)
+		r.begin(entry)
 	case f.Kind == wire.Select:
 		e.Port = f.Name
+	case f.Kind == wire.Data && e.Port == job.StepsPort:
+		r.steps(entry)
 	case f.Kind == wire.Data:
 		return r.values(f)
 	case f.Kind == wire.End && e.Port != job.LogPort:
@@ -152,6 +169,28 @@ func (r *replay) frame(f *wire.Frame) error {
 		r.yield(*e, exchange.ErrorOf(f.Status))
 	}
 	return nil
+}
+
+// begin says nothing of a later run of a call with steps, unless that voids something.
+func (r *replay) begin(entry *job.Entry) {
+	switch {
+	case len(entry.Kept) > 0:
+		r.event.Kept = entry.Kept
+		r.emit(EventRewind)
+		r.event.Kept = nil
+	case !entry.Continues || entry.Kept != nil:
+		r.emit(EventAttempt)
+	}
+}
+
+func (r *replay) steps(entry *job.Entry) {
+	r.event.Port = ""
+	for _, step := range stepsOf(entry.Steps) {
+		if r.event.Step = &step; !r.emit(EventStep) {
+			break
+		}
+	}
+	r.event.Step = nil
 }
 
 func (r *replay) values(f *wire.Frame) error {

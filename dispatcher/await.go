@@ -16,8 +16,8 @@ func Await[In, Out any](ctx context.Context, d *Dispatcher, contract mesh.Contra
 }
 
 // Stored returns an executor that answers an action from the durable call with
-// id, from the beginning of its latest attempt, and ignores the action's inputs.
-// If another attempt begins after a reader has had output, the action fails with
+// id, from the zero [Cursor], and ignores the action's inputs. If another attempt
+// voids output that a reader has had, the action fails with
 // ABORTED: read the call again. Cancelling the action does not cancel the call.
 //
 // The outputs share one log, so all of them must be read or discarded.
@@ -55,15 +55,21 @@ func checkOutputs(ports *queue.Ports, served *mesh.Schema) error {
 	return nil
 }
 
+func errVoided(event *Event) error {
+	return mesh.Errorf(mesh.Aborted, "the worker was lost or the call has failed, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
+}
+
 func deliver(ctx context.Context, a *mesh.Action, ports *queue.Ports, event *Event) error {
 	at := slices.IndexFunc(ports.Outputs, func(port *queue.Queue) bool { return port.Port().Name == event.Port })
 	switch {
 	case event.Kind == EventAttempt:
 		a.Accept()
 		if slices.ContainsFunc(ports.Outputs, func(port *queue.Queue) bool { return !port.Unwrite() }) {
-			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
+			return errVoided(event)
 		}
 		return checkOutputs(ports, event.Schema)
+	case event.Kind == EventRewind:
+		return errVoided(event)
 	case event.Kind == EventLog && ports.Log != nil:
 		chunk := event.Chunk
 		ports.Log.Add(queue.Segment{Type: chunk.Type, Data: chunk.Data, Meta: &queue.Meta{Time: chunk.Time, Attributes: chunk.Attributes}})

@@ -38,6 +38,19 @@ type Status struct {
 	// Priority, Tenant and Version are as the call's options gave them.
 	Priority        int
 	Tenant, Version string
+
+	// Parent is the call of which this one is a step, or "".
+	Parent string
+	// Dormant says that a waiting call waits for a time, a signal or a child, and not for
+	// a worker. Until is that time, or zero.
+	Dormant bool
+	Until   time.Time
+	// Waits are the steps that wait for a signal.
+	Waits []Step
+	// Retried counts the retries that the call has had. Setback is why the last attempt of
+	// a waiting call has ended.
+	Retried int
+	Setback error
 }
 
 func statusOf(c *job.Call, err error) (Status, error) {
@@ -48,6 +61,7 @@ func statusOf(c *job.Call, err error) (Status, error) {
 		ID: c.ID, Action: c.Action, Owner: c.Owner, Group: c.Group, State: State(c.State), Attempt: c.Attempt, Worker: c.Worker,
 		Submitted: time.UnixMilli(c.Submitted), Updated: c.Updated, Err: c.Err(),
 		Priority: c.Steering().Level(), Tenant: c.Tenant, Version: c.Version,
+		Parent: c.Parent, Dormant: c.Dormant(), Until: timeOf(c.Wake), Waits: stepsOf(c.Asking), Retried: c.Retried, Setback: c.Setback(),
 	}, nil
 }
 
@@ -56,7 +70,7 @@ func (d *Dispatcher) Status(ctx context.Context, id string) (Status, error) {
 	return statusOf(d.jobs.Status(ctx, id))
 }
 
-// Cancel cancels a durable call, and returns its final status: [Cancelled],
+// Cancel cancels a durable call with its children, and returns its final status: [Cancelled],
 // unless it had finished first.
 func (d *Dispatcher) Cancel(ctx context.Context, id string) (Status, error) {
 	return statusOf(d.jobs.Cancel(ctx, id))

@@ -1,16 +1,13 @@
 package dispatcher
 
 import (
+	"cmp"
 	"context"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/naming"
-	"github.com/actionmesh/actionmesh/internal/portfile"
-	"github.com/actionmesh/actionmesh/internal/queue"
-	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -18,7 +15,7 @@ import (
 type SubmitOptions struct {
 	// Key makes submitting idempotent: for as long as the call is stored, the same
 	// key gives the same id and no new call. With another action, other headers, or
-	// inputs that differ in any byte or media type, it is ALREADY_EXISTS.
+	// inputs that have other values, it is ALREADY_EXISTS.
 	Key string
 	// Deadline ends the call, whether it waits or runs. Zero is none.
 	Deadline time.Time
@@ -30,6 +27,13 @@ type SubmitOptions struct {
 	// Group is a label of at most 128 bytes for calls that belong together, such as
 	// those of one conversation.
 	Group string
+	// NotBefore is the earliest time at which the call starts. Zero is at once.
+	NotBefore time.Time
+	// Retries is how often the call runs again after an error that may pass: UNAVAILABLE,
+	// RESOURCE_EXHAUSTED, ABORTED, DEADLINE_EXCEEDED, INTERNAL or UNKNOWN. The first retry
+	// waits for Backoff, 1 s by default, and each later one twice as long, up to an hour.
+	Retries int
+	Backoff time.Duration
 }
 
 const ownerLimit = 256
@@ -40,7 +44,7 @@ var errStored = mesh.Errorf(mesh.FailedPrecondition, "the call is durable; attac
 // Submit stores a typed call as [Dispatcher.Submit] does. The writers of in get
 // nothing, and only say which outputs the worker must have: give them to [Await].
 func Submit[In, Out any](ctx context.Context, d *Dispatcher, contract mesh.Contract[In, Out], in In, opts SubmitOptions, more ...mesh.CallOption) (string, error) {
-	s := &submitter{Dispatcher: d, options: opts}
+	s := &submitter{Dispatcher: d, options: opts, store: d.jobs.Submit}
 	_, err := contract.Invoke(ctx, s, in, more...)
 	return s.result(err)
 }
@@ -50,41 +54,48 @@ func Submit[In, Out any](ctx context.Context, d *Dispatcher, contract mesh.Contr
 // only the storing. After an error that does not say [mesh.NotStarted], the call
 // may be stored: submit it again with the same key.
 func (d *Dispatcher) Submit(ctx context.Context, a *mesh.Action, opts SubmitOptions) (string, error) {
-	s := &submitter{Dispatcher: d, options: opts}
-	if err := a.Call(ctx, s); err != nil {
-		return "", err
-	}
-	return s.result(a.Wait(context.WithoutCancel(ctx)))
+	s := &submitter{Dispatcher: d, options: opts, store: d.jobs.Submit}
+	return s.call(ctx, a)
 }
 
 // A submitter is the executor that stores one call.
 type submitter struct {
 	*Dispatcher
 	options SubmitOptions
+	store   func(context.Context, job.Submission) (id string, _ error)
 	id      string
 }
 
-func (s *submitter) Execute(ctx context.Context, a *mesh.Action) (err error) {
-	o := s.options
-	if o.Attempts < 0 || len(o.Owner) > ownerLimit || naming.Reserved(a.Name()) {
-		return refusal(mesh.InvalidArgument, "a durable call needs an action that is not reserved, attempts that are not negative, and an owner of at most %d bytes", ownerLimit)
+func (s *submitter) call(ctx context.Context, a *mesh.Action) (string, error) {
+	if err := a.Call(ctx, s); err != nil {
+		return "", err
 	}
-	if len(o.Group) > limit.Name {
-		return refusal(mesh.InvalidArgument, "the group of a durable call is over the limit of %d bytes", limit.Name)
+	return s.result(a.Wait(context.WithoutCancel(ctx)))
+}
+
+func (s *submitter) Execute(ctx context.Context, a *mesh.Action) error {
+	submission, err := s.options.submission(ctx, a)
+	if err == nil {
+		s.id, err = s.store(ctx, submission)
 	}
-	submission := job.Submission{
-		ID: a.ID(), Key: o.Key, Owner: o.Owner, Group: o.Group, Late: job.LateInput(ctx), Deadline: o.Deadline, MaxAttempts: o.Attempts,
-		Action: a.Name(), Schema: a.Schema(), Headers: telemetry.Inject(ctx, backstage.Headers(a)), Steering: backstage.Steering(a),
+	return cmp.Or(err, errStored)
+}
+
+func (o *SubmitOptions) submission(ctx context.Context, a *mesh.Action) (job.Submission, error) {
+	s := job.SubmissionOf(ctx, a)
+	s.Key, s.Owner, s.Group, s.Late = o.Key, o.Owner, o.Group, job.LateInput(ctx)
+	s.NotBefore, s.Deadline, s.MaxAttempts, s.Retries, s.Backoff = o.NotBefore, o.Deadline, o.Attempts, o.Retries, o.Backoff
+	switch {
+	case o.Attempts < 0 || len(o.Owner) > ownerLimit || naming.Reserved(a.Name()):
+		return s, refusal(mesh.InvalidArgument, "a durable call needs an action that is not reserved, attempts that are not negative, and an owner of at most %d bytes", ownerLimit)
+	case len(o.Group) > limit.Name:
+		return s, refusal(mesh.InvalidArgument, "the group of a durable call is over the limit of %d bytes", limit.Name)
+	case o.Retries < 0 || o.Retries > limit.Retries || o.Backoff < 0:
+		return s, refusal(mesh.InvalidArgument, "a durable call has 0 to %d retries, and a backoff that is not negative", limit.Retries)
+	case !o.Deadline.IsZero() && !o.NotBefore.IsZero() && !o.NotBefore.Before(o.Deadline):
+		return s, refusal(mesh.InvalidArgument, "the call would start at %s, after its deadline", o.NotBefore.Format(time.RFC3339))
 	}
-	inputs, outputs := backstage.Ports(a).InUse(nil, nil)
-	submission.Inputs, submission.Outputs = inputs, queue.Names(nil, outputs)
-	if portfile.IsUntyped(submission.Schema) {
-		submission.Schema = nil
-	}
-	if s.id, err = s.jobs.Submit(ctx, submission); err != nil {
-		return err
-	}
-	return errStored
+	return s, nil
 }
 
 func (s *submitter) result(err error) (string, error) {

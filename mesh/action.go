@@ -48,7 +48,8 @@ type Action struct {
 	dispatched chan struct{} // made on demand
 	done       chan struct{} // made on demand
 	callbacks  *callbacks
-	children   chan struct{} // holds a token for each running child
+	children   chan struct{}   // holds a token for each running child
+	stepNames  map[string]bool // of the steps that the handler has begun
 }
 
 // NewAction returns an action that has not started. A bad schema or option

@@ -2,6 +2,8 @@ package mesh
 
 import (
 	"context"
+	"encoding/json"
+	"reflect"
 
 	"github.com/actionmesh/actionmesh/internal/backstage/hook"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -35,6 +37,19 @@ func (accessors) Park(a *Action, wholeAction bool) (resume func()) {
 	return func() {}
 }
 
+func (accessors) Owner(a *Action) run.Owner { return a.owner }
+
+func (accessors) NameStep(a *Action, name string) (count int, repeated bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.stepNames == nil {
+		a.stepNames = map[string]bool{}
+	}
+	repeated = a.stepNames[name]
+	a.stepNames[name] = true
+	return len(a.stepNames), repeated
+}
+
 func (accessors) IsService(r *Registry) bool          { return r.service }
 func (accessors) Changed(r *Registry) <-chan struct{} { return r.nextChange() }
 
@@ -66,4 +81,12 @@ func (accessors) Give(ctx context.Context, n *Node, chunk Chunk) error {
 
 func (accessors) InputCheck(action string, port *Port) (func(string, []byte) error, error) {
 	return newValidator(action, "input", port, InvalidArgument)
+}
+
+func (accessors) SignalCheck(action, name string, jsonSchema json.RawMessage) (func(string, []byte) error, error) {
+	return newValidator(action, "signal", &Port{Name: name, JSONSchema: jsonSchema}, InvalidArgument)
+}
+
+func (accessors) JSONSchemaOf(t reflect.Type) (json.RawMessage, error) {
+	return jsonSchemaOf(t, reflect.Value{}, TypeJSON)
 }

@@ -45,6 +45,9 @@ func WithTimeout(timeout time.Duration) Option {
 // Idempotent sets [Schema.Idempotent].
 func Idempotent() Option { return schemaOption(func(s *Schema) { s.Idempotent = true }) }
 
+// WithSteps sets [Schema.Steps].
+func WithSteps() Option { return schemaOption(func(s *Schema) { s.Steps = true }) }
+
 // WithScopes adds to [Schema.Scopes]. Where no verifier of package auth checks
 // them, every call is refused.
 func WithScopes(scopes ...string) Option {

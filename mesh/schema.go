@@ -33,6 +33,9 @@ type Schema struct {
 	// the caller's and the worker's schema say so, a call starts a round trip
 	// sooner, and moves to another worker when its own is lost.
 	Idempotent bool
+	// Steps says that the handler uses package step. A durable call of it goes on
+	// from its last finished step when its worker is lost.
+	Steps bool
 	// Scopes are the rights that a caller needs, all of them. See package auth.
 	Scopes []string
 

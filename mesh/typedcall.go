@@ -133,7 +133,7 @@ func (c *typedCall) inputFailed(port *Node, err error) {
 func (c *typedCall) drain(port *Node, move step) {
 	c.mu.Lock()
 	if c.drains++; c.drainCtx == nil {
-		c.drainCtx, c.stopDrains = context.WithCancel(context.Background())
+		c.drainCtx, c.stopDrains = context.WithCancel(context.WithoutCancel(c.ctx))
 	}
 	c.mu.Unlock()
 	go func() {

@@ -2,14 +2,15 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -22,18 +23,29 @@ const unfitDeliveries = 8
 // its own, since the store is reached over the network.
 type durableCall struct {
 	task
-	ticket  jetstream.Msg
-	queue   job.Queue // that the ticket came from
-	renewal time.Duration
-	// settled says that other workers have had time to follow the last reconnect.
-	settled bool
-	stored  *job.Call
+	ticket job.Ticket
+	queue  job.Queue // that the ticket came from
+	// The ticket goes to another worker after ackWait with no renewal.
+	ackWait, renewal time.Duration
+	stored           *job.Call
+	// waitsFor are the steps in which this task has suspended the call.
+	waitsFor []steps.Step
+	// crowded takes the requests of the quarantine, until left is closed.
+	crowded chan chan struct{}
+	left    chan struct{}
 
 	// These are written under the peer's lock, and no longer once finished is closed.
 	stopCause      error // why the handler was first told to stop
 	wasInterrupted bool  // that was because the worker is closing
 	status         error
 	finished       chan struct{}
+}
+
+func newDurableCall(ticket job.Ticket, queue job.Queue, ackWait time.Duration) *durableCall {
+	return &durableCall{
+		ticket: ticket, queue: queue, ackWait: ackWait, renewal: ackWait / 4,
+		crowded: make(chan chan struct{}), left: make(chan struct{}), finished: make(chan struct{}),
+	}
 }
 
 func (d *durableCall) finish(_ time.Duration, status error) {
@@ -74,41 +86,74 @@ func (d *durableCall) stopFromOutside(cause error) {
 	d.w.peer.Do(func(time.Duration) { d.stop(cause) })
 }
 
+// errSilent says that the call is running, and that its worker does not answer.
+var errSilent = errors.New("the call's worker is silent")
+
 // process does what the call needs, and then settles the ticket.
 func (d *durableCall) process() {
-	defer d.w.peer.Do(d.delivered)
+	freeSlot := sync.OnceFunc(func() { d.w.peer.Do(d.delivered) })
+	defer freeSlot()
 	// Storing outlasts the handler, and a closing worker by a moment.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go d.renew(ctx, cancel)
 	delay, err := d.advance(ctx)
+	if err == errSilent {
+		freeSlot()
+		delay, err = d.outwait(d.w.taking)
+	}
+	spent := d.stored == nil && isGone(err)
+	if err == nil && d.isSpent() {
+		err = d.handOver(ctx)
+		spent = err == nil
+	}
 	cancel()
 	// The log is the truth, and whoever gets the ticket next reads it. So any of
 	// these may be lost, or come from a worker that has been replaced.
 	switch {
-	case d.needsNoWorker(err):
+	case spent:
 		_ = d.ticket.Ack()
 	case err == nil || err == job.ErrReplaced:
 		_ = d.ticket.NakWithDelay(delay)
 	default:
-		slog.Warn("actionmesh: a durable call goes back to its queue", "call_id", job.IDOf(d.ticket), "error", err)
+		slog.Warn("actionmesh: a durable call goes back to its queue", "call_id", d.ticket.ID, "error", err)
 		_ = d.ticket.NakWithDelay(d.renewal)
 	}
 }
 
-// needsNoWorker reports whether the call has finished, has another ticket, or can never be loaded.
-func (d *durableCall) needsNoWorker(err error) bool {
-	if d.stored != nil {
-		return d.stored.State.Final() || d.strayed()
-	}
+// isGone reports whether err says that a call can never be loaded.
+func isGone(err error) bool {
 	code := mesh.CodeOf(err)
 	return code == mesh.NotFound || code == mesh.DataLoss || code == mesh.InvalidArgument
 }
 
-// strayed reports whether the ticket is a second one, which a reader of an older
-// release has put in the action's plain queue.
-func (d *durableCall) strayed() bool {
-	return d.queue != d.stored.Queue() && d.queue.Name() == d.stored.Action
+// isSpent reports whether the call has finished, or needs another ticket than this one.
+func (d *durableCall) isSpent() bool {
+	// A reader of an older release puts any call's ticket in the action's plain queue.
+	strayed := d.queue != d.stored.Queue() && (d.queue.Name() == d.stored.Action || d.queue.Extended != d.stored.Extended)
+	return d.stored.State.Final() || d.ticket.Turn != d.stored.Turn || strayed
+}
+
+// handOver arranges what follows a spent ticket.
+func (d *durableCall) handOver(ctx context.Context) error {
+	switch {
+	case d.waitsFor != nil:
+		return d.stored.Rest(ctx, d.waitsFor)
+	case d.stored.Suspended:
+		// Its worker was lost before it had done so. Only the handler knows what it waits for.
+		return d.stored.Enqueue(ctx)
+	}
+	return d.stored.Arrange(ctx)
+}
+
+// outwait keeps the ticket until a silent worker answers or counts as lost.
+func (d *durableCall) outwait(ctx context.Context) (delay time.Duration, _ error) {
+	c := d.stored
+	if !c.ConfirmLoss(ctx, d.ackWait) {
+		return d.renewal, nil
+	}
+	backoff := min(d.w.bus.Lease/10<<min(c.Lost, 6), time.Minute)
+	return backoff, c.Lose(ctx)
 }
 
 // renew keeps the ticket from going to another worker.
@@ -130,24 +175,36 @@ func (d *durableCall) renew(ctx context.Context, giveUp func()) {
 // advance does what the call's log asks for. If the call is unfinished after
 // that, its ticket comes back after delay.
 func (d *durableCall) advance(ctx context.Context) (delay time.Duration, _ error) {
-	c, err := d.w.jobs.Load(ctx, job.IDOf(d.ticket))
+	c, err := d.w.jobs.Load(ctx, d.ticket.ID)
 	if err != nil {
 		return 0, err
 	}
 	d.stored = c
-	if d.strayed() {
+	switch {
+	case d.isSpent():
 		return 0, nil
+	case c.State == job.Running && c.Alive(ctx):
+		return d.renewal, nil
+	case c.State == job.Running:
+		return 0, errSilent
 	}
-	if c.State == job.Running {
-		if !d.settled || c.Alive(ctx) {
-			return d.renewal, nil
-		}
-		backoff := min(d.w.bus.Lease/10<<min(c.Attempt-1, 6), time.Minute)
-		return backoff, c.Lose(ctx)
-	}
-	if expired, err := c.Expire(ctx); expired || c.State.Final() {
+	if expired, err := c.Expire(ctx); expired {
 		return 0, err
 	}
+	if c.Dormant() && !c.Suspended { // the clock of whoever queued it is ahead
+		return time.Until(time.UnixMilli(c.Wake)), nil
+	}
+	if orphaned, err := c.Orphaned(ctx); err != nil {
+		return 0, err
+	} else if orphaned {
+		return 0, c.Refuse(ctx, job.ErrCancelled)
+	}
+	return d.place(ctx)
+}
+
+// place runs a waiting call, if this worker is the one to.
+func (d *durableCall) place(ctx context.Context) (delay time.Duration, _ error) {
+	c := d.stored
 	request, err := c.Request(ctx)
 	if mesh.CodeOf(err) == mesh.DataLoss {
 		return 0, c.Refuse(ctx, err)
@@ -167,7 +224,17 @@ func (d *durableCall) advance(ctx context.Context) (delay time.Duration, _ error
 	if delay, elsewhere := d.belongsElsewhere(ctx, request, schema.Version); elsewhere {
 		return delay, nil
 	}
-	return 0, d.attempt(ctx, request, endpoint, schema)
+	if schema.Steps && !c.Extended {
+		return 0, c.Extend(ctx)
+	}
+	defer close(d.left)
+	defer d.w.quarantine.leave(d)
+	company, ok := d.w.quarantine.enter(d.w.taking, d)
+	if !ok {
+		return retryDelay, nil
+	}
+	idempotent := schema.Steps || schema.Idempotent && request.Idempotent
+	return 0, d.attempt(ctx, request, endpoint, job.Attempt{Worker: d.w.id, Schema: schema, Idempotent: idempotent, Company: company})
 }
 
 // passOn leaves a call whose ports this worker lacks to another, or refuses it

@@ -35,7 +35,7 @@ func (w *Worker) takeDurable(ctx context.Context) {
 	wanted := func(name string) bool {
 		_, busy := pulling.Load(name)
 		queue, known := job.ParseQueue(name)
-		return !busy && known && w.endpointOf(queue) != nil
+		return !busy && (name == job.Timers || known && w.endpointOf(queue) != nil)
 	}
 	sub, _ := w.bus.NATS.Subscribe(w.bus.Namespace.Queues(), func(msg *nats.Msg) {
 		if wanted(string(msg.Data)) {
@@ -52,11 +52,15 @@ func (w *Worker) takeDurable(ctx context.Context) {
 		}
 		for _, name := range names {
 			if wanted(name) {
+				w.jobs.Sweep()
 				pulling.Store(name, true)
 				pullers.Go(func() {
 					defer pulling.Delete(name)
-					queue, _ := job.ParseQueue(name)
-					newPuller(w, queue).run(ctx)
+					if queue, known := job.ParseQueue(name); known {
+						newPuller(w, queue).run(ctx)
+					} else {
+						w.jobs.RunTimers(ctx)
+					}
 				})
 			}
 		}
@@ -67,6 +71,25 @@ func (w *Worker) takeDurable(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		wait.Sleep(ctx, announceGap)
+	}
+}
+
+// beat stores signs of life while the worker runs durable calls, so that whoever finds
+// one of them later can tell how long it has been gone.
+func (w *Worker) beat() {
+	ticker := time.NewTicker(w.bus.Lease / 2)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-w.quit:
+			return
+		}
+		if w.quarantine.runsAny() {
+			ctx, cancel := context.WithTimeout(context.Background(), min(w.bus.Lease/2, jet.RequestTimeout))
+			w.jobs.Beat(ctx, w.id)
+			cancel()
+		}
 	}
 }
 
@@ -221,8 +244,8 @@ func (p *puller) startOne(now time.Duration, ticket jetstream.Msg, token int64, 
 	if permit == nil {
 		return false
 	}
-	d := &durableCall{ticket: ticket, queue: p.queue, renewal: ackWait / 5, settled: now >= w.peer.SettledAt(), finished: make(chan struct{})}
-	w.admit(now, &d.task, d, p.request, job.IDOf(ticket), permit)
+	d := newDurableCall(job.TicketOf(ticket), p.queue, ackWait)
+	w.admit(now, &d.task, d, p.request, d.ticket.ID, permit)
 	go d.process()
 	return true
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
 	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 )
 
@@ -40,6 +41,8 @@ type task struct {
 	began time.Duration
 	// waited is how long a durable call was in its queue.
 	waited time.Duration
+	// book is nil unless the call is durable and has steps.
+	book *steps.Book
 
 	// The task is over when its handler is no longer running and its delivery is done.
 	running, isDelivered bool
@@ -82,9 +85,11 @@ func (t *task) Finished(status error, stillRunning <-chan struct{}) {
 		log.Queue.Stop(context.Canceled) // its writers ignore the error
 	}
 	t.w.peer.Do(func(now time.Duration) {
-		t.w.count(t.action, now-t.began, status)
-		if status != nil {
-			t.w.suspected.Wake()
+		if context.Cause(t.run.Context()) != steps.ErrSuspended {
+			t.w.count(t.action, now-t.began, status)
+			if status != nil {
+				t.w.suspected.Wake()
+			}
 		}
 		t.stillRunning = stillRunning
 		t.delivery.finish(now, status)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/bus"
@@ -45,6 +46,7 @@ type Config struct {
 
 // A Worker claims and runs calls. It is safe for concurrent use.
 type Worker struct {
+	conn     *transport.Conn
 	bus      *bus.Conn
 	peer     *peer.Peer
 	registry *mesh.Registry
@@ -59,6 +61,11 @@ type Worker struct {
 
 	jobs          *job.Store
 	queuesChanged wait.Signal
+	quarantine    quarantine
+	children      struct {
+		sync.Mutex
+		reader *dispatcher.Dispatcher
+	}
 	// suspected has Health run early.
 	suspected wait.Signal
 	health    healthChecks
@@ -104,7 +111,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker of %d slots can reserve 0 to %d, not %d", cfg.Slots, cfg.Slots-1, cfg.ReservedSlots)
 	}
 	w := &Worker{
-		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
+		conn: conn, bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
 		registry: registry, service: backstage.IsService(registry), config: cfg,
 		queuesChanged: wait.NewSignal(), suspected: wait.NewSignal(), routesChanged: wait.NewSignal(),
 		tasks: map[*task]struct{}{}, meanTimes: map[string]time.Duration{},
@@ -112,6 +119,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	}
 	w.slots = sched.NewSlots(cfg.Slots, cfg.ReservedSlots, w.claim)
 	w.rosters = roster.NewSet(w.peer, w.bus.Namespace)
+	w.quarantine.began = map[*durableCall]time.Time{}
 	w.pool = goroutinePool{make(chan *task), w.quit}
 	w.presence.init(w)
 	var err error
@@ -152,6 +160,7 @@ func (w *Worker) detach(time.Duration) {
 func (w *Worker) serve() {
 	defer close(w.stopped)
 	defer w.peer.Do(w.detach)
+	defer w.closeChildReader()
 	if !w.service {
 		defer telemetry.ObserveSlots(w.id, w.slotsInUse)()
 	}
@@ -159,6 +168,7 @@ func (w *Worker) serve() {
 	defer helpers.Wait()
 	if !w.service && !w.config.LiveOnly {
 		helpers.Go(func() { w.takeDurable(w.taking) })
+		helpers.Go(w.beat)
 	}
 	helpers.Go(func() { w.followRoutes(w.taking) })
 	if w.config.Health != nil {

@@ -4,6 +4,8 @@ package backstage
 
 import (
 	"context"
+	"encoding/json"
+	"reflect"
 
 	"github.com/actionmesh/actionmesh/internal/backstage/hook"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -27,6 +29,8 @@ var accessors = hook.Mesh.(interface {
 	SetSteering(*mesh.Action, steer.Options)
 	SetWaitsForWorker(*mesh.Action)
 	Park(a *mesh.Action, wholeAction bool) (resume func())
+	Owner(*mesh.Action) run.Owner
+	NameStep(a *mesh.Action, name string) (count int, repeated bool)
 
 	NewServiceRegistry() *mesh.Registry
 	IsService(*mesh.Registry) bool
@@ -38,6 +42,8 @@ var accessors = hook.Mesh.(interface {
 	Portable(error) *mesh.Error
 	Give(context.Context, *mesh.Node, mesh.Chunk) error
 	InputCheck(action string, port *mesh.Port) (func(mediaType string, data []byte) error, error)
+	SignalCheck(action, name string, jsonSchema json.RawMessage) (func(mediaType string, data []byte) error, error)
+	JSONSchemaOf(reflect.Type) (json.RawMessage, error)
 })
 
 // Of an action.
@@ -56,6 +62,10 @@ var (
 	// Park is run.Parker.Park for the handler's side of a call on a worker. For any
 	// other action it does nothing.
 	Park = accessors.Park
+	// Owner returns what runs its handler on a worker, or nil.
+	Owner = accessors.Owner
+	// NameStep notes that its handler begins a step, and returns how many it has begun.
+	NameStep = accessors.NameStep
 	// Serving reports whether it is the handler's side of a call.
 	Serving = accessors.Serving
 	// Verified reports whether a verifier has checked its scopes.
@@ -89,4 +99,8 @@ var (
 	// InputCheck returns the check that a worker makes of each value of an input,
 	// or nil if there is none.
 	InputCheck = accessors.InputCheck
+	// SignalCheck is InputCheck for a signal.
+	SignalCheck = accessors.SignalCheck
+	// JSONSchemaOf returns the JSON Schema of a type's JSON, or nil for any.
+	JSONSchemaOf = accessors.JSONSchemaOf
 )

@@ -5,6 +5,7 @@ package jet
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"slices"
@@ -102,6 +103,7 @@ func (c *Client) EnsureStream(ctx context.Context, cfg jetstream.StreamConfig, w
 // returns at once a *mesh.Error, a refusal that will not pass, and a denial of
 // permission that mentions one of names: the request's subjects and streams.
 func (c *Client) Retry(ctx context.Context, names []string, request func(context.Context) error) error {
+	earlier := c.Conn().LastError()
 	for began := time.Now(); ; wait.Sleep(ctx, RetryDelay) {
 		// The time grows, for a slow way on which a large record takes longer.
 		attempt, cancel := context.WithTimeout(ctx, RequestTimeout+time.Since(began)/4)
@@ -112,17 +114,50 @@ func (c *Client) Retry(ctx context.Context, names []string, request func(context
 			return nil
 		case ctx.Err() != nil:
 			return backstage.ContextError(ctx)
-		case IsFull(err), IsPermanent(err), errors.As(err, new(*mesh.Error)):
+		case IsFull(err), IsPermanent(err), IsDenied(err), errors.As(err, new(*mesh.Error)):
 			return err
 		}
 		// A denied request is never answered. The broker tells only the connection.
-		if denial := c.Conn().LastError(); !IsRefusal(err) && IsDenied(denial) && mentions(denial, names) {
+		if denial := c.Conn().LastError(); denial != earlier && !IsRefusal(err) && IsDenied(denial) && mentions(denial, names) {
 			return denial
 		}
 		if c.Conn().IsClosed() || time.Since(began) > c.config.Patience {
 			return err
 		}
 	}
+}
+
+// Request makes one request of the JetStream API, and decodes its answer into response,
+// which may be nil. Unlike the client library, it notices at once that it is denied.
+func (c *Client) Request(ctx context.Context, api string, request, response any) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	nc, subject := c.Conn(), c.API(api)
+	sub, err := nc.SubscribeSync(nc.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
+	earlier := nc.LastError()
+	if err := nc.PublishRequest(subject, sub.Subject, body); err != nil {
+		return err
+	}
+	if err := nc.FlushWithContext(ctx); err != nil {
+		return err
+	}
+	if denial := nc.LastError(); denial != earlier && DeniedPublish(denial) == subject {
+		return denial
+	}
+	answer, err := sub.NextMsgWithContext(ctx)
+	if err != nil {
+		return err
+	}
+	if err := PublishError(answer.Data); err != nil || response == nil {
+		return err
+	}
+	return json.Unmarshal(answer.Data, response)
 }
 
 func mentions(err error, names []string) bool {

@@ -2,13 +2,15 @@ package job
 
 import (
 	"context"
-	"io"
+	"maps"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/steer"
+	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -30,37 +32,52 @@ type Follower struct {
 	woken wait.Signal
 	sub   *nats.Subscription
 	poll  time.Duration
-	// stored is how many records the log had at first, and bounded that no more are read.
-	stored  uint64
-	bounded bool
-	// silentSince is when the worker first failed to answer, by the peer's clock.
-	silentSince time.Duration
-	queuedAt    time.Time
+	// stored is how many records the log had at first.
+	stored   uint64
+	silence  silence
+	queuedAt time.Time
+
+	// run is that of the cursor, until its entry has been read.
+	run uint32
+	// void are the entries that are known to be, and previous is the last one given.
+	void     []span
+	previous entry
 }
 
-// Follow reads the log of a call from at, which lies in the attempt that starts
-// at begin. For the zero begin and at, it starts with the latest attempt, or
-// at its end if it has been interrupted. Close the result.
-func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *Follower, err error) {
+// A Place is where a reader is in a log.
+type Place struct {
+	// At is an entry of the attempt that starts at Begin.
+	Begin, At Position
+	// Run tells that entry from another that took its place after the store was
+	// restored. It is 0 in a cursor of format 1.
+	Run uint32
+}
+
+// An Entry is what one write has added to a log.
+type Entry struct {
+	Place
+	Call   Summary
+	Frames []byte
+	// Steps are those that it stores.
+	Steps []steps.Step
+	// Continues says that it begins a later run of a call with steps. If that voids values
+	// which the reader has had, Kept is not nil, and says how many of each output stand.
+	Continues bool
+	Kept      steps.Counts
+}
+
+// Follow reads the log of a call from a place. For the zero one it starts with the latest
+// attempt, or at its end if it has been interrupted. For a call with steps it starts
+// with the first, and leaves out what is void. Close the result.
+func (s *Store) Follow(ctx context.Context, id string, from Place) (_ *Follower, err error) {
 	c, err := s.Load(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: at}, woken: wait.NewSignal(), stored: c.at.Number}
+	f := &Follower{id: id, log: reader{store: s, subject: c.subject, at: from.At}, woken: wait.NewSignal(), stored: c.at.Number, run: from.Run}
 	f.log.wait = f.wait
-	if at == (Position{}) {
-		f.log.at = c.Begin
-		if c.State == Waiting && c.Attempt > 0 {
-			f.log.at = c.at
-		}
-	} else if f.log.at.Number > c.last.Number {
-		return nil, f.log.lost("the cursor lies past its end")
-	} else if begin != at {
-		head, err := (&reader{store: s, subject: c.subject, at: begin}).next(ctx)
-		if err != nil {
-			return nil, err
-		}
-		f.note(head)
+	if err := f.seek(ctx, c, from); err != nil || c.State.Final() {
+		return f, err
 	}
 	f.sub, err = s.bus.NATS.Subscribe(s.bus.Namespace.Wake(id), func(*nats.Msg) { f.woken.Wake() })
 	if err != nil {
@@ -69,30 +86,107 @@ func (s *Store) Follow(ctx context.Context, id string, begin, at Position) (_ *F
 	return f, nil
 }
 
+func (f *Follower) seek(ctx context.Context, c *Call, from Place) error {
+	start := c.Begin
+	if c.Steps {
+		begun, err := c.noteAt(ctx, c.Begin)
+		if err != nil {
+			return err
+		}
+		start, f.void = begun.Origin, begun.Void
+		if c.State == Waiting && !c.Suspended {
+			f.void = append(f.void, span{c.Checkpoint, c.at.Number})
+		}
+	} else if c.State == Waiting && c.Attempt > 0 {
+		start = c.at
+	}
+	switch {
+	case from.At == Position{}:
+		f.log.at = start
+	case from.At.Number > c.last.Number:
+		return f.log.lost("the cursor lies past its end")
+	case from.Begin != from.At:
+		head, err := (&reader{store: c.store, subject: c.subject, at: from.Begin, single: true}).next(ctx)
+		f.noteSchema(head)
+		return err
+	}
+	return nil
+}
+
 // Close stops following.
-func (f *Follower) Close() { _ = f.sub.Unsubscribe() }
+func (f *Follower) Close() {
+	if f.sub != nil {
+		_ = f.sub.Unsubscribe() // fails only on a closed connection
+	}
+}
 
 // Bound makes Next return io.EOF where the log ended when it was first followed.
-func (f *Follower) Bound() { f.bounded = true }
+func (f *Follower) Bound() { f.log.until = f.stored }
 
-func (f *Follower) atBound() bool { return f.bounded && f.log.at.Number >= f.stored }
-
-// Next waits for the next entry, and returns its place, the call as of then, and
-// its frames.
-func (f *Follower) Next(ctx context.Context) (Position, Summary, []byte, error) {
-	if f.atBound() {
-		return Position{}, Summary{}, nil, io.EOF
+// Next waits for the next entry.
+func (f *Follower) Next(ctx context.Context) (Entry, error) {
+	for {
+		e, err := f.log.next(ctx)
+		if err == nil {
+			err = f.checkRun(ctx, e)
+		}
+		if err != nil {
+			return Entry{}, err
+		}
+		f.poll, f.silence = 0, silence{}
+		// The first entry is never void, unless the reader has had some of it.
+		if f.previous.writer == "" || !isVoid(f.void, e.at.Number) {
+			return f.give(e)
+		}
 	}
-	e, err := f.log.next(ctx)
-	f.note(e)
-	f.poll, f.silentSince = 0, 0
-	return e.at, e.call, e.body, err
+}
+
+func runOf(e entry) uint32 { return uint32(steer.Hash(e.writer)) | 1 }
+
+// checkRun keeps a reader from joining two runs of a call, the first of which a restored
+// store has forgotten.
+func (f *Follower) checkRun(ctx context.Context, e entry) error {
+	same := f.run == 0 || f.run == runOf(e)
+	f.run = 0
+	if had := f.previous; had.call.Attempt > 0 && had.writer != e.writer {
+		now, err := f.log.store.get(ctx, getRequest{Next: f.log.subject, From: had.sequence})
+		if ignoreAbsent(err) != nil {
+			return err
+		}
+		same = now.Writer == had.writer
+	}
+	if !same {
+		return f.log.lost("the call has run again from an earlier point, so what was read before is not part of its answer")
+	}
+	return nil
+}
+
+func (f *Follower) give(e entry) (Entry, error) {
+	had := f.previous
+	f.previous = entry{at: e.at, call: e.call, writer: e.writer, sequence: e.sequence}
+	f.noteSchema(e)
+	given := Entry{Place: Place{e.call.Begin, e.at, runOf(e)}, Call: e.call, Frames: e.body}
+	if !e.call.Steps || e.at.Number != e.call.Checkpoint && !e.call.State.Final() {
+		return given, nil
+	}
+	n, err := readEntry(e.body, nil, nil)
+	if err != nil {
+		return Entry{}, f.Malformed(err)
+	} else if n == nil {
+		return given, nil
+	}
+	given.Steps, given.Continues = n.Steps, e.at == e.call.Begin && e.at != n.Origin
+	if given.Continues && isVoid(n.Void, had.at.Number) {
+		given.Kept = steps.Counts{}
+		maps.Copy(given.Kept, n.Kept)
+	}
+	return given, nil
 }
 
 // Malformed returns the error for an entry that cannot be read.
 func (f *Follower) Malformed(cause error) error { return f.log.lost(cause.Error()) }
 
-func (f *Follower) note(e entry) {
+func (f *Follower) noteSchema(e entry) {
 	var first wire.Frame
 	if _, err := first.Read(e.body); err == nil && (first.Kind == wire.Submitted || first.Kind == wire.Attempt) {
 		f.Schema = schemaOf(&first)
@@ -100,9 +194,6 @@ func (f *Follower) note(e entry) {
 }
 
 func (f *Follower) wait(ctx context.Context) error {
-	if f.atBound() { // in an entry that is not yet whole
-		return io.EOF
-	}
 	s := f.log.store
 	longest := s.bus.Lease / 10
 	f.poll = min(max(2*f.poll, firstPoll), longest)
@@ -132,10 +223,9 @@ func (f *Follower) wait(ctx context.Context) error {
 // tend does for a call what a worker would, if there were one.
 func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
 	lease := c.store.bus.Lease
-	now, settled := c.store.monitor.Clock()
-	if f.silentSince == 0 || c.State != Running || !settled || c.Alive(ctx) {
-		f.silentSince = now
-	} else if now-f.silentSince > lostLeases*lease {
+	if c.State != Running {
+		f.silence = silence{}
+	} else if lost, _ := f.silence.lasts(ctx, c, lostLeases*lease); lost {
 		err = c.Lose(ctx)
 	}
 	if err == nil {
@@ -145,13 +235,12 @@ func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
 	case err != nil:
 		return err
 	case c.State.Final():
-		c.dequeue(ctx)
-		return nil
+		return c.conclude(ctx)
 	case c.State == Waiting && time.Since(f.queuedAt) > lease:
 		queueing, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 		defer cancel()
 		f.queuedAt = time.Now()
-		_ = c.enqueue(queueing) // the next one repairs a failure
+		_ = c.Arrange(queueing) // the next one repairs a failure
 	}
 	return c.store.checkRoom(ctx)
 }

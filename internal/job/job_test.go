@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/natstest"
@@ -19,13 +21,15 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // connected is the monitor of a process that never loses its broker.
-type connected struct{}
+type connected struct{ test context.Context }
 
 func (connected) Clock() (time.Duration, bool) { return 1, true }
-func (connected) Done() <-chan struct{}        { return nil }
+func (c connected) Done() <-chan struct{}      { return c.test.Done() }
 func (connected) Err() error                   { return nil }
 
-func newStore(t *testing.T) *Store { return Open(natstest.Start(t).Connect(bus.Config{}), connected{}) }
+func newStore(t *testing.T) *Store {
+	return Open(natstest.Start(t).Connect(bus.Config{}), connected{t.Context()})
+}
 
 func submit(t *testing.T, s *Store, key string, value []byte) (string, error) {
 	input := new(queue.Queue)
@@ -44,12 +48,12 @@ func stored(t *testing.T, s *Store, key string, value []byte) *Call {
 }
 
 func start(t *testing.T, c *Call, idempotent bool) {
-	check.OK(t, c.Start(check.Context(t), "worker", &mesh.Schema{Name: "work"}, idempotent))
+	check.OK(t, c.Start(check.Context(t), Attempt{Worker: "worker", Schema: &mesh.Schema{Name: "work"}, Idempotent: idempotent}))
 }
 
 func TestInputsComeBackWholeWhateverTheirSize(t *testing.T) {
 	s, ctx := newStore(t), check.Context(t)
-	for _, size := range []int{0, inlineBytes, 3 << 20} {
+	for _, size := range []int{0, limit.InlineInputs, 3 << 20} {
 		value := bytes.Repeat([]byte{7}, size)
 		request, err := stored(t, s, fmt.Sprint(size), value).Request(ctx)
 		check.OK(t, err)
@@ -104,16 +108,17 @@ func TestAFollowerBeginsAtTheLatestAttempt(t *testing.T) {
 	start(t, c, true)
 	check.OK(t, c.Finish(ctx, nil, nil))
 
-	f, err := s.Follow(ctx, c.ID, Position{}, Position{})
+	f, err := s.Follow(ctx, c.ID, Place{})
 	check.OK(t, err)
 	defer f.Close()
 	f.Bound()
 	for _, want := range []State{Running, Succeeded} {
-		_, summary, _, err := f.Next(ctx)
+		entry, err := f.Next(ctx)
 		check.OK(t, err)
+		summary := entry.Call
 		check.True(t, summary.Attempt == 2 && summary.State == want, "the entry is of attempt %d, %s", summary.Attempt, summary.State)
 	}
-	_, _, _, err = f.Next(ctx)
+	_, err = f.Next(ctx)
 	check.Equal(t, err, io.EOF)
 }
 

@@ -6,13 +6,11 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
-
-// lateBytes bounds a late value, so that it fits in one record at any broker.
-const lateBytes = 32 << 10
 
 type lateKey struct{}
 
@@ -46,6 +44,7 @@ func (s *Store) Late(ctx context.Context, id string) (*Late, error) {
 		return nil, err
 	}
 	l := &Late{id: id, journal: s.writer(s.lateOf(id), Position{})}
+	l.journal.of = id
 	last, err := s.get(ctx, getRequest{Last: l.journal.subject})
 	if err == errAbsent {
 		return l, nil
@@ -62,21 +61,20 @@ func (s *Store) Late(ctx context.Context, id string) (*Late, error) {
 
 // Add stores the value that follows Last. If another does, the error is ErrReplaced.
 func (l *Late) Add(ctx context.Context, mediaType string, data []byte) error {
-	if len(data) > lateBytes {
-		return mesh.Errorf(mesh.InvalidArgument, "a value for a call that is running is over the limit of %d bytes", lateBytes)
+	if len(data) > limit.Signal {
+		return mesh.Errorf(mesh.InvalidArgument, "a value for a call that is running is over the limit of %d bytes", limit.Signal)
 	}
 	f := exchange.DataFrame(0, queue.Segment{Type: mediaType, Data: data})
-	if err := l.journal.write(ctx, f.Append(nil), Summary{}, Summary{}); err != nil {
+	if err := l.journal.write(ctx, forWork, f.Append(nil), Summary{}, Summary{}); err != nil {
 		return err
 	}
 	l.Last = data
-	conn := l.journal.store.bus
-	_ = conn.NATS.Publish(conn.Namespace.Control(l.id), []byte(lateRequest)) // the worker also polls
+	l.journal.store.poke(l.id)
 	return nil
 }
 
 // FeedLate fills port with the late values of a call, until ctx ends. grown is
-// the signal of [Call.Listen].
+// given when there may be another.
 func (s *Store) FeedLate(ctx context.Context, id string, grown wait.Signal, port *queue.Queue) {
 	poll := s.bus.Lease / 10
 	journal := reader{store: s, subject: s.lateOf(id), wait: func(ctx context.Context) error {

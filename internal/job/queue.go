@@ -2,6 +2,9 @@ package job
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -12,24 +15,82 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// lostLeases is how many leases of silence make a durable call's worker lost.
-// That outlasts an election, in which nobody can renew anything.
-const lostLeases = 2
+// A Ticket is a message of a queue, which says that a call needs a worker. A call has
+// at most one for each of its turns.
+type Ticket struct {
+	jetstream.Msg
+	ID   string
+	Turn int
+	// due is, for a timer, in milliseconds since the Unix epoch.
+	due int64
+}
 
-func (c *Call) ticket() string { return c.store.subjects + "queue." + c.Queue().Name() + "." + c.ID }
+// TicketOf reads the subject of msg.
+func TicketOf(msg jetstream.Msg) Ticket {
+	t := Ticket{Msg: msg}
+	var rest string
+	t.ID, rest, _ = strings.Cut(IDOf(msg), "~")
+	_, _ = fmt.Sscanf(rest, "%d~%d", &t.Turn, &t.due) // what is missing is 0
+	return t
+}
 
-// enqueue puts a ticket for the call in its queue, unless one is there.
-func (c *Call) enqueue(ctx context.Context) error {
-	_, err := c.store.publish(ctx, &nats.Msg{Subject: c.ticket(), Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}}, true)
-	if err != nil && !jet.IsConflict(err) {
+func (c *Call) ticket() string {
+	subject := c.store.subjects + "queue." + c.Queue().Name() + "." + c.ID
+	if c.Turn > 0 {
+		return subject + "~" + strconv.Itoa(c.Turn)
+	}
+	return subject
+}
+
+// Enqueue puts a ticket for the call in its queue, unless one is there.
+func (c *Call) Enqueue(ctx context.Context) error {
+	if err := c.store.publishOnce(ctx, c.ticket()); err != nil {
 		return err
 	}
 	return c.store.ensureQueue(ctx, c.Queue().Name(), c.Version)
 }
 
-// dequeue takes the ticket of a finished call out of the demand. If that fails,
-// the next worker drops it.
-func (c *Call) dequeue(ctx context.Context) { c.store.purge(ctx, c.store.queues, c.ticket()) }
+func (s *Store) publishOnce(ctx context.Context, subject string) error {
+	_, err := s.publish(ctx, &nats.Msg{Subject: subject, Header: nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}}, true)
+	if jet.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+// Arrange sees to what must follow the call's last record: a ticket, a timer or, at its
+// end, the end of its children and the waking of its parent. It can be repeated.
+func (c *Call) Arrange(ctx context.Context) error {
+	switch due := c.due(); {
+	case c.State.Final():
+		return errors.Join(c.cancelChildren(ctx), c.wakeParent(ctx))
+	case c.State == Running, c.Dormant() && due == 0:
+		return nil
+	case c.Dormant() && due > time.Now().UnixMilli():
+		return c.store.setTimer(ctx, c.ID, c.Turn, due)
+	}
+	return c.Enqueue(ctx)
+}
+
+// due returns when a dormant call needs attention, or 0.
+func (c *Call) due() int64 {
+	if c.Wake == 0 || c.Deadline == 0 {
+		return c.Wake + c.Deadline
+	}
+	return min(c.Wake, c.Deadline)
+}
+
+// conclude is Arrange for one who has no ticket of the call. It takes that of a
+// finished call out of the demand. If that fails, the next worker drops it.
+func (c *Call) conclude(ctx context.Context) error {
+	if err := c.Arrange(ctx); err != nil {
+		return err
+	}
+	if c.State.Final() {
+		c.store.discard(ctx, c.store.queues, c.ticket())
+	}
+	return nil
+}
 
 // VersionKey holds, in the metadata of a queue's consumer, the version that its calls are pinned to.
 const VersionKey = "version"
@@ -42,14 +103,16 @@ func (s *Store) ensureQueue(ctx context.Context, name, version string) error {
 	began := time.Now()
 	cfg := jetstream.ConsumerConfig{
 		Durable: name, FilterSubject: s.subjects + "queue." + name + ".*", AckPolicy: jetstream.AckExplicitPolicy,
-		AckWait: lostLeases * s.bus.Lease, MaxAckPending: -1, MaxWaiting: 1 << 14,
+		AckWait: s.ackWait(), MaxAckPending: -1, MaxWaiting: 1 << 14,
 	}
 	if version != "" {
 		cfg.Metadata = map[string]string{VersionKey: version}
 	}
 	err := s.retry(ctx, func(ctx context.Context) error {
 		_, err := s.js.CreateConsumer(ctx, s.queues, cfg)
-		if jet.IsMissing(err) {
+		if jet.IsDuplicate(err) {
+			return s.shortenAckWait(ctx, cfg)
+		} else if jet.IsMissing(err) {
 			if err = s.createStreams(ctx, time.Since(began)); err == nil {
 				_, err = s.js.CreateConsumer(ctx, s.queues, cfg)
 			}
@@ -64,6 +127,18 @@ func (s *Store) ensureQueue(ctx context.Context, name, version string) error {
 	}
 	s.ensured.Store(name, began)
 	_ = s.bus.NATS.Publish(s.bus.Namespace.Queues(), []byte(name)) // workers also poll
+	return nil
+}
+
+// ackWait is how long a ticket stays with a worker that is silent. It is under a lease,
+// so that a frozen worker delays a new call by no more.
+func (s *Store) ackWait() time.Duration { return s.bus.Lease * 4 / 5 }
+
+// shortenAckWait updates a queue that an older release has made. One that refuses works as it is.
+func (s *Store) shortenAckWait(ctx context.Context, cfg jetstream.ConsumerConfig) error {
+	if _, err := s.js.UpdateConsumer(ctx, s.queues, cfg); !jet.IsPermanent(err) {
+		return err
+	}
 	return nil
 }
 

@@ -13,7 +13,7 @@ import (
 //
 // The queue of calls that are not steered has the action's name. Any other has a
 // name that no action can have, so that a worker which knows nothing of steering
-// never reads it.
+// never reads it. Likewise, calls in format 2 have queues of their own.
 type Queue struct {
 	Action           string
 	Priority, Weight int
@@ -21,9 +21,11 @@ type Queue struct {
 	Tenants int
 	// Version is the hash of the version that its calls are pinned to, or 0.
 	Version uint32
+	// Extended says that its calls are in format 2.
+	Extended bool
 }
 
-const steeredFormat = "p%d-t%d-w%d-v%x"
+const steeredFormat, extendedSuffix = "p%d-t%d-w%d-v%x", "-f2"
 
 // VersionHash returns the Version of a queue whose calls are pinned to version.
 func VersionHash(version string) uint32 {
@@ -46,13 +48,18 @@ func (q Queue) Name() string {
 	if q == queueOf(q.Action, steer.Options{}) {
 		return q.Action
 	}
-	return q.Action + "~" + fmt.Sprintf(steeredFormat, q.Priority, q.Tenants, q.Weight, q.Version)
+	name := q.Action + "~" + fmt.Sprintf(steeredFormat, q.Priority, q.Tenants, q.Weight, q.Version)
+	if q.Extended {
+		return name + extendedSuffix
+	}
+	return name
 }
 
 // ParseQueue is the inverse of [Queue.Name]. It reports whether it knows the name's form.
 func ParseQueue(name string) (Queue, bool) {
 	action, steered, _ := strings.Cut(name, "~")
 	q := queueOf(action, steer.Options{})
+	steered, q.Extended = strings.CutSuffix(steered, extendedSuffix)
 	_, _ = fmt.Sscanf(steered, steeredFormat, &q.Priority, &q.Tenants, &q.Weight, &q.Version)
 	return q, q.Name() == name
 }

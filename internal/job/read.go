@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"time"
 
@@ -31,6 +32,9 @@ type getRequest struct {
 	From  uint64 `json:"seq,omitempty"`
 	Batch int    `json:"batch,omitempty"`
 	Bytes int    `json:"max_bytes,omitempty"`
+
+	// lenient lets a page hold messages that this release cannot read.
+	lenient bool
 }
 
 // get asks the stream's leader for one record. The client library would ask any
@@ -86,7 +90,12 @@ func (s *Store) page(ctx context.Context, request getRequest) (records []record,
 			}
 			sequence, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64) // the broker writes it
 			var r record
-			r, err = readRecord(msg.Header, sequence, time.Time{}, msg.Data)
+			stored, _ := time.Parse(time.RFC3339Nano, msg.Header.Get(jetstream.TimeStampHeaer))
+			r, err = readRecord(msg.Header, sequence, stored, msg.Data)
+			if request.lenient {
+				err = nil
+			}
+			r.subject = msg.Header.Get(jetstream.SubjectHeader)
 			records, more = append(records, r), msg.Header.Get("Nats-Num-Pending") != "0" && len(records)+1 < request.Batch
 		}
 		return err
@@ -107,6 +116,9 @@ type entry struct {
 	at   Position
 	call Summary
 	body []byte
+	// writer wrote it, and its last record has the sequence.
+	writer   string
+	sequence uint64
 }
 
 // A reader returns the entries of a journal in order. It skips one that its writer
@@ -118,6 +130,10 @@ type reader struct {
 	ahead   []record
 	// repeats says that a record may be stored more than once.
 	repeats bool
+	// single says that only one entry is wanted, so that little is read ahead.
+	single bool
+	// until, if not 0, is the number of the record at which next returns io.EOF.
+	until uint64
 	// wait is called when the journal has nothing more for now. If it is nil, the
 	// journal is complete.
 	wait func(context.Context) error
@@ -126,6 +142,9 @@ type reader struct {
 func (r *reader) next(ctx context.Context) (e entry, _ error) {
 	for {
 		at := r.at
+		if r.until != 0 && at.Number >= r.until {
+			return e, io.EOF
+		}
 		next, err := r.nextRecord(ctx)
 		switch {
 		case err != nil:
@@ -137,7 +156,7 @@ func (r *reader) next(ctx context.Context) (e entry, _ error) {
 		default:
 			e.body = append(e.body, next.body...)
 		}
-		e.call = next.Call
+		e.call, e.writer, e.sequence = next.Call, next.Writer, next.sequence
 		if !next.More {
 			return e, nil
 		}
@@ -145,7 +164,11 @@ func (r *reader) next(ctx context.Context) (e entry, _ error) {
 }
 
 func (r *reader) nextRecord(ctx context.Context) (next record, err error) {
-	for batch := pageRecords; err == nil; {
+	batch := pageRecords
+	if r.single {
+		batch = 1
+	}
+	for err == nil {
 		switch {
 		case len(r.ahead) > 0 && r.ahead[0].Number == r.at.Number:
 			next, r.ahead[0], r.ahead = r.ahead[0], record{}, r.ahead[1:]
@@ -185,5 +208,5 @@ func (r *reader) last(ctx context.Context) (record, error) {
 }
 
 func (r *reader) lost(detail string) error {
-	return mesh.Errorf(mesh.DataLoss, "the stored call has lost data, which has expired or was not on disk: on %s, %s", r.subject, detail)
+	return mesh.Errorf(mesh.DataLoss, "the stored call has lost data, which has expired, was not on disk, or is newer than a backup that was restored: on %s, %s", r.subject, detail)
 }

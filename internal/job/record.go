@@ -10,8 +10,9 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// Format is the version of what is stored.
-const Format = 1
+// Format is the latest version of what is stored. A call that uses nothing of it is
+// stored in format 1, which older releases run and read.
+const Format = 2
 
 // labelHeader is the NATS header that holds a record's label, so that calls can
 // be listed without their data.
@@ -41,6 +42,9 @@ type Position struct {
 
 // A Summary is what every record of a log says of its call.
 type Summary struct {
+	// Extended says that the call is stored in format 2.
+	Extended bool `json:"-"`
+
 	Action string `json:"action"`
 	State  State  `json:"state"`
 	// Submitted and Deadline are in milliseconds since the Unix epoch.
@@ -73,10 +77,35 @@ type Summary struct {
 
 	Code mesh.Code `json:"code,omitempty"`
 
-	// Parent is the call that made this one as a step.
+	// An older release drops these too, which does no harm. Lease is that of the worker
+	// in milliseconds, if it stores signs of life. Company and Strikes are for [Call.Lose].
+	Lease   int64   `json:"lease,omitempty"`
+	Company Company `json:"company,omitempty"`
+	Strikes int     `json:"strikes,omitempty"`
+
+	// The rest is format 2. Parent is the call that made this one as a step.
 	Parent string `json:"parent,omitempty"`
+	// Retried of Retries have been used. Backoff is in milliseconds.
+	Retries int   `json:"retries,omitempty"`
+	Retried int   `json:"retried,omitempty"`
+	Backoff int64 `json:"backoff,omitempty"`
+	// Wake is when a waiting call needs a worker, in milliseconds since the Unix epoch.
+	// One that is Suspended also needs one when a signal comes or a child ends.
+	Wake      int64 `json:"wake,omitempty"`
+	Suspended bool  `json:"suspended,omitempty"`
+	// Hasty says that the handler had more to do when it was suspended.
+	Hasty bool `json:"hasty,omitempty"`
+	// Turn counts how often the call has given its ticket up.
+	Turn int `json:"turn,omitempty"`
+
+	// Steps says that its handler has steps. Checkpoint is then the number of the entry
+	// up to which its outputs stand, whatever happens.
+	Steps      bool   `json:"steps,omitempty"`
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
 	// Waits is the entry that lists the signals which the call waits for, or zero.
 	Waits Position `json:"waits,omitzero"`
+	// Children says that it has had a step that is a call.
+	Children bool `json:"children,omitempty"`
 }
 
 // Steering returns what steers the call.
@@ -85,7 +114,23 @@ func (s *Summary) Steering() steer.Options {
 }
 
 // Queue returns the queue in which the call waits.
-func (s *Summary) Queue() Queue { return queueOf(s.Action, s.Steering()) }
+func (s *Summary) Queue() Queue {
+	q := queueOf(s.Action, s.Steering())
+	q.Extended = s.Extended
+	return q
+}
+
+// Dormant reports whether the call waits for something else than a worker.
+func (s *Summary) Dormant() bool {
+	return s.State == Waiting && (s.Suspended || s.Wake > time.Now().UnixMilli())
+}
+
+func (s *Summary) format() int {
+	if s.Extended {
+		return Format
+	}
+	return 1
+}
 
 func (s *Summary) overdue(by time.Duration) bool {
 	return s.Deadline != 0 && time.Now().Add(-by).UnixMilli() >= s.Deadline
@@ -101,11 +146,14 @@ type label struct {
 	// Writer lets a writer that got no answer recognise its own record.
 	Writer string  `json:"writer"`
 	Call   Summary `json:"call,omitzero"`
+	// Of is the call that a record outside a log belongs to.
+	Of string `json:"of,omitempty"`
 }
 
 // A record is one message of a journal.
 type record struct {
 	label
+	subject  string // only from a page
 	sequence uint64
 	time     time.Time
 	body     []byte
@@ -120,5 +168,6 @@ func readRecord(header nats.Header, sequence uint64, stored time.Time, body []by
 	} else if err != nil || r.Format < 1 {
 		return r, mesh.Errorf(mesh.DataLoss, "message %d in the store is not a record of a call", sequence)
 	}
+	r.Call.Extended = r.Format > 1
 	return r, nil
 }

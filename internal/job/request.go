@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
-
-	"github.com/nats-io/nats.go"
+	"time"
 
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/queue"
-	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -30,7 +28,7 @@ type Request struct {
 
 // Request reads the first entry of the call's log.
 func (c *Call) Request(ctx context.Context) (*Request, error) {
-	log := reader{store: c.store, subject: c.subject}
+	log := reader{store: c.store, subject: c.subject, single: true}
 	if c.last.Number == 0 && c.at.Number == 1 {
 		log.ahead = []record{c.last}
 	}
@@ -38,15 +36,23 @@ func (c *Call) Request(ctx context.Context) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Request{store: c.store}
-	var shape wire.Shape
-	if _, err := r.frame.Read(first.body); err != nil || r.frame.Kind != wire.Submitted ||
-		shape.Read(r.frame.Shape) != nil || naming.Check("upload", r.frame.Call.ID) != nil {
+	r, ok := c.store.readRequest(first.body)
+	if !ok {
 		return nil, log.lost("the request is malformed")
+	}
+	return r, nil
+}
+
+func (s *Store) readRequest(body []byte) (_ *Request, ok bool) {
+	r := &Request{store: s}
+	var shape wire.Shape
+	if _, err := r.frame.Read(body); err != nil || r.frame.Kind != wire.Submitted ||
+		shape.Read(r.frame.Shape) != nil || naming.Check("upload", r.frame.Call.ID) != nil {
+		return nil, false
 	}
 	r.Version = shape.Unpin()
 	r.Inputs, r.Outputs, r.Headers, r.Idempotent = shape.Inputs, shape.Outputs, r.frame.Call.Headers, r.frame.Idempotent
-	return r, nil
+	return r, true
 }
 
 // Shape returns the action and the ports, encoded as for a live call.
@@ -108,27 +114,32 @@ func (r *reader) values(frames []byte, port int, put func(queue.Segment) error) 
 	return queue.Open, nil
 }
 
-// Start stores the beginning of an attempt by worker.
-func (c *Call) Start(ctx context.Context, worker string, schema *mesh.Schema, idempotent bool) error {
-	f := wire.Frame{Kind: wire.Attempt}
-	f.Schema, _ = json.Marshal(mesh.Description{Schema: schema, Runnable: true}) // a registry has checked it
-	next := c.Summary
-	next.State, next.Attempt, next.Worker, next.Idempotent, next.Begin = Running, c.Attempt+1, worker, idempotent, c.at
-	return c.Append(ctx, f.Append(nil), next)
+func (r *Request) upload() string { return r.frame.Call.ID }
+
+// journalled reports whether an input is stored outside the request.
+func (r *Request) journalled() bool {
+	ends := 0
+	for frames, f, err := r.frame.Call.Inputs, new(wire.Frame), error(nil); len(frames) > 0 && err == nil; {
+		if frames, err = f.Read(frames); err == nil && f.Kind == wire.End {
+			ends++
+		}
+	}
+	return ends < len(r.Inputs)
 }
 
-// Listen answers for the call as its worker, until stop is called. grown is given
-// when the call's late input has a new value.
-func (c *Call) Listen(cancel func(), grown wait.Signal) (stop func(), _ error) {
-	conn := c.store.bus
-	sub, err := conn.NATS.Subscribe(conn.Namespace.Control(c.ID), func(msg *nats.Msg) {
-		switch string(msg.Data) {
-		case cancelRequest:
-			cancel()
-		case lateRequest:
-			grown.Wake()
-		}
-		_ = msg.Respond(nil) // silence makes the asker take the call away
-	})
-	return func() { _ = sub.Unsubscribe() }, err
+// submission returns the request as that of a new call, whose inputs are fed until ctx ends.
+func (r *Request) submission(ctx context.Context, like *Summary) Submission {
+	sub := Submission{
+		Owner: like.Owner, Action: like.Action, Group: like.Group, Late: like.Late, Steering: like.Steering(),
+		MaxAttempts: like.MaxAttempts, Retries: like.Retries, Backoff: time.Duration(like.Backoff) * time.Millisecond,
+		Schema: r.schema(), Headers: r.Headers, Outputs: r.Outputs,
+	}
+	sub.Steering.Version = r.Version
+	for i, name := range r.Inputs {
+		input := new(queue.Queue)
+		input.Init(queue.Port{Name: name, Type: mesh.TypeAny})
+		sub.Inputs = append(sub.Inputs, input)
+		go r.Feed(ctx, i, input)
+	}
+	return sub
 }

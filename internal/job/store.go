@@ -10,7 +10,6 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -42,7 +41,10 @@ type Store struct {
 	subjects, journals, queues string
 
 	// ensured holds when the queue of each action was last made sure of.
-	ensured sync.Map
+	ensured  sync.Map
+	settings settingsCache
+	room     room
+	sweeper  sweeper
 }
 
 // Open returns the store that conn is configured for. It asks nothing of the broker.
@@ -51,25 +53,6 @@ func Open(conn *bus.Conn, monitor Monitor) *Store {
 		bus: conn, js: conn.JetStream(conn.JobDomain), monitor: monitor, subjects: conn.Namespace.Job(conn.JobHome),
 		journals: string(conn.Namespace) + "_job_" + conn.JobHome, queues: string(conn.Namespace) + "_queue_" + conn.JobHome,
 	}
-}
-
-func (s *Store) createStreams(ctx context.Context, waited time.Duration) error {
-	s.ensured.Clear()
-	journals := jetstream.StreamConfig{
-		Name: s.journals, Description: "actionmesh durable calls", Subjects: []string{s.subjects + "log.*", s.subjects + "input.*.*"},
-		AllowDirect: true, MaxBytes: cmp.Or(s.bus.JobBytes, -1),
-	}
-	queues := jetstream.StreamConfig{
-		Name: s.queues, Description: "actionmesh durable calls that are unfinished", Subjects: []string{s.subjects + "queue.*.*"},
-		Retention: jetstream.WorkQueuePolicy,
-	}
-	for _, cfg := range []jetstream.StreamConfig{journals, queues} {
-		cfg.Storage, cfg.Discard, cfg.MaxAge, cfg.MaxConsumers = jetstream.FileStorage, jetstream.DiscardNew, s.bus.Retention, 10000
-		if err := s.js.EnsureStream(ctx, cfg, waited); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // retry repeats a request through an election or a restart, and gives its error
@@ -87,30 +70,19 @@ func (s *Store) retry(ctx context.Context, request func(context.Context) error) 
 	}
 }
 
-func (s *Store) full(detail string) error {
-	return mesh.Errorf(mesh.ResourceExhausted, "the store of durable calls, %s, is full: %s", s.journals, detail)
+// purge deletes what a stream holds on a subject. If below is not 0, it leaves the
+// messages from that sequence on.
+func (s *Store) purge(ctx context.Context, stream, subject string, below uint64) error {
+	return s.retry(ctx, func(ctx context.Context) error {
+		return s.js.Request(ctx, "STREAM.PURGE."+stream, jetstream.StreamPurgeRequest{Subject: subject, Sequence: below}, nil)
+	})
 }
 
-// checkRoom returns an error if the store has no room left for a record.
-func (s *Store) checkRoom(ctx context.Context) error {
-	const margin = 16 << 10
-	ctx, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
-	defer cancel()
-	if stream, err := s.js.Stream(ctx, s.journals); err == nil {
-		if info := stream.CachedInfo(); info.Config.MaxBytes > 0 && int64(info.State.Bytes)+margin > info.Config.MaxBytes {
-			return s.full("the call cannot record anything; attach again when there is room")
-		}
-	}
-	return nil
-}
-
-// purge deletes what a stream holds on a subject, if it can. Else that expires.
-func (s *Store) purge(ctx context.Context, stream, subject string) {
+// discard is purge for what somebody else deletes later if this fails.
+func (s *Store) discard(ctx context.Context, stream, subject string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jet.RequestTimeout)
 	defer cancel()
-	if handle, err := s.js.Stream(ctx, stream); err == nil {
-		_ = handle.Purge(ctx, jetstream.WithPurgeSubject(subject))
-	}
+	_ = s.purge(ctx, stream, subject, 0)
 }
 
 // Name returns the name of the stream that holds the calls.

@@ -5,93 +5,142 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"hash"
-	"maps"
-	"strconv"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/steer"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
-
-// inlineBytes bounds the inputs that are stored with the request.
-const inlineBytes = 16 << 10
 
 // A Submission is a call to store.
 type Submission struct {
 	// ID is used unless there is a Key.
 	ID, Key, Owner string
 	Action         string
-	// Group and Late are as in a [Summary].
-	Group, Late string
+	// Group, Late and Parent are as in a [Summary].
+	Group, Late, Parent string
 	// Schema is the submitter's, or nil.
 	Schema      *mesh.Schema
 	Headers     map[string]string
 	Inputs      []*queue.Queue
 	Outputs     []string // that its worker must have
-	Deadline    time.Time
-	MaxAttempts int
 	Steering    steer.Options
+	MaxAttempts int
+	Retries     int
+	Backoff     time.Duration
+	// Either time may be zero.
+	NotBefore, Deadline time.Time
+}
+
+// SubmissionOf returns a call that is being executed with ctx as one to store.
+func SubmissionOf(ctx context.Context, a *mesh.Action) Submission {
+	inputs, outputs := backstage.Ports(a).InUse(nil, nil)
+	sub := Submission{
+		ID: a.ID(), Action: a.Name(), Schema: a.Schema(), Inputs: inputs, Outputs: queue.Names(nil, outputs),
+		Headers: telemetry.Inject(ctx, backstage.Headers(a)), Steering: backstage.Steering(a),
+	}
+	if portfile.IsUntyped(sub.Schema) {
+		sub.Schema = nil
+	}
+	return sub
 }
 
 // Submit reads the inputs to their end, stores the call, and returns its id.
-func (s *Store) Submit(ctx context.Context, sub Submission) (_ string, err error) {
-	c := &Call{ID: sub.ID, writer: s.writer(s.logOf(sub.ID), Position{})}
-	if sub.Key != "" {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", sub.Owner, sub.Key))
-		c, err = s.load(ctx, hex.EncodeToString(sum[:16]))
-	}
-	if err == nil {
-		err = s.ensureQueue(ctx, queueOf(sub.Action, sub.Steering).Name(), sub.Steering.Version)
-	}
+func (s *Store) Submit(ctx context.Context, sub Submission) (string, error) {
+	summary := sub.summary()
+	c, err := s.prepare(ctx, &sub, &summary)
 	if err != nil {
 		return "", err
 	}
-	u := &upload{store: s, id: rand.Text(), keyed: sub.Key != "", known: c.State != ""}
-	orphaned := true
+	u := &upload{store: s, id: rand.Text(), call: c.ID, keyed: sub.Key != ""}
+	if c.State != "" {
+		return c.repeat(ctx, &sub, u)
+	}
+	stored := false
 	defer func() {
-		if orphaned && u.journalled {
-			s.purge(ctx, s.journals, s.inputOf(u.id, "*"))
+		if !stored && u.journalled {
+			s.discard(ctx, s.journals, s.inputOf(u.id, "*"))
 		}
 	}()
 	if err := u.run(ctx, sub.Inputs); err != nil {
 		return "", err
 	}
-	request, summary := sub.request(u), sub.summary(u)
+	request := sub.request(u)
+	summary.Submitted, summary.Digest = time.Now().UnixMilli(), sub.digest(u)
 	// A submitter that gives up now would leave a call that no worker hears of.
 	ctx, release := outlast(ctx, jet.RequestTimeout)
 	defer release()
 	for c.State == "" {
-		c.creates, orphaned = true, false
-		if err = c.Append(ctx, request, summary); err == ErrReplaced {
-			orphaned = true
-			c, err = s.load(ctx, c.ID)
+		c.creates = true
+		err = c.append(ctx, forNewCall, request, summary)
+		stored = err != ErrReplaced && !isFull(err) // after other errors, it may be
+		if err == ErrReplaced {
+			c, err = s.vacate(ctx, c.ID)
 		}
 		if err != nil {
 			return "", err
 		}
 	}
-	if orphaned && (sub.Key == "" || c.Digest != summary.Digest) {
-		return "", mesh.Errorf(mesh.AlreadyExists, "the key or id belongs to call %s, which has another action, other inputs or other headers", c.ID)
+	if stored {
+		return c.announce(ctx)
 	}
-	// The first submitter may have died before it queued the call.
-	if c.State == Waiting {
-		err = c.enqueue(ctx)
+	if sub.Key == "" {
+		return "", c.taken()
+	}
+	// Another submitter had the key a moment sooner.
+	own, _ := s.readRequest(request)
+	feeding, cancel := context.WithCancel(ctx)
+	defer cancel()
+	again := own.submission(feeding, &summary)
+	return c.repeat(ctx, &again, &upload{store: s, keyed: true})
+}
+
+// prepare makes the store ready for a call, and returns what has its key, if anything does.
+func (s *Store) prepare(ctx context.Context, sub *Submission, summary *Summary) (*Call, error) {
+	if err := s.ensureQueue(ctx, summary.Queue().Name(), summary.Version); err != nil {
+		return nil, err
+	}
+	now, err := s.upgrade(ctx)
+	if err == nil && time.Until(sub.NotBefore) > now.retention/2 {
+		err = s.needUpgrade(now, "a call that starts so much later")
 	}
 	if err != nil {
+		return nil, err
+	}
+	s.Sweep()
+	if sub.Key == "" {
+		return &Call{ID: sub.ID, writer: s.writer(s.logOf(sub.ID), Position{})}, nil
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", sub.Owner, sub.Key))
+	return s.vacate(ctx, hex.EncodeToString(sum[:16]))
+}
+
+// vacate is load, after deleting an expired call that has the id.
+func (s *Store) vacate(ctx context.Context, id string) (*Call, error) {
+	c, err := s.load(ctx, id)
+	if err == nil && c.relic != nil {
+		err = c.relic.erase(ctx)
+	}
+	return c, err
+}
+
+// announce queues a call that is stored, and returns its id. Its first submitter may
+// have died before it did.
+func (c *Call) announce(ctx context.Context) (string, error) {
+	if c.State != Waiting {
+		return c.ID, nil
+	}
+	if err := c.Arrange(ctx); err != nil {
 		return "", fmt.Errorf("call %s is stored, and may not be queued; attach to it, which queues it: %w", c.ID, err)
 	}
 	return c.ID, nil
@@ -124,109 +173,23 @@ func (sub *Submission) request(u *upload) []byte {
 	return f.Append(nil)
 }
 
-func (sub *Submission) summary(u *upload) Summary {
+func (sub *Submission) summary() Summary {
 	summary := Summary{
-		Action: sub.Action, State: Waiting, Submitted: time.Now().UnixMilli(), Owner: sub.Owner, MaxAttempts: cmp.Or(sub.MaxAttempts, limit.Attempts),
-		Group: sub.Group, Late: sub.Late,
+		Action: sub.Action, State: Waiting, Owner: sub.Owner, MaxAttempts: cmp.Or(sub.MaxAttempts, limit.Attempts),
+		Group: sub.Group, Late: sub.Late, Parent: sub.Parent, Retries: sub.Retries,
 		Priority: sub.Steering.Priority, Tenant: sub.Steering.Tenant, Weight: sub.Steering.Weight, Affinity: sub.Steering.Affinity, Version: sub.Steering.Version,
 	}
 	if !sub.Deadline.IsZero() {
 		summary.Deadline = max(sub.Deadline.UnixMilli(), 1)
 	}
-	if u.keyed {
-		// A trace and a token differ each time that the same call is made.
-		headers := maps.Clone(sub.Headers)
-		maps.DeleteFunc(headers, func(name, _ string) bool {
-			return strings.HasPrefix(name, "x-otel-") || strings.HasPrefix(name, "x-a11-auth")
-		})
-		sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x%s", sub.Action, headers, u.digests, sub.Steering.Version))
-		summary.Digest = hex.EncodeToString(sum[:16])
+	if sub.NotBefore.After(time.Now()) {
+		summary.Wake = sub.NotBefore.UnixMilli() + 1
 	}
+	if sub.Retries > 0 {
+		summary.Backoff = max(cmp.Or(sub.Backoff, limit.Backoff).Milliseconds(), 1)
+	}
+	summary.Extended = summary.Wake != 0 || sub.Retries > 0 || sub.Parent != "" || sub.Schema != nil && sub.Schema.Steps
 	return summary
-}
-
-// An upload stores the inputs of one submission, each large one on a journal.
-type upload struct {
-	store *Store
-	id    string
-	// known says that the call is stored already, so that only digests are needed.
-	keyed, known bool
-
-	inline     []byte
-	journalled bool
-
-	mu      sync.Mutex
-	digests map[string][]byte // of the ports that have values
-}
-
-func (u *upload) run(ctx context.Context, inputs []*queue.Queue) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var ports sync.WaitGroup
-	u.digests = map[string][]byte{}
-	for i, input := range inputs {
-		var rides bool
-		u.inline, rides = exchange.AppendInline(u.inline, i, input, inlineBytes)
-		journal := u.store.writer(u.store.inputOf(u.id, strconv.Itoa(i)), Position{})
-		stores := !rides && !u.known
-		journal.creates, journal.alone = true, true
-		u.journalled = u.journalled || stores
-		if stores || u.keyed {
-			ports.Go(func() {
-				if err := u.copyPort(ctx, input, &journal, stores); err != nil {
-					fail(err)
-				}
-			})
-		}
-	}
-	ports.Wait()
-	return context.Cause(ctx)
-}
-
-func (u *upload) copyPort(ctx context.Context, input *queue.Queue, journal *writer, stores bool) error {
-	var digest hash.Hash
-	var visit func(queue.Segment)
-	if u.keyed {
-		digest = sha256.New()
-		visit = func(run queue.Segment) { digestValues(digest, run) }
-	}
-	ready := wait.NewSignal()
-	for frames, ended := []byte(nil), false; !ended; {
-		frames, ended = Gather(frames[:0], input, ready, visit)
-		if ended && input.State().Err != nil {
-			return input.State().Err
-		}
-		if len(frames) == 0 {
-			select {
-			case <-ready:
-			case <-ctx.Done():
-				return backstage.ContextError(ctx)
-			}
-		} else if stores {
-			if err := journal.write(ctx, frames, Summary{}, Summary{}); err != nil {
-				return err
-			}
-		}
-	}
-	if u.keyed && input.State().Written > 0 {
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		u.digests[input.Port().Name] = digest.Sum(nil)
-	}
-	return nil
-}
-
-// digestValues gives the same digest however the values are packed.
-func digestValues(digest hash.Hash, run queue.Segment) {
-	var head []byte
-	for value := range run.Values {
-		head = append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(head[:0], uint32(len(value.Data))), uint32(len(value.Type))), value.Type...)
-		if value.Meta != nil {
-			head = fmt.Appendf(head, "%x", value.Meta.Attributes)
-		}
-		digest.Write(append(head, 0))
-		digest.Write(value.Data)
-	}
 }
 
 // Resubmit stores a new call with the request of one that has not succeeded.
@@ -243,18 +206,9 @@ func (s *Store) Resubmit(ctx context.Context, id string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	sub := Submission{
-		Key: "\x00resubmit " + id, Owner: c.Owner, Action: c.Action, Schema: request.schema(), Headers: request.Headers, MaxAttempts: c.MaxAttempts,
-		Group: c.Group, Late: c.Late, Outputs: request.Outputs, Steering: c.Steering(),
-	}
-	sub.Steering.Version = request.Version
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for i, name := range request.Inputs {
-		input := new(queue.Queue)
-		input.Init(queue.Port{Name: name, Type: mesh.TypeAny})
-		sub.Inputs = append(sub.Inputs, input)
-		go request.Feed(ctx, i, input)
-	}
+	sub := request.submission(ctx, &c.Summary)
+	sub.Key = "\x00resubmit " + id
 	return s.Submit(ctx, sub)
 }

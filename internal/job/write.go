@@ -30,6 +30,10 @@ type writer struct {
 	// without a comparison, for which the broker would hold each block in memory
 	// for ten seconds, and a repeat is left for readers to skip.
 	alone bool
+	// of is the label's Of.
+	of string
+	// replaces says that each record deletes those before it.
+	replaces bool
 }
 
 func (s *Store) writer(subject string, at Position) writer {
@@ -40,12 +44,18 @@ func (s *Store) writer(subject string, at Position) writer {
 func (s *Store) recordBytes() int { return min(int(s.bus.NATS.MaxPayload())*2/3-4<<10, 512<<10) }
 
 // write stores one entry. Its last part carries after, and others before.
-func (w *writer) write(ctx context.Context, body []byte, before, after Summary) error {
+func (w *writer) write(ctx context.Context, need need, body []byte, before, after Summary) error {
+	release, err := w.store.claimRoom(ctx, need, len(body))
+	if err != nil {
+		return err
+	}
+	defer release()
 	for part, size := 0, w.store.recordBytes(); ; part++ {
-		l := label{Format: Format, Number: w.at.Number, Part: part, More: len(body) > size, Writer: w.token, Call: after}
+		l := label{Number: w.at.Number, Part: part, More: len(body) > size, Writer: w.token, Call: after, Of: w.of}
 		if l.More {
 			l.Call = before
 		}
+		l.Format = l.Call.format()
 		if err := w.writeRecord(ctx, l, body[:min(len(body), size)]); err != nil || !l.More {
 			return err
 		}
@@ -58,6 +68,9 @@ func (w *writer) writeRecord(ctx context.Context, l label, body []byte) error {
 	msg := &nats.Msg{Subject: w.subject, Header: nats.Header{labelHeader: {string(text)}}, Data: body}
 	if !w.alone {
 		msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(w.at.After, 10))
+	}
+	if w.replaces {
+		msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 	}
 	sequence, err := w.store.publish(ctx, msg, w.creates)
 	if jet.IsConflict(err) {

@@ -36,6 +36,24 @@ const (
 	StoredError = 16 << 10
 	// Retention is the default for how long durable calls are stored.
 	Retention = 24 * time.Hour
+	// Retries is the most retries of a durable call. Backoff is the default wait before
+	// the first, which doubles up to LongestBackoff.
+	Retries        = 1000
+	Backoff        = time.Second
+	LongestBackoff = time.Hour
+	// Steps is the most steps of one call. StepResult bounds the JSON of one step's
+	// result, and StepResults that of all.
+	Steps       = 10_000
+	StepResult  = 4 << 20
+	StepResults = 48 << 20
+	// Waits is the most signals that one call waits for at a time. Signal bounds the JSON
+	// of one, and also the prompt and the schema of a wait together.
+	Waits  = 64
+	Signal = 32 << 10
+	// InlineInputs bounds the inputs that are stored with a request, and those of a schedule.
+	InlineInputs = 16 << 10
+	// CatchUp is the default for how late a schedule's tick may still be made.
+	CatchUp = time.Hour
 	// Waiting is the default for how many calls wait in one dispatcher.
 	Waiting = 65536
 	// Slots is the default for how many calls a worker runs at once.

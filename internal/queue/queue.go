@@ -4,6 +4,7 @@
 package queue
 
 import (
+	"context"
 	"errors"
 	"sync"
 
@@ -46,6 +47,9 @@ type Rules struct {
 	Missing error
 }
 
+// A Tally is told of each value that is put, with its writer's context.
+type Tally func(ctx context.Context, port string, values int64)
+
 // A Waker is told that a queue needs attention. It is called with the queue
 // locked, and must neither block nor call the queue.
 type Waker interface{ Wake() }
@@ -55,6 +59,7 @@ type Queue struct {
 	mu    sync.Mutex
 	port  Port
 	rules *Rules
+	tally Tally // or nil
 
 	segments []Segment
 	head     int
@@ -93,6 +98,9 @@ func (q *Queue) SetRules(rules *Rules) {
 	q.rules = rules
 	q.mu.Unlock()
 }
+
+// SetTally gives q a tally. Call it before anybody writes.
+func (q *Queue) SetTally(tally Tally) { q.tally = tally }
 
 // A State is a view of a queue at one moment.
 type State struct {

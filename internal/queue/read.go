@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"math"
 )
 
 // Next waits for the next value. After the last one it returns io.EOF, or the
@@ -130,9 +131,12 @@ func (q *Queue) Take(drainer Waker) (s Segment, ok bool, end End, err error) {
 }
 
 // AwaitEnd waits until the stream has ended, and reads nothing.
-func (q *Queue) AwaitEnd(ctx context.Context) error {
+func (q *Queue) AwaitEnd(ctx context.Context) error { return q.AwaitWritten(ctx, math.MaxInt64) }
+
+// AwaitWritten waits until the stream has had that many values or has ended.
+func (q *Queue) AwaitWritten(ctx context.Context, values int64) error {
 	q.mu.Lock()
-	for q.end == Open {
+	for q.end == Open && q.written < values {
 		if err := q.wait(ctx, &q.readable); err != nil {
 			return err
 		}

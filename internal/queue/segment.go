@@ -102,6 +102,15 @@ func (s Segment) Values(yield func(Segment) bool) {
 	}
 }
 
+// Drop returns a run without its first values. It must have more than that.
+func (s Segment) Drop(values int) Segment {
+	for range values {
+		_, end := unpack(s.Data)
+		s.Data, s.Packed = s.Data[end:], s.Packed-1
+	}
+	return s
+}
+
 func pack(run, value []byte) []byte {
 	if len(value) < 256 {
 		run = append(run, msgpcode.Bin8, byte(len(value)))

@@ -56,6 +56,9 @@ func (q *Queue) put(ctx context.Context, mediaType string, meta *Meta, data []by
 		q.push(Segment{Type: mediaType, Meta: meta, Data: data})
 	}
 	q.mu.Unlock()
+	if q.tally != nil {
+		q.tally(ctx, q.port.Name, 1)
+	}
 	return nil
 }
 
