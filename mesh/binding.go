@@ -80,7 +80,7 @@ func compile(binding Binding) (*entry, error) {
 			if err != nil {
 				return nil, err
 			}
-			rules = &queue.Rules{Write: check}
+			rules = &queue.Rules{Write: check, Type: port.Type}
 		}
 		e.outputRules = append(e.outputRules, rules)
 	}

@@ -50,7 +50,11 @@ func (n *Node) put(ctx context.Context, chunk Chunk, owned bool) error {
 			n.Name(), len(chunk.Data), limit.Value)
 	}
 	if chunk.Type == "" || chunk.Type == TypeAny {
-		if chunk.Type = q.Port().Type; chunk.Type == TypeAny {
+		chunk.Type = q.Port().Type
+		if chunk.Type == TypeAny {
+			chunk.Type = q.WrittenType()
+		}
+		if chunk.Type == TypeAny {
 			chunk.Type = TypeBytes
 		}
 	} else if len(chunk.Type) > limit.MediaType {

@@ -44,6 +44,8 @@ type Rules struct {
 	Write func(mediaType string, data []byte) error
 	// Missing, if set, replaces the clean end of an empty stream.
 	Missing error
+	// Type, if set, is the media type that the writer's schema gives the port.
+	Type string
 }
 
 // A Waker is told that a queue needs attention. It is called with the queue
@@ -92,6 +94,17 @@ func (q *Queue) SetRules(rules *Rules) {
 	q.mu.Lock()
 	q.rules = rules
 	q.mu.Unlock()
+}
+
+// WrittenType returns the media type of a value that names none. In a local call
+// the port is the caller's, which may take any type where the handler's has one.
+func (q *Queue) WrittenType() string {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.rules != nil && q.rules.Type != "" {
+		return q.rules.Type
+	}
+	return q.port.Type
 }
 
 // A State is a view of a queue at one moment.
