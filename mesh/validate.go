@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -13,7 +14,7 @@ import (
 // newValidator returns a check of values against the port's JSON Schema, or nil
 // if there is nothing to check. Its errors have the given code.
 func newValidator(action, kind string, port *Port, code Code) (func(mediaType string, data []byte) error, error) {
-	if len(port.JSONSchema) == 0 {
+	if len(port.JSONSchema) == 0 || allowsAnything(port.JSONSchema) {
 		return nil, nil
 	}
 	var schema jsonschema.Schema
@@ -39,6 +40,13 @@ func newValidator(action, kind string, port *Port, code Code) (func(mediaType st
 		}
 		return nil
 	}, nil
+}
+
+// allowsAnything is true of {"anyOf": [hint, {}]}, which only advises clients.
+func allowsAnything(schema json.RawMessage) bool {
+	var keywords map[string][]json.RawMessage
+	return json.Unmarshal(schema, &keywords) == nil && len(keywords) == 1 &&
+		slices.ContainsFunc(keywords["anyOf"], func(choice json.RawMessage) bool { return string(choice) == "{}" })
 }
 
 // plainType returns the type of a schema that demands nothing but that type.

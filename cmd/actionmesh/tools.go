@@ -14,6 +14,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/records"
+	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker/tools"
 )
 
@@ -45,7 +46,7 @@ func (f *toolFlags) folders() ([]string, error) {
 	return records.ToolPaths(cmp.Or(f.project, "."))
 }
 
-func (a *app) loadTools(ctx context.Context, flags toolFlags) (*tools.Set, error) {
+func (a *app) loadTools(ctx context.Context, flags toolFlags, conn *transport.Conn) (*tools.Set, error) {
 	if flags.timeout < 0 {
 		return nil, usagef("--tool-timeout cannot be negative")
 	}
@@ -53,7 +54,7 @@ func (a *app) loadTools(ctx context.Context, flags toolFlags) (*tools.Set, error
 	if err != nil {
 		return nil, err
 	}
-	return tools.Load(ctx, tools.Config{Dirs: dirs, Python: flags.python, Timeout: flags.timeout, Log: a.log})
+	return tools.Load(ctx, tools.Config{Dirs: dirs, Python: flags.python, Timeout: flags.timeout, Conn: conn, Log: a.log})
 }
 
 func (a *app) toolsCommand() *cobra.Command {
@@ -68,7 +69,7 @@ func (a *app) toolsCommand() *cobra.Command {
 			if dirs, err := flags.folders(); err == nil && len(dirs) == 0 {
 				return usagef("tools list needs a folder")
 			}
-			set, err := a.loadTools(command.Context(), flags)
+			set, err := a.loadTools(command.Context(), flags, nil)
 			if err != nil {
 				return err
 			}
@@ -106,7 +107,7 @@ func (a *app) printTools(found []tools.Tool, asJSON bool) error {
 		return a.printJSON(document)
 	}
 	if len(rows) == 0 {
-		fmt.Fprintln(a.Err, "no tools: no @udf_tool function, no YAML file with a command, and no .flow file")
+		fmt.Fprintln(a.Err, "no tools: no @udf_tool function, no @actionmesh.action, no YAML file with a command, and no .flow file")
 	}
 	return a.printTable("NAME\tKIND\tFILE\tDESCRIPTION", rows)
 }

@@ -82,7 +82,7 @@ func allowedByToken(ctx context.Context, action *mesh.Schema) bool {
 
 // serveTools adds the tools to registry, where they replace samples of their names.
 func (n *node) serveTools(ctx context.Context, registry *mesh.Registry, flags workerFlags) error {
-	set, err := n.loadTools(ctx, flags.tools)
+	set, err := n.loadTools(ctx, flags.tools, n.conn)
 	if err != nil {
 		return err
 	}

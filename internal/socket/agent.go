@@ -30,7 +30,7 @@ type workspaceRequest struct {
 type workspaceKey struct{}
 
 // bindToAgent makes the action a tool of the agent that its schema names.
-func (s *served) bindToAgent(r registration, opts []mesh.Option) (_ mesh.Binding, err error) {
+func (s *serving) bindToAgent(r registration, handle mesh.Handler, opts []mesh.Option) (_ mesh.Binding, err error) {
 	schema := r.Schema.Schema
 	info := schema.Agent
 	spec := agentSpec{Name: info.Name, Version: info.Version, Description: info.Description, Egress: info.Egress, ToolsUsed: info.ToolsUsed}
@@ -48,7 +48,7 @@ func (s *served) bindToAgent(r registration, opts []mesh.Option) (_ mesh.Binding
 		schema.Outputs = append(schema.Outputs, asking.Outputs...)
 	}
 	return agent.Bind(owner, schema, func(ctx context.Context, call *agentCall, a *mesh.Action) error {
-		return s.handle(context.WithValue(ctx, workspaceKey{}, call.Workspace), a)
+		return handle(context.WithValue(ctx, workspaceKey{}, call.Workspace), a)
 	}, opts...), nil
 }
 

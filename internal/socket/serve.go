@@ -25,6 +25,7 @@ type registration struct {
 	MaxChildren int               `json:"max_children"`
 	Workspace   *workspaceRequest `json:"workspace"`
 	Asking      bool              `json:"asking"`
+	File        string            `json:"file"`
 }
 
 // A serving is one worker of an SDK.
@@ -97,8 +98,12 @@ func (s *serving) bind(r registration) (mesh.Binding, error) {
 		opts = append(opts, mesh.WithMaxChildren(r.MaxChildren))
 	}
 	action := &served{serving: s, shape: shapeOf(schema), inputs: len(schema.Inputs), outputs: len(schema.Outputs)}
-	if schema.Agent != nil {
-		return action.bindToAgent(r, opts)
+	handle := action.handle
+	if relay := s.conn.Relay; relay != nil {
+		handle = relay(schema.Name, r.File, handle)
 	}
-	return mesh.Bind(schema, action.handle, opts...), nil
+	if schema.Agent != nil {
+		return s.bindToAgent(r, handle, opts)
+	}
+	return mesh.Bind(schema, handle, opts...), nil
 }

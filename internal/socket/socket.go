@@ -58,6 +58,9 @@ type Config struct {
 	MaxValue int
 	// Probes is how often the SDK is sent a sign of life, or 0 for never.
 	Probes time.Duration
+	// Relay, if not nil, is given the handler of each action that the SDK serves, and
+	// returns the one to bind in its place. file is where the SDK says it is defined.
+	Relay func(action, file string, handler mesh.Handler) mesh.Handler
 }
 
 // Info tells an SDK what it is connected to.

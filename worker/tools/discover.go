@@ -6,15 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -22,13 +17,11 @@ import (
 	"github.com/actionmesh/actionmesh/worker/tools/internal/python"
 )
 
-// mayDeclareTools spares Python the files that cannot; it parses the rest.
-var mayDeclareTools = regexp.MustCompile(`(?m)^[^#\r\n]*\budf_tool\b`)
-
 // A catalog is the tools found by one search.
 type catalog struct {
-	tools []Tool
-	pools []*python.Pool
+	tools   []Tool
+	pools   []*python.Pool
+	servers []*python.Server
 }
 
 func (c *catalog) bindings() (bindings []mesh.Binding) {
@@ -42,6 +35,9 @@ func (c *catalog) close() {
 	for _, pool := range c.pools {
 		pool.Close()
 	}
+	for _, server := range c.servers {
+		server.Close()
+	}
 }
 
 func discover(ctx context.Context, cfg Config) (*catalog, error) {
@@ -50,9 +46,9 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 		return nil, err
 	}
 	var (
-		c        catalog
-		scripts  = map[string]python.Folder{}
-		problems []error
+		c                  catalog
+		functions, actions = scripts{}, scripts{}
+		problems           []error
 	)
 	for _, file := range files {
 		path := file.path
@@ -61,7 +57,10 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 		case err != nil:
 		case extension == ".py":
 			if mayDeclareTools.Match(source) {
-				addScript(scripts, file, source)
+				functions.add(file, source)
+			}
+			if mayDeclareActions.Match(source) {
+				actions.add(file, source)
 			}
 		case extension == ".flow":
 			err = c.addFlows(path, source)
@@ -70,20 +69,12 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 		}
 		problems = append(problems, err)
 	}
-	problems = append(problems, c.addPython(ctx, cfg, scripts), c.checkNames())
+	problems = append(problems, c.addPython(ctx, cfg, functions, c.newPool), c.addPython(ctx, cfg, actions, c.newServer), c.checkNames())
 	if err := errors.Join(problems...); err != nil {
 		c.close()
 		return nil, err
 	}
 	return &c, nil
-}
-
-func addScript(folders map[string]python.Folder, script file, source []byte) {
-	dir := filepath.Dir(script.path)
-	if _, ok := folders[dir]; !ok {
-		folders[dir] = python.Folder{ImportPath: slices.Compact([]string{dir, script.root}), Sources: map[string][]byte{}}
-	}
-	folders[dir].Sources[script.path] = source
 }
 
 func (c *catalog) addFlows(path string, source []byte) error {
@@ -103,53 +94,6 @@ func (c *catalog) addCommand(path string, source []byte) error {
 		c.tools = append(c.tools, Tool{binding, Command, path})
 	}
 	return err
-}
-
-func (c *catalog) addPython(ctx context.Context, cfg Config, folders map[string]python.Folder) error {
-	if len(folders) == 0 {
-		return nil
-	}
-	dirs := slices.Sorted(maps.Keys(folders))
-	program, err := exec.LookPath(cmp.Or(cfg.Python, "python3"))
-	if err != nil && cfg.Python == "" {
-		program, err = exec.LookPath("python")
-	}
-	if err != nil {
-		return fmt.Errorf("%s needs Python: %w", slices.Sorted(maps.Keys(folders[dirs[0]].Sources))[0], err)
-	}
-	var (
-		scans    sync.WaitGroup
-		turns    = make(chan struct{}, runtime.GOMAXPROCS(0))
-		found    = make([][]Tool, len(dirs))
-		problems = make([]error, len(dirs))
-	)
-	for i, dir := range dirs {
-		pool := python.NewPool(program, folders[dir], cfg.Timeout, cfg.Log)
-		c.pools = append(c.pools, pool)
-		turns <- struct{}{}
-		scans.Go(func() {
-			found[i], problems[i] = scan(ctx, pool)
-			<-turns
-		})
-	}
-	scans.Wait()
-	c.tools = append(c.tools, slices.Concat(found...)...)
-	return errors.Join(problems...)
-}
-
-func scan(ctx context.Context, pool *python.Pool) (tools []Tool, _ error) {
-	functions, err := pool.Scan(ctx)
-	if len(functions) == 0 {
-		pool.Close()
-	}
-	for _, f := range functions {
-		kind := PythonRecord
-		if f.File {
-			kind = PythonFile
-		}
-		tools = append(tools, Tool{pool.Bind(f), kind, f.Path})
-	}
-	return tools, err
 }
 
 // checkNames sorts the tools, and reports those that no registry would take.

@@ -1,5 +1,6 @@
 // Package tools turns the files of a folder into actions: Python functions
-// marked @udf_tool, commands described by a YAML manifest, and flows.
+// marked @udf_tool or @actionmesh.action, commands described by a YAML manifest,
+// and flows.
 //
 // [Load] finds them, and [Set.Bindings] gives them to a registry. Python is
 // needed only if there are Python tools.
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/python"
 )
 
 // DefaultTimeout is the default of [Config.Timeout].
@@ -25,8 +28,12 @@ type Config struct {
 	Dirs []string
 	// Python is the interpreter. By default it is python3, or else python.
 	Python string
-	// Timeout bounds each call of a Python tool, and importing them all.
+	// Timeout bounds each call of a Python tool that has no timeout of its own, and
+	// importing them all.
 	Timeout time.Duration
+	// Conn, if set, lets the actions of the Python SDK make durable calls and keep
+	// workspaces. Their nested calls go where those of any handler do.
+	Conn *transport.Conn
 	// Log gets what belongs to no call, such as reloads. It is [slog.Default]
 	// by default.
 	Log *slog.Logger
@@ -39,6 +46,7 @@ type Kind string
 const (
 	PythonRecord Kind = "python"
 	PythonFile   Kind = "python-file"
+	PythonAction Kind = "python-action"
 	Command      Kind = "command"
 	Flow         Kind = "flow"
 )
@@ -61,6 +69,8 @@ type Set struct {
 	mu      sync.Mutex
 	current *catalog
 	stops   []func() // of watchers
+	// replaced holds the servers of earlier catalogs that may still have calls.
+	replaced []*python.Server
 }
 
 // Load finds the tools in the folders of cfg. It skips files whose names begin
@@ -103,5 +113,8 @@ func (s *Set) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current.close()
+	for _, server := range s.replaced {
+		server.Close()
+	}
 	return nil
 }

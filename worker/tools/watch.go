@@ -11,6 +11,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/python"
 )
 
 // settleTime lets an editor finish saving before the files are read.
@@ -104,6 +105,7 @@ func (s *Set) reload(ctx context.Context, registry *mesh.Registry) error {
 	s.mu.Lock()
 	old := s.current
 	s.current = found
+	s.replaced = append(slices.DeleteFunc(s.replaced, (*python.Server).Stopped), old.servers...)
 	s.mu.Unlock()
 	for _, tool := range old.tools {
 		if !slices.ContainsFunc(found.tools, func(kept Tool) bool { return kept.name() == tool.name() }) {

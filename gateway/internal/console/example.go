@@ -59,6 +59,9 @@ func exampleOf(schema gjson.Result, depth int) any {
 			return json.RawMessage(given.Raw)
 		}
 	}
+	if first := schema.Get("anyOf.0"); first.Exists() {
+		return exampleOf(first, depth)
+	}
 	switch typeOf(schema) {
 	case "integer", "number":
 		return 1

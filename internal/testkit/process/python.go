@@ -21,6 +21,15 @@ sys.exit(" ".join(missing) or (sys.version_info < (3, 10) and "version 3.10") or
 // as [check.Program] does.
 func Python(t testing.TB, modules []string, args ...string) *Process {
 	t.Helper()
+	p := Other(t, SDKPython(t, modules...), args...)
+	p.Dir = filepath.Join(check.Root(), "sdk", "python")
+	p.Env = append(p.Env, "PYTHONPATH="+filepath.Join(p.Dir, "src"), "ACTIONMESH_BINARY="+Binary(t))
+	return p
+}
+
+// SDKPython returns the interpreter that [Python] runs.
+func SDKPython(t testing.TB, modules ...string) string {
+	t.Helper()
 	python := filepath.Join(check.Tools(), "sdk-python", "bin", "python")
 	if _, err := os.Stat(python); err != nil {
 		python = check.Program(t, "python3")
@@ -29,8 +38,5 @@ func Python(t testing.TB, modules []string, args ...string) *Process {
 	if missing, err := exec.Command(python, probe...).CombinedOutput(); err != nil {
 		check.Lacks(t, "Python with "+strings.TrimSpace(string(missing)), err)
 	}
-	p := Other(t, python, args...)
-	p.Dir = filepath.Join(check.Root(), "sdk", "python")
-	p.Env = append(p.Env, "PYTHONPATH="+filepath.Join(p.Dir, "src"), "ACTIONMESH_BINARY="+Binary(t))
-	return p
+	return python
 }

@@ -5,6 +5,8 @@ import {kindOf} from './format.js';
 
 const lines = text => text === '' ? [] : text.replace(/\r?\n$/, '').split(/\r?\n/);
 const typeOf = schema => [schema.type ?? []].flat().find(type => type !== 'null');
+// A schema that allows one shape or else anything suggests that shape.
+const hintOf = schema => JSON.stringify(schema.anyOf?.slice(1)) === '[{}]' ? schema.anyOf[0] : schema;
 
 export const labelled = (name, note, description, ...controls) =>
   el('div.field', el('label', el('span.row', el('span.name', name), el('span.muted', note)), controls[0]), controls.slice(1), description && el('small', description));
@@ -12,7 +14,7 @@ export const labelled = (name, note, description, ...controls) =>
 // A Field gives the values of an input as a person types them: text as it is, and JSON as JSON.
 export class Field {
   constructor(port) {
-    const schema = port.json_schema ?? {};
+    const schema = hintOf(port.json_schema ?? {});
     Object.assign(this, {port, kind: kindOf(port.type)});
     this.members = this.kind === 'json' && port.unary ? membersOf(schema) : [];
     this.editor = this.kind === 'bytes' || this.members.length ? null : editor(schema, this.kind, port.unary, port.name);

@@ -1,9 +1,10 @@
-"""Serves the actions in Python files: their decorated functions, and their objects with decorated methods."""
+"""Serves the actions in Python files: their decorated functions, and their objects and classes with such methods."""
 
 from __future__ import annotations
 
 import argparse
 import importlib.util
+import inspect
 import os
 import sys
 from collections.abc import Sequence
@@ -20,12 +21,15 @@ from ._worker import ServeOptions, action_names
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m actionmesh", description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
+    parser.add_argument("--module", action="append", default=[], help="a module to import and serve; repeatable")
     parser.add_argument("--url", help='a broker, a gateway or "embedded"; NATS_URL by default')
     parser.add_argument("--slots", type=int, default=0, help="how many calls run at once; 256 by default")
     parser.add_argument("--drain-timeout", type=float, default=DRAIN_SECONDS, metavar="SECONDS")
     parser.add_argument("--stdio", action="store_true", help="the engine is the parent process, on stdin and stdout")
     args = parser.parse_args()
+    if not args.files and not args.module:
+        parser.error("give a file or a --module")
     for path in args.files:
         if not path.is_file():
             parser.error(f"{path} is not a file")
@@ -35,7 +39,7 @@ def main() -> None:
         assert parent
         return parent
 
-    actions, options = _load(args.files)
+    actions, options = _load(args.files, args.module)
     if args.slots:
         options["slots"] = args.slots
     if not actions:
@@ -74,17 +78,18 @@ def _import(path: Path) -> ModuleType:
     return module
 
 
-def _load(paths: list[Path]) -> tuple[list[object], ServeOptions]:
+def _load(paths: list[Path], names: list[str]) -> tuple[list[object], ServeOptions]:
     """Imports the files, and returns what they define or give to actionmesh.run, with the options of that."""
     runs: list[tuple[Sequence[object], ServeOptions]] = []
     token = deferred.set(runs)
-    modules = [_import(path.resolve()) for path in paths]
+    modules = [*(_import(path.resolve()) for path in paths), *map(importlib.import_module, names)]
     deferred.reset(token)
     actions = _actions_in(modules)
     options: ServeOptions = {}
     for given, given_options in runs:
         actions += given
         options.update(given_options)
+    actions += [_instance_of(cls) for cls in _unserved_classes(modules, actions)]
     return list({id(action): action for action in actions}.values()), options
 
 
@@ -94,6 +99,27 @@ def _actions_in(modules: list[ModuleType]) -> list[object]:
     values = [value for module in modules for value in vars(module).values()]
     functions = [value for value in values if isinstance(value, FunctionType) and value.__module__ in names]
     return [*filter(definition_of, functions), *(value for value in values if action_names(type(value)))]
+
+
+def _unserved_classes(modules: list[ModuleType], served: list[object]) -> list[type]:
+    """Returns the classes with actions that the modules define, less base classes and those with an object."""
+    owners = {type(getattr(action, "__self__", action)) for action in served}
+    classes = {
+        value: None
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, type) and value.__module__ == module.__name__
+    }
+    return [cls for cls in classes if action_names(cls) and cls not in owners and not cls.__subclasses__()]
+
+
+def _instance_of(cls: type) -> object:
+    try:
+        inspect.signature(cls).bind()
+    except TypeError:
+        name = cls.__name__
+        sys.exit(f"actionmesh: the class {name} needs arguments; add `served = {name}(...)` at the top level of its file")
+    return cls()
 
 
 if __name__ == "__main__":

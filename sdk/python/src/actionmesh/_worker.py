@@ -74,6 +74,8 @@ def _index(targets: Sequence[object]) -> dict[str, Handler]:
 
 def _entry(handler: Handler) -> dict[str, Any]:
     entry = {"schema": handler.definition.schema.to_json(), **handler.definition.serving}
+    if code := getattr(inspect.unwrap(handler.function), "__code__", None):
+        entry["file"] = code.co_filename
     if handler.agent:
         join_agent(handler.agent, entry)
     return entry

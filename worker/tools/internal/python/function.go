@@ -1,4 +1,5 @@
-// Package python serves @udf_tool functions from a pool of warm interpreters.
+// Package python serves the Python files of a folder: @udf_tool functions from a
+// [Pool] of warm interpreters, and the actions of the SDK from one [Server].
 package python
 
 import (
@@ -17,6 +18,8 @@ type Function struct {
 	Path, Name, Doc string
 	// File says that it takes a whole file of records.
 	File bool
+	// Hint is the JSON Schema of its argument's type hint, or of one item of a file.
+	Hint json.RawMessage
 
 	overdue error
 }
@@ -79,6 +82,10 @@ func (p *Pool) Bind(f *Function) mesh.Binding {
 	} else {
 		schema.Inputs = []mesh.Port{{Name: "data", Type: mesh.TypeJSON, Unary: true, Required: true, Description: "The function's argument."}}
 		schema.Outputs = []mesh.Port{{Name: "result", Type: mesh.TypeJSON, Unary: true, Description: "What the function returns."}}
+	}
+	if len(f.Hint) > 0 {
+		// Python does not enforce a hint, so the schema allows any other value too.
+		schema.Inputs[0].JSONSchema = fmt.Appendf(nil, `{"anyOf":[%s,{}]}`, f.Hint)
 	}
 	return mesh.Bind(schema, func(ctx context.Context, a *mesh.Action) error { return serve(ctx, a, p) })
 }

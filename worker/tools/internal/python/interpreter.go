@@ -24,8 +24,8 @@ import (
 //go:embed actionmesh_host/*.py
 var hostFiles embed.FS
 
-// host is a line of JSON with the source of each module of the host.
-var host = sync.OnceValue(func() []byte {
+// hostSource is a line of JSON with the source of each module of the host.
+var hostSource = sync.OnceValue(func() []byte {
 	modules := map[string]string{}
 	entries, _ := hostFiles.ReadDir("actionmesh_host") // embedded files can always be read
 	for _, entry := range entries {
@@ -36,11 +36,10 @@ var host = sync.OnceValue(func() []byte {
 	return append(line, '\n')
 })
 
-// bootstrap takes the working folder off the import path, and runs the host,
+// bootstrap takes the working folder off the import path, and installs the host,
 // which comes on standard input.
 const bootstrap = `import sys; sys.path[:] = filter(None, sys.path); import json; files = json.loads(sys.stdin.buffer.readline()); ` +
-	`host = sys.modules["actionmesh_host"] = type(sys)("actionmesh_host"); exec(files["__init__"], vars(host)); host.install(files); ` +
-	`from actionmesh_host.serve import main; main()`
+	`host = sys.modules["actionmesh_host"] = type(sys)("actionmesh_host"); exec(files["__init__"], vars(host)); host.install(files); `
 
 // The kinds of messages, which serve.py describes.
 const (
@@ -82,7 +81,7 @@ type interpreter struct {
 // launch starts an interpreter, and gives it the files of folder.
 func launch(ctx context.Context, program string, folder Folder, log *slog.Logger) (*interpreter, error) {
 	in := &interpreter{
-		cmd:    exec.Command(program, "-c", bootstrap),
+		cmd:    exec.Command(program, "-c", bootstrap+"from actionmesh_host.serve import main; main()"),
 		stderr: &child.Stderr{Aside: aside, Line: func(line string) { log.Debug(line, "channel", "python") }},
 		exited: make(chan struct{}),
 	}
@@ -90,7 +89,7 @@ func launch(ctx context.Context, program string, folder Folder, log *slog.Logger
 		return nil, mesh.Errorf(mesh.FailedPrecondition, "cannot start Python: %w", err)
 	}
 	_, err := in.exchange(ctx, log, func() error {
-		_, _ = in.requests.Write(host()) // exchange flushes, and sees the error
+		_, _ = in.requests.Write(hostSource()) // exchange flushes, and sees the error
 		return nil
 	}, nil)
 	if err != nil {

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import binascii
 import importlib.util
 import io
+import json
 import linecache
 import os
 import sys
@@ -51,9 +53,11 @@ def install(files: dict[str, str]) -> None:
     importlib.import_module(".decorators", __name__).provide_agent_actions()
 
 
-def add_tools(new_folders: list[str], new_sources: dict[str, bytes]) -> None:
-    folders.extend(new_folders)
-    sources.update(new_sources)
+def add_tools(message: bytes) -> None:
+    """Takes the JSON {folders, sources}, which has the files in base64."""
+    given = json.loads(message)
+    folders.extend(given["folders"])
+    sources.update({path: binascii.a2b_base64(source) for path, source in given["sources"].items()})
     # Last, so that a tool in csv.py can still import csv.
     sys.path.extend([InheritedFolder(folders[0]), *folders[1:]])
     for path in sorted(sources):

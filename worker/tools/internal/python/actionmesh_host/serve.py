@@ -17,7 +17,6 @@ come before it. The host begins with a V for the call 1.
 from __future__ import annotations
 
 import ast
-import binascii
 import contextlib
 import faulthandler
 import functools
@@ -35,6 +34,7 @@ from . import add_tools, import_file, sources
 from .calls import call, call_with_file, code_of, describe_failure
 from .channel import Call, Channel, Printed, current_call, follow_threads, in_fork, message
 from .decorators import Granularity, Tool, declared
+from .hints import argument_schema
 
 DECORATORS = {"udf_tool", "expectation_check"}
 LIST_IS_A_FILE = " (a list of objects as data is taken as a file; to pass it as one value, put it in an object)"
@@ -67,13 +67,16 @@ def scan(path: str) -> dict[str, object]:
     if in_fork():
         end_fork(None)
     tools = {name.lower(): entry for name, entry in declared.get(path, {}).items()}
-    return {
-        "path": path,
-        "functions": [
-            {"name": tool.__name__, "doc": inspect.getdoc(tool) or "", "file": granularity is Granularity.FILE}
-            for tool, granularity in tools.values()
-        ],
-    }
+    return {"path": path, "functions": [describe(*entry) for entry in tools.values()]}
+
+
+def describe(tool: Tool, granularity: Granularity) -> dict[str, object]:
+    takes_file = granularity is Granularity.FILE
+    entry: dict[str, object] = {"name": tool.__name__, "doc": inspect.getdoc(tool) or "", "file": takes_file}
+    schema = argument_schema(tool)
+    if hint := schema.get("items") if takes_file else schema:
+        entry["hint"] = hint
+    return entry
 
 
 def flush_prints() -> None:
@@ -113,9 +116,7 @@ class Host:
             if kind == b"T":
                 self.selected = json.loads(body)
             elif kind == b"C":
-                given = json.loads(body)
-                files = {path: binascii.a2b_base64(source) for path, source in given["sources"].items()}
-                add_tools(given["folders"], files)
+                add_tools(body)
             elif kind == b"I":
                 self.items.append(body)
             else:

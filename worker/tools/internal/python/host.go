@@ -1,0 +1,98 @@
+package python
+
+import (
+	"context"
+	"io"
+	"iter"
+	"sync/atomic"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/agent"
+	"github.com/actionmesh/actionmesh/transport"
+)
+
+var (
+	errNoConn = mesh.Errorf(mesh.FailedPrecondition, "durable calls and workspaces need a mesh; load the tools with Config.Conn")
+	// An action has only its context, which offers nothing else.
+	errNotOffered = mesh.Errorf(mesh.Unimplemented, "a tool can only call, submit and attach; for the rest, use actionmesh.connect")
+)
+
+// A host is the mesh as the actions of a [Server] see it.
+type host struct {
+	// durable is nil without a connection, and so is files.
+	durable *dispatcher.Dispatcher
+	files   agent.Store
+	// latest is the executor of the latest call. It answers for schemas, which the
+	// SDK asks for on behalf of all its calls.
+	latest atomic.Pointer[mesh.Executor]
+}
+
+func (h *host) join(conn *transport.Conn) (err error) {
+	h.files = conn.Objects()
+	h.durable, err = dispatcher.New(conn, dispatcher.Config{})
+	return err
+}
+
+func (h *host) remember(executor mesh.Executor) { h.latest.Store(&executor) }
+
+func (h *host) Execute(ctx context.Context, a *mesh.Action) error {
+	if parent := mesh.FromContext(ctx); parent != nil {
+		return parent.Executor().Execute(ctx, a)
+	}
+	return errNotOffered
+}
+
+func (h *host) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
+	if executor := h.latest.Load(); executor != nil {
+		return (*executor).Schema(ctx, name)
+	}
+	return nil, errNotOffered
+}
+
+// Admit refuses nothing: each call bounds its own children.
+func (h *host) Admit() (func(), error) { return func() {}, nil }
+
+func (h *host) Submit(ctx context.Context, a *mesh.Action, opts dispatcher.SubmitOptions) (string, error) {
+	if h.durable == nil {
+		return "", errNoConn
+	}
+	return h.durable.Submit(ctx, a, opts)
+}
+
+func (h *host) Attach(ctx context.Context, id string, from dispatcher.Cursor) iter.Seq2[dispatcher.Event, error] {
+	if h.durable == nil {
+		return func(yield func(dispatcher.Event, error) bool) { yield(dispatcher.Event{}, errNoConn) }
+	}
+	return h.durable.Attach(ctx, id, from)
+}
+
+// Files never fails, so that an agent's tools can be listed with no mesh.
+func (h *host) Files() (agent.Store, error) {
+	if h.files == nil {
+		return noFiles{}, nil
+	}
+	return h.files, nil
+}
+
+func (h *host) Document(context.Context) (*mesh.Document, error) { return nil, errNotOffered }
+func (h *host) Resubmit(context.Context, string) (string, error) { return "", errNotOffered }
+
+func (h *host) Status(context.Context, string) (dispatcher.Status, error) {
+	return dispatcher.Status{}, errNotOffered
+}
+
+func (h *host) Cancel(context.Context, string) (dispatcher.Status, error) {
+	return dispatcher.Status{}, errNotOffered
+}
+
+func (h *host) List(context.Context, dispatcher.ListFilter) ([]dispatcher.Status, error) {
+	return nil, errNotOffered
+}
+
+type noFiles struct{}
+
+func (noFiles) Get(context.Context, string, string, io.Writer) error { return errNoConn }
+func (noFiles) Put(context.Context, string, string, io.Reader) error { return errNoConn }
+func (noFiles) Delete(context.Context, string, string) error         { return errNoConn }
+func (noFiles) List(context.Context, string) ([]string, error)       { return nil, errNoConn }
