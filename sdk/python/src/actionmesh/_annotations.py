@@ -14,6 +14,7 @@ import pydantic_core
 from pydantic.fields import FieldInfo
 
 from . import _blocking
+from ._base64 import BINARY_FORMATS, with_base64
 from ._schema import PortSchema, port_label
 from ._streams import Reader, Writer
 from ._values import ANY, BYTES, JSON, TEXT, BytesCodec, Chunk, ChunkCodec, Codec, TypedCodec, kind_of
@@ -122,7 +123,7 @@ def make_port(
     marker = find_marker(field, Port) or Port()
     codec, json_schema = _codec(field, marker.type, side, unary)
     if json_schema is not None and side == "input" and field.default not in (None, pydantic_core.PydanticUndefined):
-        json_schema["default"] = pydantic_core.to_jsonable_python(field.default, serialize_unknown=True)
+        json_schema["default"] = pydantic_core.to_jsonable_python(with_base64(field.default), serialize_unknown=True)
     name = marker.name or name
     description = marker.description or field.description or description
     label = port_label(side, name, action)
@@ -177,7 +178,15 @@ def _self_contained(node: Any, definitions: Mapping[str, Any], open_names: tuple
         return _self_contained(target | rest, definitions, (*open_names, name))
     dropped = "discriminator" if "oneOf" in node else None  # its mapping holds references
     written = {key: _self_contained(value, definitions, open_names) for key, value in node.items() if key != dropped}
-    return _with_null_type(written)
+    return _with_null_type(_with_content_encoding(written))
+
+
+def _with_content_encoding(schema: dict[str, Any]) -> dict[str, Any]:
+    """Describes bytes as Go does. Their lengths are left to pydantic, since those of their base64 differ."""
+    if schema.get("format") not in BINARY_FORMATS:
+        return schema
+    kept = {key: value for key, value in schema.items() if key not in ("format", "minLength", "maxLength", "default")}
+    return {**kept, "contentEncoding": "base64"}
 
 
 def _with_null_type(schema: dict[str, Any]) -> dict[str, Any]:

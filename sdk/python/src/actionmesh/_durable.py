@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import dataclasses
 import datetime
@@ -13,6 +12,7 @@ from typing import Any, Literal
 import pydantic
 import pydantic_core
 
+from ._base64 import with_base64
 from . import _logs
 from ._call import Inputs, is_stream
 from ._connection import Connection
@@ -146,16 +146,9 @@ async def untyped(action: str, inputs: Inputs) -> tuple[Schema, Inputs]:
         label = port_label("input", name, action)
         whole = [item async for item in iterate(value)] if is_stream(value) else value
         try:
-            # Pydantic writes bytes in the base64 of URLs, and a port reads the standard one.
-            plain = pydantic_core.to_jsonable_python(_with_base64(whole))
+            plain = pydantic_core.to_jsonable_python(with_base64(whole))
             members[name] = Chunk(json.dumps(plain, allow_nan=False).encode(), _MEMBER)
         except ValueError as cause:
             raise Error("INVALID_ARGUMENT", f"{label}: {cause}", not_started=True) from cause
         ports[name] = PortSchema(name, _MEMBER, True, False, "", None, Codec(_MEMBER), label)
     return Schema(action, "", ports, {}, [], {}, {}), members
-
-
-def _with_base64(value: object) -> object:
-    if isinstance(value, bytes | bytearray | memoryview):
-        return base64.b64encode(value).decode()
-    return [_with_base64(item) for item in value] if isinstance(value, list) else value

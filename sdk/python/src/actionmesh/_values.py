@@ -11,6 +11,8 @@ import msgpack
 import pydantic
 import pydantic_core
 
+from ._base64 import TypedJSON, to_json
+
 TEXT: Final = "text/plain"
 BYTES: Final = "application/octet-stream"
 JSON: Final = "application/json"
@@ -71,7 +73,7 @@ def _as_chunk(value: Any) -> Chunk:
         return Chunk(value.encode(), TEXT)
     if isinstance(value, bytes | bytearray | memoryview):
         return Chunk(bytes(value))
-    return Chunk(pydantic_core.to_json(value), JSON)
+    return Chunk(to_json(value), JSON)
 
 
 def _as_msgpack(value: Any) -> bytes:
@@ -81,7 +83,7 @@ def _as_msgpack(value: Any) -> bytes:
 _ENCODERS: Final[dict[Kind, Callable[[Any], bytes | Chunk]]] = {
     "text": _as_text,
     "bytes": _as_bytes,
-    "json": pydantic_core.to_json,
+    "json": to_json,
     "msgpack": _as_msgpack,
     "any": _as_chunk,
 }
@@ -135,15 +137,16 @@ class TypedCodec(Codec):
     def __init__(self, media_type: str, adapter: pydantic.TypeAdapter[Any], *, plain_text: bool) -> None:
         super().__init__(media_type)
         validate, serializer = adapter.validator.validate_python, adapter.serializer
+        json = TypedJSON(adapter)
         self._decoders: dict[Kind, Decode] = {
-            "json": adapter.validator.validate_json,
+            "json": json.reader(),
             "text": bytes.decode if plain_text else lambda data: validate(data.decode()),
             "msgpack": lambda data: validate(_DECODERS["msgpack"](data)),
         }
         self._decode_bytes: Decode = validate
         kind = kind_of(media_type)
         if kind == "json":
-            self.encode = lambda value: serializer.to_json(validate(value), by_alias=True)
+            self.encode = lambda value: json.write(validate(value))
         elif kind == "msgpack":
             self.encode = lambda value: _as_msgpack(serializer.to_python(validate(value), by_alias=True))
         elif kind != "any":
