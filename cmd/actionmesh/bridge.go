@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,22 @@ import (
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
 )
+
+// embeddedGoodbye is how long a private mesh that is ending waits for other peers
+// to acknowledge its last results. One that was killed never will.
+const embeddedGoodbye = 200 * time.Millisecond
+
+// A watchedCarrier tells when the SDK's socket has ended, which is before its
+// workers have.
+type watchedCarrier struct {
+	socket.Carrier
+	closed func()
+}
+
+func (c watchedCarrier) Close() error {
+	c.closed()
+	return c.Carrier.Close()
+}
 
 // bridgeFlags say which mesh a bridge joins, and whose calls it serves.
 type bridgeFlags struct {
@@ -36,7 +53,9 @@ func (a *app) bridgeCommand() *cobra.Command {
 			// A terminal signals the SDK's whole process group, and the SDK needs its
 			// bridge while it drains. The bridge ends when its pipes do.
 			signal.Ignore(os.Interrupt, syscall.SIGTERM)
-			carrier := socket.Pipes(interruptible(os.Stdin), interruptible(os.Stdout))
+			connected, hangUp := context.WithCancel(context.Background())
+			defer hangUp()
+			carrier := watchedCarrier{socket.Pipes(interruptible(os.Stdin), interruptible(os.Stdout)), hangUp}
 			a.Out = io.Discard // standard output has the frames
 			ctx, end := context.WithCancelCause(context.WithoutCancel(command.Context()))
 			defer end(nil)
@@ -46,6 +65,9 @@ func (a *app) bridgeCommand() *cobra.Command {
 					cfg, err := n.openBridge(ctx, flags, token)
 					if err == nil {
 						go n.watchConnection(ctx, end)
+					}
+					if err == nil && flags.embedded {
+						context.AfterFunc(connected, func() { time.AfterFunc(embeddedGoodbye, connection.Peer(n.conn).Hurry) })
 					}
 					return cfg, err
 				})

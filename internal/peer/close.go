@@ -27,7 +27,7 @@ func (p *Peer) Flush(ctx context.Context) {
 	if !p.bus.NATS.IsConnected() {
 		return
 	}
-	for !p.flushed() {
+	for !p.flushed() && !p.hurried.Load() {
 		select {
 		case <-time.After(time.Millisecond):
 		case <-ctx.Done():
@@ -37,6 +37,9 @@ func (p *Peer) Flush(ctx context.Context) {
 		}
 	}
 }
+
+// Hurry ends the waiting of every [Peer.Flush], now and later.
+func (p *Peer) Hurry() { p.hurried.Store(true) }
 
 func (p *Peer) flushed() bool {
 	p.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -62,6 +63,7 @@ type Peer struct {
 	routines              sync.WaitGroup
 	attached              sync.WaitGroup // counts machines
 	closing               sync.Once
+	hurried               atomic.Bool
 	lag                   lagMeter
 
 	mu         sync.Mutex
