@@ -16,7 +16,7 @@ var layers = map[string]string{
 	"transport":    "mesh",
 	"dispatcher":   "mesh transport",
 	"worker":       "mesh transport",
-	"worker/tools": "mesh flow worker",
+	"worker/tools": "mesh flow transport worker dispatcher discovery",
 	"discovery":    "mesh transport worker dispatcher",
 	"gateway":      "mesh transport worker dispatcher discovery",
 }

@@ -41,11 +41,15 @@ func (b browser) download(port string) []string {
 	}`, "[data-port="+port+"] button")
 }
 
+var hinted = mesh.Define[map[string]any, map[string]any]("hinted",
+	mesh.WithJSONSchema("input", `{"anyOf":[{"type":"object","properties":{"title":{"type":"string"}}},{}]}`),
+).Bind(func(_ context.Context, data map[string]any) (map[string]any, error) { return data, nil })
+
 func TestPlayground(t *testing.T) {
 	t.Parallel()
 	ended := make(chan bool, 8)
 	m := meshtest.Start(t, meshtest.Config{Lease: 3 * time.Second})
-	m.AddWorker(worker.Config{}, append(samples.Bindings(), generate.Bind(answer, mesh.WithDescription(markup), mesh.WithTags(markup)), render.Bind(draw), copyLines)...)
+	m.AddWorker(worker.Config{}, append(samples.Bindings(), generate.Bind(answer, mesh.WithDescription(markup), mesh.WithTags(markup)), render.Bind(draw), copyLines, hinted)...)
 	doomed := m.AddWorker(worker.Config{}, hanging(ended))
 	server, url := serve(t, m, gateway.Config{})
 	shared := open(t, url)
@@ -59,6 +63,10 @@ func TestPlayground(t *testing.T) {
 		check.Equal(t, b.text("[data-port=tokens] .output"), "one two three")
 		check.Contains(t, b.text("[data-port=usage] details"), "tokens: 3", "temperature: 0.5", "seed: 9007199254740993", "terse: true")
 		check.Contains(t, b.text(".run"), "INFO generate asked first=one", "Words 3 of 3")
+	})
+	step("makes fields of a schema that is only a hint", func(t *testing.T, b browser) {
+		b.runs("hinted", "title", "Hello")
+		b.sees("[data-port=output]", "title", "Hello")
 	})
 	step("markup stays text", func(t *testing.T, b browser) {
 		b.runs("generate", "prompt", markup)

@@ -3,7 +3,9 @@ import json
 import logging
 import os
 import signal
+import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import msgpack
@@ -319,3 +321,17 @@ async def test_a_gateway_serves_only_what_the_credential_allows(shared, fails, t
         finally:
             gateway.terminate()
             gateway.communicate()
+
+
+def test_run_waits_for_its_broker(python):
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+    worker = python(PROGRAMS / "worker.py", env={**os.environ, "NATS_URL": f"nats://{address}"}, stderr=subprocess.PIPE)
+    assert "waiting for a broker" in worker.stderr.readline()
+    with tempfile.TemporaryDirectory() as store:
+        command = [am._bridge.find_binary(), "broker", "--listen", address, "--store", store]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as broker:
+            try:
+                assert "is ready" in worker.stdout.readline()
+            finally:
+                broker.kill()

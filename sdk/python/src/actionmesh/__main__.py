@@ -118,7 +118,9 @@ def _instance_of(cls: type) -> object:
         inspect.signature(cls).bind()
     except TypeError:
         name = cls.__name__
-        sys.exit(f"actionmesh: the class {name} needs arguments; add `served = {name}(...)` at the top level of its file")
+        sys.exit(
+            f"actionmesh: the class {name} needs arguments; add `served = {name}(...)` at the top level of its file"
+        )
     return cls()
 
 

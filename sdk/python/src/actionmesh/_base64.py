@@ -49,7 +49,8 @@ def with_base64(value: Any) -> Any:
     if not holds_bytes(value):
         return value
     if _is_record(value):
-        return _for_class(type(value)).dump(value)
+        cls: type = type(value)
+        return _for_class(cls).dump(value)
     if isinstance(value, dict):
         return {key: with_base64(member) for key, member in value.items()}
     return [with_base64(item) for item in value] if isinstance(value, _LISTS) else base64.b64encode(value).decode()

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import pydantic
 import pydantic_core
 
-from ._base64 import with_base64
 from . import _logs
+from ._base64 import with_base64
 from ._call import Inputs, is_stream
 from ._connection import Connection
 from ._errors import Error, error_from_json
