@@ -78,11 +78,13 @@ func main() {
 		runBroker(flag.Arg(0))
 	case "worker":
 		runWorker(flag.Arg(0))
+	case "gateway":
+		runGateway(flag.Arg(0))
 	default:
 		rig := newRig()
 		defer rig.close()
 		var results []result
-		for _, w := range rig.workloads() {
+		for _, w := range append(rig.workloads(), rig.pythonWorkloads()...) {
 			results = append(results, w.run(must(regexp.Compile(*only)))...)
 		}
 		report(results)
