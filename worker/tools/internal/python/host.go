@@ -6,6 +6,7 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/agent"
@@ -20,17 +21,18 @@ var (
 
 // A host is the mesh as the actions of a [Server] see it.
 type host struct {
-	// durable is nil without a connection, and so is files.
+	// conn may be nil, and then so is durable.
+	conn    *transport.Conn
 	durable *dispatcher.Dispatcher
-	files   agent.Store
 	// latest is the executor of the latest call. It answers for schemas, which the
 	// SDK asks for on behalf of all its calls.
 	latest atomic.Pointer[mesh.Executor]
 }
 
-func (h *host) join(conn *transport.Conn) (err error) {
-	h.files = conn.Objects()
-	h.durable, err = dispatcher.New(conn, dispatcher.Config{})
+func (h *host) open() (err error) {
+	if h.conn != nil {
+		h.durable, err = dispatcher.New(h.conn, dispatcher.Config{})
+	}
 	return err
 }
 
@@ -48,6 +50,13 @@ func (h *host) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
 		return (*executor).Schema(ctx, name)
 	}
 	return nil, errNotOffered
+}
+
+func (h *host) Variants(ctx context.Context, action string) ([]*mesh.Schema, error) {
+	if h.conn == nil {
+		return nil, nil
+	}
+	return discovery.Schemas(ctx, h.conn, action)
 }
 
 // Admit refuses nothing: each call bounds its own children.
@@ -69,10 +78,10 @@ func (h *host) Attach(ctx context.Context, id string, from dispatcher.Cursor) it
 
 // Files never fails, so that an agent's tools can be listed with no mesh.
 func (h *host) Files() (agent.Store, error) {
-	if h.files == nil {
+	if h.conn == nil {
 		return noFiles{}, nil
 	}
-	return h.files, nil
+	return h.conn.Objects(), nil
 }
 
 func (h *host) Document(context.Context) (*mesh.Document, error) { return nil, errNotOffered }

@@ -26,7 +26,6 @@ type Server struct {
 	folder  Folder
 	timeout time.Duration
 	log     *slog.Logger
-	conn    *transport.Conn
 	host    host
 
 	mu sync.Mutex
@@ -44,17 +43,15 @@ type Server struct {
 // each call of an action that has no timeout of its own. conn may be nil.
 func NewServer(program string, folder Folder, timeout time.Duration, conn *transport.Conn, log *slog.Logger) *Server {
 	return &Server{
-		program: program, folder: folder, timeout: timeout, log: log, conn: conn,
+		program: program, folder: folder, timeout: timeout, log: log, host: host{conn: conn},
 		calls: map[*mesh.Action]context.Context{}, schemas: map[string]*mesh.Schema{},
 	}
 }
 
 // Scan starts the process, and returns its actions once its classes have loaded.
 func (s *Server) Scan(ctx context.Context) (actions []Action, _ error) {
-	if s.conn != nil {
-		if err := s.host.join(s.conn); err != nil {
-			return nil, err
-		}
+	if err := s.host.open(); err != nil {
+		return nil, err
 	}
 	s.mu.Lock()
 	p, err := s.running()
