@@ -29,7 +29,10 @@ const (
 
 // KindOf returns the kind of a port's or a chunk's media type.
 func KindOf(mediaType string) Kind {
-	base, _, _ := mime.ParseMediaType(mediaType)
+	base := mediaType
+	if base != mesh.TypeText && base != mesh.TypeJSON { // parsing those would be much of the cost of a token
+		base, _, _ = mime.ParseMediaType(mediaType)
+	}
 	switch {
 	case base == mesh.TypeAny:
 		return Any
@@ -144,6 +147,9 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 	case JSON:
 		value = json.RawMessage(chunk.Data)
 	case Text:
+		if !slices.ContainsFunc(chunk.Data, mayNeedEscape) {
+			return slices.Concat(quote, chunk.Data, quote), nil
+		}
 		value = string(chunk.Data)
 	case Coded:
 		if err := chunk.Decode(&value); err != nil {
@@ -158,6 +164,8 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 	err := encoder.Encode(value)
 	return bytes.TrimSpace(out.Bytes()), err
 }
+
+func mayNeedEscape(b byte) bool { return b < ' ' || b > '~' || b == '"' || b == '\\' }
 
 // Chunks returns the values for port in its member of an object: one value, or
 // an array for a streaming port. They may be slices of member.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
@@ -51,6 +52,14 @@ type eventStream struct {
 	// summary holds the unary outputs for the last event. It is nil once it cannot
 	// hold them all.
 	summary *door.Result
+	// last is the frame of the latest value, which the next one is likely to share.
+	last valueFrame
+}
+
+// A valueFrame is the text of a value's event, before and after the value itself.
+type valueFrame struct {
+	port, mediaType string
+	before, after   []byte
 }
 
 // startEvents begins the answer. lost is called if the client is found to be gone.
@@ -59,7 +68,7 @@ func startEvents(w http.ResponseWriter, id, action string, summary *door.Result,
 		summary.UnaryOnly = true
 	}
 	w.Header().Set("Content-Type", door.EventStreamType)
-	s := &eventStream{door.NewOutflow(w, door.EventFiller, lost), summary}
+	s := &eventStream{out: door.NewOutflow(w, door.EventFiller, lost), summary: summary}
 	_ = s.send(nil, wrap("start", startPayload{id, action})) // the next write fails too
 	return s
 }
@@ -74,16 +83,29 @@ func (s *eventStream) send(idField []byte, message any) error {
 	return s.out.Send(idField, dataField, data, eventEnd)
 }
 
-// sendAround is send for a message in which the named member
-// is null. value writes itself there, so that it is never copied whole.
-func (s *eventStream) sendAround(idField []byte, message any, member string, value portjson.Writer) error {
-	data, err := json.Marshal(message)
+// around returns the text of an event before and after a member that is null in its
+// message. A value writes itself between them, so that it is never copied whole.
+func around(message any, member string) (before, after []byte) {
+	data, _ := json.Marshal(message) // it has only strings
+	name := []byte(`"` + member + `":`)
+	before, after, _ = bytes.Cut(data, append(name, null...)) // within a string, its quotes would be escaped
+	return slices.Concat(dataField, before, name), slices.Concat(after, eventEnd)
+}
+
+func (s *eventStream) sendValue(idField []byte, event dispatcher.Event) error {
+	value, err := door.ValueOf(event)
 	if err != nil {
 		return err
 	}
-	name := []byte(`"` + member + `":`)
-	before, after, _ := bytes.Cut(data, append(name, null...)) // within a string, its quotes would be escaped
-	return s.out.Stream(portjson.Verbatim(idField, dataField, before, name), value, portjson.Verbatim(after, eventEnd))
+	frame, chunk := s.last, event.Chunk
+	if frame.port != event.Port || frame.mediaType != chunk.Type || len(chunk.Attributes) > 0 {
+		frame = valueFrame{port: event.Port, mediaType: chunk.Type}
+		frame.before, frame.after = around(wrap("value", valuePayload{event.Port, chunk.Type, null, chunk.Attributes}), "value")
+	}
+	if len(chunk.Attributes) == 0 {
+		s.last = frame
+	}
+	return s.out.Stream(portjson.Verbatim(idField, frame.before), value, portjson.Verbatim(frame.after))
 }
 
 // add is a [door.Sink].
@@ -97,11 +119,7 @@ func (s *eventStream) add(event dispatcher.Event) error {
 		idField = []byte("id: " + event.Cursor.String() + "\n")
 	}
 	if event.Kind == dispatcher.EventValue {
-		value, err := door.ValueOf(event)
-		if err != nil {
-			return err
-		}
-		return s.sendAround(idField, wrap("value", valuePayload{event.Port, event.Chunk.Type, null, event.Chunk.Attributes}), "value", value)
+		return s.sendValue(idField, event)
 	}
 	if message := messageOf(event); message != nil {
 		return s.send(idField, message)
@@ -135,7 +153,8 @@ func (s *eventStream) finish(status error) {
 	case status != nil:
 		err = s.send(nil, lastEvent{Type: "error", Problem: door.ProblemOrNil(status)})
 	case s.summary != nil:
-		err = s.sendAround(nil, lastEvent{Type: "result", Result: null}, "result", portjson.Verbatim(s.summary.Pieces()...))
+		before, after := around(lastEvent{Type: "result", Result: null}, "result")
+		err = s.out.Send(slices.Concat([][]byte{before}, s.summary.Pieces(), [][]byte{after})...)
 	default:
 		err = s.send(nil, lastEvent{Type: "result"})
 	}
