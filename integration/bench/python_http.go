@@ -35,7 +35,9 @@ func (p *pythonRig) httpWorkloads() []workload {
 	row := func(name, action string, measure func(url string) float64) workload {
 		w, lit := workload{name: name, unit: "k/s"}, p.server("serve_lit.py", action)
 		path := "/invoke/" + action
-		w.addIfInstalled("Ray Serve", "ray,starlette", func() float64 { return measure(ray().value + path) })
+		for i, name := range []string{"Ray Serve", "Ray Serve, no proxy"} {
+			w.addIfInstalled(name, "ray,starlette", func() float64 { return measure(strings.Fields(ray().value)[i] + path) })
+		}
 		w.addIfInstalled("LitServe", "litserve", func() float64 { return measure(lit().value + path) })
 		w.addIfInstalled("actionmesh", sdkModules, func() float64 { return measure(ours() + path) })
 		return w

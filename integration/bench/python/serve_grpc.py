@@ -17,7 +17,10 @@ async def tokens(count: bytes, _context: object) -> AsyncIterator[bytes]:
 
 
 async def main() -> None:
-    methods = {"Echo": grpc.unary_unary_rpc_method_handler(echo), "Tokens": grpc.unary_stream_rpc_method_handler(tokens)}
+    methods = {
+        "Echo": grpc.unary_unary_rpc_method_handler(echo),
+        "Tokens": grpc.unary_stream_rpc_method_handler(tokens),
+    }
     server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("Bench", methods)])
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()

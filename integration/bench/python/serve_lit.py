@@ -16,26 +16,6 @@ class Text(litserve.LitAPI):
         return [{"output": request["arguments"]["text"]} for request in requests]
 
 
-class AText(litserve.LitAPI):
-    async def predict(self, request):
-        return {"output": request["arguments"]["text"]}
-
-
-class SText(litserve.LitAPI):
-    def predict(self, request):
-        return {"output": request["arguments"]["text"]}
-
-
-class STokens(litserve.LitAPI):
-    def predict(self, request):
-        for _ in range(request["arguments"]["count"]):
-            yield TOKEN
-
-    def encode_response(self, tokens):
-        for token in tokens:
-            yield f"data: {token}\n\n"
-
-
 class Tokens(litserve.LitAPI):
     async def predict(self, request: dict[str, Any]) -> AsyncIterator[str]:
         for _ in range(request["arguments"]["count"]):
@@ -53,12 +33,11 @@ def interrupt_when_done(port: int) -> None:
 
 if __name__ == "__main__":
     path = f"/invoke/{sys.argv[1]}"
-    v = os.environ.get("V", "b")
     if sys.argv[1] == "py_text":
-        api = {"b": lambda: Text(api_path=path, max_batch_size=64, batch_timeout=0.001), "a": lambda: AText(api_path=path, enable_async=True), "s": lambda: SText(api_path=path)}[v]()
+        api = Text(api_path=path, max_batch_size=64, batch_timeout=0.001)
     else:
-        api = STokens(api_path=path, stream=True) if v == "s" else Tokens(api_path=path, stream=True, enable_async=True)
+        api = Tokens(api_path=path, stream=True, enable_async=True)
     port = free_port()
     threading.Thread(target=interrupt_when_done, args=[port], daemon=True).start()
-    server = litserve.LitServer(api, accelerator="cpu", fast_queue=os.environ.get("F", "1") == "1")
+    server = litserve.LitServer(api, accelerator="cpu", fast_queue=True)
     server.run(host="127.0.0.1", port=port, log_level="error", generate_client_file=False)

@@ -1,4 +1,4 @@
-"""Ray Serve in its throughput-optimized mode. The replica is called at its own port, with no proxy in between."""
+"""Ray Serve in its throughput-optimized mode. It announces the addresses of its proxy and of the replica."""
 
 import os
 import tempfile
@@ -25,7 +25,7 @@ class Handler:
 def main(home: str) -> None:
     # Without this file Ray asks the metadata services of three clouds where it is, even with its statistics off.
     Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    port = free_port()
+    port, proxy_port = free_port(), free_port()
     os.environ.update(
         HOME=home,
         RAY_USAGE_STATS_ENABLED="0",
@@ -39,9 +39,9 @@ def main(home: str) -> None:
 
     ray.init(address="local", include_dashboard=False, log_to_driver=False, logging_level="ERROR", _temp_dir=home)
     quiet = {"enable_access_log": False, "log_level": "ERROR"}
-    serve.start(http_options={"host": "127.0.0.1", "port": free_port()}, logging_config=quiet)
+    serve.start(http_options={"host": "127.0.0.1", "port": proxy_port}, logging_config=quiet)
     serve.run(serve.deployment(Handler, max_ongoing_requests=256, logging_config=quiet).bind())
-    announce(f"http://127.0.0.1:{port}")
+    announce(f"http://127.0.0.1:{proxy_port} http://127.0.0.1:{port}")
     ray.shutdown()
 
 
