@@ -84,7 +84,7 @@ func main() {
 		rig := newRig()
 		defer rig.close()
 		var results []result
-		for _, w := range append(rig.workloads(), rig.pythonWorkloads()...) {
+		for _, w := range slices.Concat(rig.workloads(), rig.nodeWorkloads(), rig.pythonWorkloads()) {
 			results = append(results, w.run(must(regexp.Compile(*only)))...)
 		}
 		report(results)

@@ -4,16 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/actionmesh/actionmesh/discovery"
-	"github.com/actionmesh/actionmesh/gateway"
-	"github.com/actionmesh/actionmesh/transport"
 )
 
 const (
@@ -104,16 +99,4 @@ func httpTokenRate(url string) float64 {
 	}
 	readers.Wait()
 	return float64(tokens.Load()) / time.Since(began).Seconds() / 1000
-}
-
-func runGateway(url string) {
-	conn := must(transport.Connect(ctx, url, transport.Config{}))
-	defer conn.Close()
-	defer must(discovery.Start(ctx, conn)).Close()
-	handler := must(gateway.New(ctx, conn, gateway.Config{}))
-	defer handler.Close()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
-	go func() { ok(server.Serve(listener)) }()
-	serveAt("http://" + listener.Addr().String())
 }

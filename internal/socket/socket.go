@@ -61,6 +61,11 @@ type Config struct {
 	// Relay, if not nil, is given the handler of each action that the SDK serves, and
 	// returns the one to bind in its place. file is where the SDK says it is defined.
 	Relay func(action, file string, handler mesh.Handler) mesh.Handler
+	// Draining, if not nil, ends when the host begins to drain the SDK's workers.
+	Draining context.Context
+	// Hold, if not nil, keeps the host from closing until release is called. A call of
+	// an action holds until its last frame has been written.
+	Hold func() (release func())
 }
 
 // Info tells an SDK what it is connected to.
@@ -69,6 +74,8 @@ type Info struct {
 	Version    string `json:"version"`
 	NATSURL    string `json:"nats_url,omitempty"`
 	GatewayURL string `json:"gateway_url,omitempty"`
+	// ExpiresIn is the seconds that the credential has left, since a page's clock may be wrong.
+	ExpiresIn float64 `json:"expires_in,omitempty"`
 }
 
 // An Opener takes the credential of an SDK's Hello, which may be empty.
@@ -100,6 +107,8 @@ type conn struct {
 	starting []*call
 	lastRef  int64
 	handlers map[int64]*handler // by ref
+	// releaseTail, if not nil, ends the hold of calls whose last frames are still queued.
+	releaseTail func()
 }
 
 // Serve serves one SDK until it leaves, breaks the protocol, or ctx ends. It closes
@@ -204,6 +213,34 @@ func (c *conn) reset(cause error) {
 		c.lost = mesh.Errorf(mesh.Unavailable, "the connection to the SDK has ended: %s", mesh.ErrorOf(cause).Message)
 	}
 	c.mux.Reset(0, c.lost)
+	c.endTail()
+}
+
+// holdTail takes over the hold of a call that has queued its last frame. Hold mu.
+func (c *conn) holdTail(release func()) {
+	if c.releaseTail == nil && c.lost == nil {
+		c.releaseTail = release
+	} else {
+		release()
+	}
+}
+
+// endTail ends that hold. Hold mu.
+func (c *conn) endTail() {
+	if c.releaseTail != nil {
+		c.releaseTail()
+		c.releaseTail = nil
+	}
+}
+
+// wrote is called when a batch has left.
+func (c *conn) wrote() {
+	c.written.Wake()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.mux.FinishQueued() {
+		c.endTail()
+	}
 }
 
 func (c *conn) readLoop(ctx context.Context, batch []byte) (err error) {
@@ -303,7 +340,7 @@ func (c *conn) writeLoop(ctx context.Context) error {
 		if err := c.carrier.Write(buffer); err != nil {
 			return err
 		}
-		c.written.Wake()
+		c.wrote()
 	}
 }
 

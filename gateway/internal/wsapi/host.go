@@ -34,7 +34,6 @@ func (h *host) Execute(ctx context.Context, a *mesh.Action) error {
 	if err := h.vouch(ctx, a); err != nil {
 		return err
 	}
-	defer h.core.Hold()()
 	return h.core.Dispatcher.Execute(ctx, a)
 }
 
@@ -82,7 +81,6 @@ func (h *host) Submit(ctx context.Context, a *mesh.Action, opts dispatcher.Submi
 	if err := h.caller.AllowsName(a.Name()); err != nil {
 		return "", err
 	}
-	defer h.core.Hold()()
 	return h.caller.SubmitWith(ctx, a, opts)
 }
 
