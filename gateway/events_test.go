@@ -100,3 +100,24 @@ func TestAnOutputOverTheResultLimitStillStreams(t *testing.T) {
 	events.until(strings.Repeat("x", 200))
 	events.until(`{"type":"result"}`)
 }
+
+func TestEachValueHasItsOwnTypeAndAttributes(t *testing.T) {
+	type mixIn struct {
+		Out mesh.Writer[mesh.Chunk] `json:"out"`
+	}
+	s := open(t, gateway.Config{}, mesh.Func("mix", func(ctx context.Context, in mixIn) (none, error) {
+		for _, chunk := range []mesh.Chunk{
+			{Type: mesh.TypeText, Data: []byte("a")},
+			{Type: mesh.TypeText, Data: []byte("b"), Attributes: map[string]string{"k": "v"}},
+			{Type: mesh.TypeText, Data: []byte(`"\é`)},
+			{Type: mesh.TypeJSON, Data: []byte("1")},
+		} {
+			_ = in.Out.Put(ctx, chunk)
+		}
+		return none{}, nil
+	}))
+	events := s.events("POST /invoke/mix", "").rest()
+	for i, want := range []string{`"text/plain","value":"a"}}`, `"value":"b","attributes":{"k":"v"}}}`, `"value":"\"\\é"}}`, `"application/json","value":1}}`} {
+		check.Contains(t, events[i+1], want)
+	}
+}

@@ -30,7 +30,7 @@ func (p *pythonRig) httpWorkloads() []workload {
 	row := func(name, action string, measure func(url string) float64) workload {
 		w, lit := workload{name: name, unit: "k/s"}, p.server("serve_lit.py", action)
 		path := "/invoke/" + action
-		for i, name := range []string{"Ray Serve", "Ray Serve, no proxy"} {
+		for i, name := range []string{"Ray Serve, no proxy", "Ray Serve"} {
 			w.addIfInstalled(name, "ray,starlette", func() float64 { return measure(strings.Fields(ray().value)[i] + path) })
 		}
 		w.addIfInstalled("LitServe", "litserve", func() float64 { return measure(lit().value + path) })

@@ -1,4 +1,4 @@
-"""Ray Serve in its throughput-optimized mode. It announces the addresses of its proxy and of the replica."""
+"""Ray Serve in its throughput-optimized mode. It announces the addresses of the replica and of the proxy."""
 
 import os
 import tempfile
@@ -41,7 +41,7 @@ def main(home: str) -> None:
     quiet = {"enable_access_log": False, "log_level": "ERROR"}
     serve.start(http_options={"host": "127.0.0.1", "port": proxy_port}, logging_config=quiet)
     serve.run(serve.deployment(Handler, max_ongoing_requests=256, logging_config=quiet).bind())
-    announce(f"http://127.0.0.1:{proxy_port} http://127.0.0.1:{port}")
+    announce(f"http://127.0.0.1:{port} http://127.0.0.1:{proxy_port}")
     ray.shutdown()
 
 
