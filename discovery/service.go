@@ -8,8 +8,10 @@ package discovery
 import (
 	"context"
 	"iter"
+	"sync"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/demand"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -30,6 +32,8 @@ type Service struct {
 	worker     *worker.Worker
 	meter      *demand.Meter
 	unobserve  []func()
+	// stopTending returns once the service no longer serves the timers of durable calls.
+	stopTending func()
 }
 
 // Start runs a replica on conn. It fills within half a second, and answers
@@ -54,8 +58,19 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		g.close()
 		return nil, err
 	}
+	s.stopTending = tend(conn)
 	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil
+}
+
+func tend(conn *transport.Conn) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var tending sync.WaitGroup
+	tending.Go(func() { connection.Jobs(conn).Tend(ctx) })
+	return func() {
+		cancel()
+		tending.Wait()
+	}
 }
 
 func (s *Service) listActions(ctx context.Context, in mesh.ListRequest) (out mesh.ListResult, err error) {
@@ -121,6 +136,7 @@ func (s *Service) Close() error {
 	for _, unobserve := range s.unobserve {
 		unobserve()
 	}
+	s.stopTending()
 	s.meter.Close()
 	defer s.aggregator.close()
 	return s.worker.Close()

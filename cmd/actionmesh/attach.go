@@ -14,6 +14,7 @@ import (
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/stepjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -74,10 +75,16 @@ func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs, resu
 	switch event.Kind {
 	case dispatcher.EventAttempt:
 		if resumes || !outputs.Restart() {
-			return mesh.Errorf(mesh.Aborted, "the worker was lost, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
+			return errVoided(event)
 		}
 		if event.Attempt > 1 {
 			fmt.Fprintf(a.Err, "note: this is attempt %d\n", event.Attempt)
+		}
+	case dispatcher.EventRewind:
+		return errVoided(event)
+	case dispatcher.EventStep:
+		if step := event.Step; step.Kind == dispatcher.StepWait && step.Ended.IsZero() {
+			fmt.Fprintln(a.Err, oneLine(strings.TrimSpace(fmt.Sprintf("note: the call waits for the signal %q. %s", step.Name, step.Prompt))))
 		}
 	case dispatcher.EventValue:
 		return outputs.Write(event.Port, event.Chunk)
@@ -87,9 +94,13 @@ func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs, resu
 	return event.Err
 }
 
+func errVoided(event dispatcher.Event) error {
+	return mesh.Errorf(mesh.Aborted, "the worker was lost or the call has failed, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
+}
+
 var eventNames = map[dispatcher.EventKind]string{
 	dispatcher.EventAttempt: "attempt", dispatcher.EventValue: "value", dispatcher.EventEnd: "end",
-	dispatcher.EventLog: "log", dispatcher.EventFinish: "finish",
+	dispatcher.EventLog: "log", dispatcher.EventFinish: "finish", dispatcher.EventStep: "step", dispatcher.EventRewind: "rewind",
 }
 
 func (a *app) printEvents(events iter.Seq2[dispatcher.Event, error]) error {
@@ -107,7 +118,12 @@ func (a *app) printEvents(events iter.Seq2[dispatcher.Event, error]) error {
 			Value      json.RawMessage   `json:"value,omitempty"`
 			Attributes map[string]string `json:"attributes,omitempty"`
 			Error      *errorJSON        `json:"error,omitempty"`
-		}{eventNames[event.Kind], event.Cursor.String(), event.Attempt, event.Port, nil, event.Chunk.Attributes, jsonOfError(cmp.Or(status, event.Err))}
+			Step       *stepjson.Step    `json:"step,omitempty"`
+			Kept       map[string]int64  `json:"kept,omitempty"`
+		}{eventNames[event.Kind], event.Cursor.String(), event.Attempt, event.Port, nil, event.Chunk.Attributes, jsonOfError(cmp.Or(status, event.Err)), nil, event.Kept}
+		if event.Step != nil {
+			line.Step = new(stepjson.Of(*event.Step))
+		}
 		var err error
 		if event.Kind == dispatcher.EventValue || event.Kind == dispatcher.EventLog {
 			line.Value, err = portjson.Value(event.Chunk)

@@ -9,6 +9,7 @@ func (a *app) commands() []*cobra.Command {
 		a.listCommand(), a.describeCommand(), a.workersCommand(), a.typesCommand(), a.callCommand(),
 		a.routeCommand(), a.forgetCommand(),
 		a.submitCommand(), a.attachCommand(), a.statusCommand(), a.cancelCommand(), a.resubmitCommand(), a.callsCommand(),
+		a.signalCommand(), a.scheduleCommand(),
 		a.authCommand(), a.doctorCommand(), probeCommand(), a.versionCommand(),
 		a.flowCommand(), a.recordsCommand(), a.toolsCommand(),
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/steer"
+	"github.com/actionmesh/actionmesh/internal/stepjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -39,10 +40,11 @@ type statusJSON struct {
 	Priority  int              `json:"priority"`
 	Tenant    string           `json:"tenant,omitempty"`
 	Version   string           `json:"version,omitempty"`
+	stepjson.Standing
 }
 
 func jsonOfStatus(s dispatcher.Status) statusJSON {
-	return statusJSON{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), jsonOfError(s.Err), s.Priority, s.Tenant, s.Version}
+	return statusJSON{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), jsonOfError(s.Err), s.Priority, s.Tenant, s.Version, stepjson.StandingOf(s)}
 }
 
 func (a *app) printStatus(status dispatcher.Status) error {
@@ -97,7 +99,14 @@ func (a *app) statusCommand() *cobra.Command {
 				report.statusJSON = statusJSON{ID: id, Action: c.Action, State: c.State, Worker: c.Worker, Priority: c.Priority, Tenant: c.Tenant, Version: c.Version}
 			}
 		}
-		if report.State == dispatcher.Waiting {
+		if status.Attempt > 0 {
+			steps, err := n.dispatcher.Steps(ctx, id)
+			if err != nil {
+				return err
+			}
+			report.Steps = stepjson.List(steps)
+		}
+		if report.State == dispatcher.Waiting && !report.Dormant {
 			report.Queues = n.queuesAhead(ctx, report.Action, report.Priority)
 		}
 		if asJSON {
@@ -106,7 +115,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if stored {
 			err = a.printStatus(status)
 		}
-		return cmp.Or(err, a.printCalls(calls), a.printSteering(report))
+		return cmp.Or(err, a.printSteps(report), a.printCalls(calls), a.printSteering(report))
 	})
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
@@ -115,6 +124,7 @@ func (a *app) statusCommand() *cobra.Command {
 // A statusReport is all that status knows of a call.
 type statusReport struct {
 	statusJSON
+	Steps  []stepjson.Step   `json:"steps,omitempty"`
 	Live   []callJSON        `json:"live,omitempty"`
 	Queues []discovery.Queue `json:"queues,omitempty"`
 }

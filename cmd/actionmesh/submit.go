@@ -6,40 +6,77 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/timetext"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // schemaPatience is how long submit waits for a worker to describe the action.
 const schemaPatience = 2 * time.Second
 
+// triesFlags say how often a durable call is tried.
+type triesFlags struct {
+	attempts, retries int
+	backoff           time.Duration
+}
+
+func (f *triesFlags) declare(flags *pflag.FlagSet) {
+	flags.IntVar(&f.attempts, "attempts", 3, "how many workers may be lost under an idempotent call")
+	flags.IntVar(&f.retries, "retries", 0, "how often to run the call again after an error that may pass")
+	flags.DurationVar(&f.backoff, "backoff", limit.Backoff, "the wait before the first retry, which then doubles")
+}
+
 func (a *app) submitCommand() *cobra.Command {
 	var (
-		in   inputFlags
-		opts dispatcher.SubmitOptions
+		in             inputFlags
+		tries          triesFlags
+		key, after, at string
 	)
 	command := &cobra.Command{
 		Use: "submit NAME [PORT=VALUE | PORT=@FILE | PORT=@-]...", Short: "Store a durable call, and print its id",
 		Example: "  id=$(actionmesh submit sha256 data=@film.mp4 --key film-1)\n  actionmesh attach $id", Args: needsName("an action"),
 		RunE: func(command *cobra.Command, args []string) error {
+			start, err := timetext.Start(after, at, time.Local)
+			if err != nil {
+				return usageError{err}
+			}
+			opts := dispatcher.SubmitOptions{Key: key, NotBefore: start, Attempts: tries.attempts, Retries: tries.retries, Backoff: tries.backoff}
 			return a.withMesh(command.Context(), clientFlags{}, func(n *node) error { return n.submit(command.Context(), args, in, opts) })
 		},
 	}
-	in.declare(command.Flags())
-	command.Flags().StringVar(&opts.Key, "key", "", "an idempotency `KEY`: the same one gives the same call")
-	command.Flags().IntVar(&opts.Attempts, "attempts", 3, "how many workers may be lost under an idempotent call")
+	flags := command.Flags()
+	in.declare(flags)
+	tries.declare(flags)
+	flags.StringVar(&key, "key", "", "an idempotency `KEY`: the same one gives the same call")
+	flags.StringVar(&after, "after", "", "start no sooner than after this `DURATION`, such as 90s or 30d")
+	flags.StringVar(&at, "at", "", "start no sooner than at this `TIME`, such as \"2027-03-31 14:00\"")
 	return command
 }
 
 func (n *node) submit(ctx context.Context, args []string, in inputFlags, opts dispatcher.SubmitOptions) error {
+	if in.timeout > 0 {
+		opts.Deadline = time.Now().Add(in.timeout + max(time.Until(opts.NotBefore), 0))
+	}
+	var id string
+	err := n.store(ctx, args, in, func(action *mesh.Action) (err error) {
+		id, err = n.dispatcher.Submit(ctx, action, opts)
+		return err
+	})
+	if err == nil {
+		_, err = fmt.Fprintln(n.Out, id)
+	}
+	return err
+}
+
+// store gives keep the call that args describe, whether or not a worker serves it.
+func (n *node) store(ctx context.Context, args []string, in inputFlags, keep func(*mesh.Action) error) error {
 	options, err := in.options()
 	if err != nil {
 		return err
-	}
-	if in.timeout > 0 {
-		opts.Deadline = time.Now().Add(in.timeout)
 	}
 	asking, cancel := context.WithTimeout(ctx, schemaPatience)
 	defer cancel()
@@ -53,14 +90,11 @@ func (n *node) submit(ctx context.Context, args []string, in inputFlags, opts di
 	}
 	action := mesh.NewAction(inputs.Schema(), options...)
 	inputs.Feed(ctx, action)
-	id, err := n.dispatcher.Submit(ctx, action, opts)
-	if inputs.Close(); err != nil {
-		return err
-	}
-	if mesh.CodeOf(unknown) == mesh.NotFound {
+	err = keep(action)
+	inputs.Close()
+	if err == nil && mesh.CodeOf(unknown) == mesh.NotFound {
 		fmt.Fprintf(n.Err, "note: no worker serves %q just now; the call waits for one\n", args[0])
 	}
-	_, err = fmt.Fprintln(n.Out, id)
 	return err
 }
 

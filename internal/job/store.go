@@ -55,6 +55,19 @@ func Open(conn *bus.Conn, monitor Monitor) *Store {
 	}
 }
 
+// whileOpen returns a context that also ends with the connection.
+func (s *Store) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-s.monitor.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
 // retry repeats a request through an election or a restart, and gives its error
 // a code. A refusal that will not pass is returned as it is.
 func (s *Store) retry(ctx context.Context, request func(context.Context) error) error {

@@ -35,15 +35,8 @@ type sweeper struct {
 func (s *Store) Sweep() { s.sweeper.begun.Do(func() { go s.keepSweeping() }) }
 
 func (s *Store) keepSweeping() {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := s.whileOpen(context.Background())
 	defer cancel()
-	go func() {
-		select {
-		case <-s.monitor.Done():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
 	for pause := min(s.bus.Lease/10, s.bus.Retention/4); wait.Sleep(ctx, pause/2+rand.N(pause)); {
 		now, err := s.readSettings(ctx)
 		if err == nil {

@@ -116,9 +116,11 @@ func (s *Store) wakeByTimer(ctx context.Context, t Ticket) (needed bool, _ error
 	return false, c.Enqueue(ctx)
 }
 
-// Tend sweeps the store and serves its timers until ctx ends, for a process that has no
+// Tend sweeps the store and serves its timers until ctx ends, in a process that may have no
 // worker. With it, a pool at zero gets the demand of a call that wakes.
 func (s *Store) Tend(ctx context.Context) {
+	ctx, cancel := s.whileOpen(ctx)
+	defer cancel()
 	for {
 		queues, _ := s.Queues(ctx) // it asks again
 		if len(queues) > 0 {

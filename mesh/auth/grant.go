@@ -41,7 +41,7 @@ type Grant struct {
 	// Holder, if set, must add a statement before the token can be used.
 	Holder ed25519.PublicKey
 	// Serve are the names that may be served through a gateway, with wildcards as in
-	// Actions. Calls are the ids of durable calls that may be read and cancelled at a
+	// Actions. Calls are the ids of durable calls that may be read, answered and cancelled at a
 	// gateway, whoever submitted them. In the first statement, nil is none, and only a
 	// key that speaks for all subjects can grant these.
 	Serve, Calls []string

@@ -51,8 +51,8 @@ func (t *task) awaited(ctx context.Context) (*job.Late, error) {
 	return answers, nil
 }
 
-// pause reports whether the task waits for an answer, and sets its state to match.
-func (t *task) pause(ctx context.Context) (waits bool, _ error) {
+// pauseForGrant is [task.pause] for a request for a grant.
+func (t *task) pauseForGrant(ctx context.Context) (waits bool, _ error) {
 	answers, err := t.awaited(ctx)
 	switch paused := t.Status.State == a2a.TaskStateAuthRequired; {
 	case err != nil:
@@ -73,6 +73,9 @@ func (t *task) pause(ctx context.Context) (waits bool, _ error) {
 func (t *task) answer(ctx context.Context, message *a2a.Message) error {
 	if message.ContextID != "" && message.ContextID != t.ContextID {
 		return refuse(a2a.ErrInvalidParams, "task %s is of the context %q, not %.140q", t.ID, t.ContextID, message.ContextID)
+	}
+	if t.Status.State == a2a.TaskStateInputRequired {
+		return t.signal(ctx, message)
 	}
 	notWaiting := refuse(a2a.ErrUnsupportedOperation, "task %s takes no message: it is not waiting for an answer", t.ID)
 	answers, err := t.awaited(ctx)

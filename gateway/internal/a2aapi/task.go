@@ -27,7 +27,7 @@ const (
 )
 
 var (
-	// errPause ends the reading of a log at a request for a grant.
+	// errPause ends the reading of a log where the task needs an answer.
 	errPause = errors.New("the task waits for its caller")
 	// errFull ends it where the artifacts pass the limit of a stream's first event.
 	errFull = errors.New("the artifacts are over the limit")
@@ -58,6 +58,9 @@ type task struct {
 	aborted error
 	// asked is the last request for a grant, until it is known to be settled.
 	asked *agent.Request
+	// waits are those for signals, unless an event since says that they have changed.
+	waits        []dispatcher.Step
+	waitsChanged bool
 }
 
 // newTask returns the task of a call as its status describes it, with no event read.
@@ -70,6 +73,7 @@ func (x *exchange) newTask(status dispatcher.Status) *task {
 		t.finish(status.Err)
 	case status.Attempt > 0:
 		t.setState(a2a.TaskStateWorking)
+		t.showWaits(status.Waits)
 	default:
 		t.setState(a2a.TaskStateSubmitted)
 	}
@@ -126,18 +130,18 @@ func (x *exchange) load(ctx context.Context, status dispatcher.Status, g gatheri
 // follow reads on until the task is final, and gives emit each update. If pauses
 // is set, it also stops when the task needs an answer from its caller.
 func (t *task) follow(ctx context.Context, pauses bool, emit func(a2a.Event) error) error {
-	if pauses && t.Status.State == a2a.TaskStateAuthRequired {
+	if pauses && t.needsAnswer() {
 		return nil
 	}
 	take := func(event dispatcher.Event) error {
 		if event.Kind == dispatcher.EventAttempt && len(t.begun) > 0 && t.gathering == noArtifacts {
-			return mesh.Errorf(mesh.Aborted, "the worker of task %s was lost, and attempt %d has begun; drop its artifacts, and subscribe to it again", t.ID, event.Attempt)
+			return mesh.Errorf(mesh.Aborted, "task %s has lost its worker or failed, and another attempt has begun; drop its artifacts, and subscribe to it again", t.ID)
 		}
 		update, err := t.apply(event)
 		if err == nil && update != nil {
 			err = emit(update)
 		}
-		if err != nil || t.asked == nil {
+		if err != nil || t.asked == nil && !t.waitsChanged {
 			return err
 		}
 		return t.heed(ctx, pauses, emit)
@@ -183,6 +187,8 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 			t.Status.Message.Metadata = map[string]any{"progress": progress}
 			update = t.update()
 		}
+	case dispatcher.EventStep:
+		t.waitsChanged = t.waitsChanged || event.Step.Kind == dispatcher.StepWait
 	case dispatcher.EventValue:
 		update, err = t.addValue(event)
 	}

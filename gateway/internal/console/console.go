@@ -43,7 +43,10 @@ func Mount(_ context.Context, core *door.Core) error {
 		"GET /console/api/calls":              c.listCalls,
 		"GET /console/api/calls/{id}":         c.inspectCall,
 		"GET /console/api/calls/{id}/events":  c.asOwner(httpapi.CallEvents),
+		"GET /console/api/calls/{id}/steps":   c.asOwner(httpapi.CallSteps),
 		"POST /console/api/calls/{id}/cancel": c.asOwner(httpapi.CancelCall),
+
+		"POST /console/api/calls/{id}/signals/{name}": c.asOwner(httpapi.SignalCall(core)),
 	} {
 		core.Handle(pattern, handler)
 	}

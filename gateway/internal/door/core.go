@@ -27,6 +27,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/budget"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
@@ -143,6 +144,7 @@ func (c *Core) open(ctx context.Context) (err error) {
 	c.OnClose(func() { _ = c.Dispatcher.Close() })
 	c.catalogue = newCatalogue()
 	c.Go(func(life context.Context) { c.catalogue.follow(life, c.Conn) })
+	c.Go(connection.Jobs(c.Conn).Tend)
 	if c.DisableRemembering {
 		c.catalogue.markRecalled()
 	} else {

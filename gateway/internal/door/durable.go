@@ -3,6 +3,8 @@ package door
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/stdheader"
+	"github.com/actionmesh/actionmesh/internal/stepjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -72,6 +75,23 @@ func (c *Caller) Cancel(ctx context.Context, id string) (dispatcher.Status, erro
 	return c.core.Dispatcher.Cancel(ctx, id)
 }
 
+// Signal answers a wait of one of the caller's durable calls.
+func (c *Caller) Signal(ctx context.Context, id, name string, value json.RawMessage) error {
+	if _, err := c.Status(ctx, id); err != nil {
+		return err
+	}
+	return ended(ctx, c.core.Dispatcher.Signal(ctx, id, name, value))
+}
+
+// Steps returns those of one of the caller's durable calls.
+func (c *Caller) Steps(ctx context.Context, id string) ([]dispatcher.Step, error) {
+	if _, err := c.Status(ctx, id); err != nil {
+		return nil, err
+	}
+	steps, err := c.core.Dispatcher.Steps(ctx, id)
+	return steps, ended(ctx, err)
+}
+
 // List returns the caller's durable calls that filter selects, whatever its Owner.
 func (c *Caller) List(ctx context.Context, filter dispatcher.ListFilter) ([]dispatcher.Status, error) {
 	filter.Owner = c.Owner
@@ -82,7 +102,24 @@ func (c *Caller) List(ctx context.Context, filter dispatcher.ListFilter) ([]disp
 // Follow gives sink the events after from of one of the caller's durable calls.
 // It returns nil only if the call succeeded and none of the outputs that sink saw
 // was aborted. finished tells the call's own failure from a failure to read it.
-func (c *Caller) Follow(ctx context.Context, id string, from dispatcher.Cursor, sink Sink) (finished bool, _ error) {
+//
+// In place of a rewind, sink gets the call again from its beginning, as a new attempt.
+func (c *Caller) Follow(ctx context.Context, id string, from dispatcher.Cursor, sink Sink) (finished bool, err error) {
+	for err = errRewound; err == errRewound; from = (dispatcher.Cursor{}) {
+		finished, err = c.Relay(ctx, id, from, func(event dispatcher.Event) error {
+			if event.Kind == dispatcher.EventRewind {
+				return errRewound
+			}
+			return sink(event)
+		})
+	}
+	return finished, err
+}
+
+var errRewound = errors.New("the call has been rewound")
+
+// Relay is [Caller.Follow] for a sink that passes rewinds on to its client.
+func (c *Caller) Relay(ctx context.Context, id string, from dispatcher.Cursor, sink Sink) (finished bool, _ error) {
 	if finished, err := c.read(ctx, id, c.core.Dispatcher.Attach(ctx, id, from), sink); finished || err != nil {
 		return finished, err
 	}
@@ -139,9 +176,15 @@ type CallStatus struct {
 	Priority  int              `json:"priority"`
 	Tenant    string           `json:"tenant,omitempty"`
 	Version   string           `json:"version,omitempty"`
+	stepjson.Standing
 }
 
 // CallStatusOf describes a durable call.
 func CallStatusOf(s dispatcher.Status) CallStatus {
-	return CallStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), ProblemOrNil(s.Err), s.Priority, s.Tenant, s.Version}
+	return CallStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), ProblemOrNil(s.Err), s.Priority, s.Tenant, s.Version, stepjson.StandingOf(s)}
+}
+
+// BeginsWait reports whether event is the beginning of a wait for a signal.
+func BeginsWait(event dispatcher.Event) bool {
+	return event.Kind == dispatcher.EventStep && event.Step.Kind == dispatcher.StepWait && event.Step.Ended.IsZero()
 }

@@ -3,20 +3,30 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
+	"net/url"
+	"regexp"
 	"strconv"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/stepjson"
+	"github.com/actionmesh/actionmesh/internal/timetext"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 func (h api) submit(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	q, err := h.readRequest(w, r, caller)
+	q, err := h.readRequest(w, r, caller, "retries", "backoff", "after", "at")
 	if err != nil {
 		return err
 	}
+	opts, err := submitOptions(q.query)
+	if err != nil {
+		return door.Refuse(mesh.InvalidArgument, "%v", err)
+	}
+	opts.Key = r.Header.Get("Idempotency-Key")
 	if q.upload != nil {
 		q.upload.body = evenPieces{q.upload.body} // a key compares values
 	}
@@ -25,7 +35,7 @@ func (h api) submit(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 		return err
 	}
 	defer stop()
-	id, err := caller.Submit(r.Context(), a, r.Header.Get("Idempotency-Key"))
+	id, err := caller.SubmitWith(r.Context(), a, opts)
 	if err != nil {
 		return err
 	}
@@ -33,6 +43,43 @@ func (h api) submit(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 	w.Header().Set("Location", door.BaseURL(r)+"/calls/"+id)
 	door.WriteJSON(w, http.StatusAccepted, startPayload{id, a.Name()})
 	return nil
+}
+
+func submitOptions(query url.Values) (opts dispatcher.SubmitOptions, err error) {
+	if opts.Retries, err = strconv.Atoi(cmp.Or(query.Get("retries"), "0")); err != nil {
+		return opts, fmt.Errorf("the retries are %.40q; want a number", query.Get("retries"))
+	}
+	if opts.Backoff, err = timetext.Duration(cmp.Or(query.Get("backoff"), "0")); err != nil {
+		return opts, fmt.Errorf("backoff: %w", err)
+	}
+	// In a query, the plus sign of an offset reads as a space.
+	at := offsetAsSpace.ReplaceAllString(query.Get("at"), "$1+$2")
+	opts.NotBefore, err = timetext.Start(query.Get("after"), at, nil)
+	return opts, err
+}
+
+var offsetAsSpace = regexp.MustCompile(`(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$`)
+
+func (h api) signalCall(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	body, err := h.core.ReadBody(w, r)
+	if err != nil {
+		return err
+	}
+	if len(body) == 0 {
+		body = null
+	}
+	if err := caller.Signal(r.Context(), r.PathValue("id"), r.PathValue("name"), body); err != nil {
+		return err
+	}
+	return callStatus(w, r, caller)
+}
+
+func callSteps(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
+	steps, err := caller.Steps(r.Context(), r.PathValue("id"))
+	if err == nil {
+		door.WriteJSON(w, http.StatusOK, object{"steps": stepjson.List(steps)})
+	}
+	return err
 }
 
 func listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
@@ -95,7 +142,7 @@ func callEvents(w http.ResponseWriter, r *http.Request, caller *door.Caller) err
 	ctx, leave := context.WithCancel(r.Context())
 	defer leave()
 	events := startEvents(w, status.ID, status.Action, summary, leave)
-	finished, err := caller.Follow(ctx, status.ID, from, door.Passing(ctx, 1, events.add))
+	finished, err := caller.Relay(ctx, status.ID, from, door.Passing(ctx, 1, events.add))
 	if finished && err == nil && from != (dispatcher.Cursor{}) { // an output may have failed before the cursor
 		finished, err = caller.History(ctx, status.ID, func(dispatcher.Event) error { return nil })
 	}

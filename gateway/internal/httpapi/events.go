@@ -9,6 +9,7 @@ import (
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/stepjson"
 )
 
 // The JSON of server-sent events.
@@ -24,6 +25,10 @@ type (
 	}
 	attemptPayload struct {
 		Attempt int `json:"attempt"`
+	}
+	rewindPayload struct {
+		Attempt int              `json:"attempt"`
+		Kept    map[string]int64 `json:"kept"`
 	}
 	valuePayload struct {
 		Port       string            `json:"port"`
@@ -50,7 +55,7 @@ var dataField, eventEnd, done = []byte("data: "), []byte("\n\n"), []byte("data: 
 type eventStream struct {
 	out *door.Outflow
 	// summary holds the unary outputs for the last event. It is nil once it cannot
-	// hold them all.
+	// hold them all, or the call has been rewound.
 	summary *door.Result
 	// last is the frame of the latest value, which the next one is likely to share.
 	last valueFrame
@@ -110,7 +115,7 @@ func (s *eventStream) sendValue(idField []byte, event dispatcher.Event) error {
 
 // add is a [door.Sink].
 func (s *eventStream) add(event dispatcher.Event) error {
-	if s.summary != nil && s.summary.Add(event) != nil {
+	if s.summary != nil && (event.Kind == dispatcher.EventRewind || s.summary.Add(event) != nil) {
 		s.summary.Reset()
 		s.summary = nil
 	}
@@ -132,6 +137,10 @@ func messageOf(event dispatcher.Event) any {
 	switch event.Kind {
 	case dispatcher.EventAttempt:
 		return wrap("attempt", attemptPayload{event.Attempt})
+	case dispatcher.EventRewind:
+		return wrap("rewind", rewindPayload{event.Attempt, event.Kept})
+	case dispatcher.EventStep:
+		return wrap("step", stepjson.Of(*event.Step))
 	case dispatcher.EventEnd:
 		return wrap("end", endPayload{event.Port, door.ProblemOrNil(event.Err)})
 	case dispatcher.EventLog:

@@ -26,7 +26,10 @@ func Mount(_ context.Context, core *door.Core) error {
 		"GET /calls":              listCalls,
 		"GET /calls/{id}":         callStatus,
 		"GET /calls/{id}/result":  callResult,
+		"GET /calls/{id}/steps":   callSteps,
 		"POST /calls/{id}/cancel": cancelCall,
+
+		"POST /calls/{id}/signals/{name}": h.signalCall,
 	} {
 		core.Handle(pattern, handler)
 	}

@@ -58,8 +58,8 @@ func (d *openAPIDocument) add(entry *door.Entry) {
 	invoked := object{"description": "The outputs: gathered, as events if Accept asks for them, or raw with download.", "content": object{
 		mesh.TypeJSON: object{"schema": result}, door.EventStreamType: object{"schema": object{"type": "string"}},
 	}}
-	d.Paths["/invoke/"+s.Name] = operation(s, "invoke", body, "download", "200", invoked)
-	d.Paths["/submit/"+s.Name] = operation(s, "submit", body, "key", "202", reference("responses", "Submitted"))
+	d.Paths["/invoke/"+s.Name] = operation(s, "invoke", body, "200", invoked, "download")
+	d.Paths["/submit/"+s.Name] = operation(s, "submit", body, "202", reference("responses", "Submitted"), "key", "retries", "backoff", "after", "at")
 }
 
 func (d *openAPIDocument) requestBody(entry *door.Entry) object {
@@ -86,8 +86,11 @@ func (d *openAPIDocument) define(name string, schema json.RawMessage) object {
 
 func reference(kind, name string) object { return object{"$ref": "#/components/" + kind + "/" + name} }
 
-func operation(s *mesh.Schema, verb string, body object, parameter, status string, response object) object {
-	parameters := []object{reference("parameters", "timeout"), reference("parameters", "upload"), reference("parameters", parameter)}
+func operation(s *mesh.Schema, verb string, body object, status string, response object, more ...string) object {
+	parameters := []object{reference("parameters", "timeout"), reference("parameters", "upload")}
+	for _, name := range more {
+		parameters = append(parameters, reference("parameters", name))
+	}
 	for _, header := range s.Headers {
 		parameters = append(parameters, object{
 			"name": header.Name, "in": "header", "description": header.Description,

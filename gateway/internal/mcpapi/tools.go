@@ -20,8 +20,8 @@ const backgroundTag = "background"
 // An offer is the tools that a client has just now.
 type offer struct {
 	entries []*door.Entry
-	// hasTasks says that the task tools are listed, in place of any with their names.
-	hasTasks bool
+	// tasks are the task tools that are listed, in place of any with their names.
+	tasks []*taskTool
 }
 
 func (c *client) offer(ctx context.Context, filter door.ToolFilter) (o offer, err error) {
@@ -31,14 +31,17 @@ func (c *client) offer(ctx context.Context, filter door.ToolFilter) (o offer, er
 	if o.entries, err = filter.Select(o.entries); err != nil {
 		return o, err
 	}
-	if o.hasTasks = len(c.Background) > 0 || slices.ContainsFunc(o.entries, c.inBackground); o.hasTasks {
-		o.entries = slices.DeleteFunc(o.entries, func(e *door.Entry) bool { return taskToolNamed(e.ToolName()) != nil })
+	if slices.ContainsFunc(o.entries, func(e *door.Entry) bool { return e.Schema.Steps }) {
+		o.tasks = taskTools
+	} else if len(c.Background) > 0 || slices.ContainsFunc(o.entries, c.inBackground) {
+		o.tasks = slices.DeleteFunc(slices.Clone(taskTools), func(tool *taskTool) bool { return tool == signalTool })
 	}
+	o.entries = slices.DeleteFunc(o.entries, func(e *door.Entry) bool { return slices.Contains(o.tasks, taskToolNamed(e.ToolName())) })
 	return o, nil
 }
 
 func (v View) inBackground(e *door.Entry) bool {
-	return slices.Contains(e.Schema.Tags, backgroundTag) || slices.ContainsFunc(v.Background, func(glob string) bool {
+	return e.Schema.Steps || slices.Contains(e.Schema.Tags, backgroundTag) || slices.ContainsFunc(v.Background, func(glob string) bool {
 		matched, _ := path.Match(glob, e.ToolName()) // check has passed it
 		return matched
 	})
@@ -62,8 +65,8 @@ func (c *client) listTools(ctx context.Context, request *mcp.ListToolsRequest) (
 		}
 		tools = append(tools, tool)
 	}
-	for i := 0; o.hasTasks && i < len(taskTools); i++ {
-		tools = append(tools, toolOf(taskTools[i].entry))
+	for _, task := range o.tasks {
+		tools = append(tools, toolOf(task.entry))
 	}
 	return &mcp.ListToolsResult{Tools: tools, Cacheable: mcp.Cacheable{CacheScope: "private"}}, nil
 }

@@ -35,7 +35,7 @@ export async function poll(path, interval, signal, show, fail) {
 // keepDigits spares integers that a double would round.
 const keepDigits = (_, value, {source} = {}) => /^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value;
 
-// readEvents gives handle each server-sent event of a response.
+// readEvents gives handle each server-sent event of a response. If handle returns false, it stops and does so too.
 export async function readEvents(response, handle) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let begun = '';
@@ -44,7 +44,10 @@ export async function readEvents(response, handle) {
     lines[0] = begun + lines[0];
     begun = lines.pop();
     for (const line of lines) {
-      if (line.startsWith('data: {')) handle(JSON.parse(line.slice(6), /[:,[]-?\d{16}/.test(line) ? keepDigits : undefined));
+      if (line.startsWith('data: {') && handle(JSON.parse(line.slice(6), /[:,[]-?\d{16}/.test(line) ? keepDigits : undefined)) === false) {
+        await reader.cancel();
+        return false;
+      }
     }
   }
 }

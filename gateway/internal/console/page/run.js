@@ -16,6 +16,8 @@ export class Run {
   #finished = false;
   #timed = true;
   #stored = false;
+  // #reread reads a durable call again from its beginning, which leaves out what a rewind has voided.
+  #reread = null;
   #cancel = () => this.#stop.abort();
   #parts = {
     state: el('span', {role: 'status'}), about: el('span'), time: el('span.muted'), error: el('div'), progress: el('div.progress'), panes: el('div'),
@@ -51,7 +53,8 @@ export class Run {
       const path = `console/api/calls/${encodeURIComponent(await submit())}`;
       this.#stored = true;
       this.#cancel = () => send(`${path}/cancel`, {method: 'POST'}).catch(error => fill(this.#parts.error, failure(error)));
-      return send(`${path}/events`, {signal: this.signal});
+      this.#reread = () => send(`${path}/events`, {signal: this.signal});
+      return this.#reread();
     });
   }
 
@@ -65,7 +68,11 @@ export class Run {
     let response;
     try {
       response = await request();
-      await readEvents(response, event => this.#handle(event));
+      while (await readEvents(response, event => event.kind === 'rewind' ? false : void this.#handle(event)) === false) {
+        this.#restart();
+        this.lines?.replaceChildren();
+        response = await this.#reread();
+      }
     } catch (error) {
       if (this.signal.aborted) this.#finish('cancelled');
       else if (!response) this.#finish(this.#stored ? 'lost' : 'failed', error);
@@ -78,7 +85,7 @@ export class Run {
     if (type === 'error' && problem.code === 'CANCELLED') return this.#finish('cancelled');
     if (type !== 'event') return this.#finish(type === 'error' ? 'failed' : 'lost', errorOf(problem));
     if (kind === 'start') return this.#timed && fill(this.#parts.about, callLink(payload.id));
-    this.#setState('running');
+    this.#setState(kind === 'step' && !payload.ended ? 'waiting' : 'running');
     if (kind === 'value') this.#pane(payload.port).add(payload);
     else if (kind === 'end') this.#pane(payload.port).end(!payload.error);
     else if (kind === 'progress') this.#progress = payload;
@@ -99,7 +106,7 @@ export class Run {
     this.#panes.clear();
     this.#progress = null;
     fill(this.#parts.progress);
-    fill(this.#parts.panes, attempt && el('p.notice.warn', `This is attempt ${attempt}. Each earlier one lost its worker, and its output does not count.`));
+    fill(this.#parts.panes, attempt && el('p.notice.warn', `This is attempt ${attempt}. The output of earlier ones does not count.`));
     for (const {name} of this.outputs) this.#pane(name);
   }
 
