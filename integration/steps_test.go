@@ -22,7 +22,11 @@ import (
 	"github.com/actionmesh/actionmesh/worker"
 )
 
-type lines = mesh.Writer[string]
+type lines struct {
+	Lines mesh.Writer[string] `json:"lines"`
+}
+
+func (l lines) Put(ctx context.Context, line string) error { return l.Lines.Put(ctx, line) }
 
 var (
 	report = mesh.Define[lines, string]("report", mesh.WithSteps())
@@ -77,7 +81,7 @@ func awaitDormant(t *testing.T, m *meshtest.Mesh, id string) dispatcher.Status {
 
 func awaitReport(t *testing.T, m *meshtest.Mesh, id string) (result string, written []string) {
 	t.Helper()
-	result, err := dispatcher.Await(check.Context(t), m.Dispatcher(), report, id, into(&written))
+	result, err := dispatcher.Await(check.Context(t), m.Dispatcher(), report, id, lines{into(&written)})
 	check.OK(t, err)
 	return result, written
 }
@@ -123,7 +127,7 @@ func TestALostWorkerCostsOnlyTheStepThatWasRunning(t *testing.T) {
 			}
 		case dispatcher.EventRewind:
 			check.Equal(t, event.Attempt, 2)
-			seen = seen[:event.Kept[report.Schema().Outputs[0].Name]]
+			seen = seen[:event.Kept["lines"]]
 		}
 	}
 	want := []string{"title", "a", "between", "b", "c2"}
@@ -161,7 +165,7 @@ func TestAReaderNoticesNothingOfALossBetweenSteps(t *testing.T) {
 		m.AddWorker(worker.Config{}, handler(false))
 	}()
 	var written []string
-	_, err := dispatcher.Await(ctx, m.Dispatcher(), report, id, into(&written))
+	_, err := dispatcher.Await(ctx, m.Dispatcher(), report, id, lines{into(&written)})
 	check.OK(t, err)
 	check.Equal(t, written, []string{"old", "a", "new", "b"})
 }
@@ -174,7 +178,7 @@ func TestACallThatWaitsHoldsNoWorkerAndTakesItsSignalOnce(t *testing.T) {
 	var l ledger
 	ctx, m := check.Context(t), quickMesh(t)
 	handler := report.Bind(func(ctx context.Context, out lines) (string, error) {
-		defer mesh.FromContext(ctx).Output(report.Schema().Outputs[0].Name).Close()
+		defer mesh.FromContext(ctx).Output("lines").Close()
 		if err := errors.Join(l.write(ctx, out, "draft"), out.Put(ctx, "well?")); err != nil {
 			return "", err
 		}

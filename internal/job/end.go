@@ -139,7 +139,7 @@ func (c *Call) Expire(ctx context.Context) (bool, error) {
 	case c.State == Waiting && c.overdue(0):
 		return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed while the call waited for a worker of %q", c.Action))
 	case c.State == Running && c.overdue(limit.Grace+lostLeases*c.store.bus.Lease):
-		return true, c.Refuse(ctx, mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed, and worker %s, which had the call, was lost", c.Worker))
+		return true, c.Refuse(ctx, c.errLostAndLate())
 	}
 	return false, nil
 }

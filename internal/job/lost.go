@@ -50,6 +50,8 @@ func (c *Call) Lose(ctx context.Context) error {
 		c.Strikes += exhaustingStrikes - int(c.Company)
 	}
 	switch {
+	case c.overdue(0):
+		return c.Refuse(ctx, c.errLostAndLate())
 	case !c.Idempotent:
 		return c.Finish(ctx, nil, mesh.Errorf(mesh.Unavailable, "worker %s was lost while it had the call, which may have run; it is not idempotent, so it is not tried again", c.Worker))
 	case c.Strikes >= exhaustingStrikes || c.Lost >= c.MaxAttempts+excusedLosses:
@@ -58,6 +60,10 @@ func (c *Call) Lose(ctx context.Context) error {
 		return c.end(ctx, nil, next, mesh.Errorf(mesh.Unavailable, "the call is out of attempts: %d workers were lost while they ran it", c.Lost))
 	}
 	return c.Requeue(ctx, mesh.Errorf(mesh.Unavailable, "worker %s was lost", c.Worker))
+}
+
+func (c *Call) errLostAndLate() error {
+	return mesh.Errorf(mesh.DeadlineExceeded, "the deadline passed, and worker %s, which had the call, was lost", c.Worker)
 }
 
 // A silence measures for how long a running call's worker has not answered.
