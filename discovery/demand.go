@@ -22,7 +22,8 @@ type Demand struct {
 }
 
 // Demand returns the demand for each action that has a worker, a queue or a
-// waiting call, sorted by name. It is also the metric actionmesh.demand.
+// waiting call, sorted by name. It is also the metric actionmesh.demand. It fails
+// with UNAVAILABLE if any queue cannot be read.
 func (s *Service) Demand(ctx context.Context) ([]Demand, error) {
 	catalog, err := s.Catalog(ctx)
 	if err != nil {
@@ -47,12 +48,26 @@ func (s *Service) Demand(ctx context.Context) ([]Demand, error) {
 	return all, nil
 }
 
+// actionsKept is how many actions still read 0 once their workers and calls are gone.
+const actionsKept = 4096
+
 // observe gives no figure, and not a zero, when it cannot read the queues.
 func (s *Service) observe(ctx context.Context, observe telemetry.DemandObserver) error {
 	all, err := s.Demand(ctx)
-	for _, d := range all {
-		observe(d.Action, "live", d.LiveWaiting, d.LiveRunning)
-		observe(d.Action, "durable", d.DurableWaiting, d.DurableRunning)
+	if err != nil {
+		return err
 	}
-	return err
+	byAction := map[string]Demand{}
+	for _, action := range s.seen.Keys() {
+		byAction[action] = Demand{}
+	}
+	for _, d := range all {
+		byAction[d.Action] = d
+		s.seen.Add(d.Action, struct{}{})
+	}
+	for action, d := range byAction {
+		observe(action, "live", d.LiveWaiting, d.LiveRunning)
+		observe(action, "durable", d.DurableWaiting, d.DurableRunning)
+	}
+	return nil
 }

@@ -3,11 +3,8 @@ package discovery
 import (
 	"context"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/demand"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
-	"github.com/actionmesh/actionmesh/internal/wait"
-	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/transport"
 )
 
@@ -45,9 +42,6 @@ func Queues(ctx context.Context, conn *transport.Conn) ([]Queue, error) {
 		return nil, err
 	}
 	defer meter.Close()
-	if !wait.Sleep(ctx, wire.DemandInterval+tick) {
-		return nil, backstage.ContextError(ctx)
-	}
 	return readQueues(ctx, meter)
 }
 

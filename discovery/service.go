@@ -9,8 +9,11 @@ import (
 	"context"
 	"iter"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/demand"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -29,6 +32,8 @@ type Service struct {
 	aggregator *aggregator
 	worker     *worker.Worker
 	meter      *demand.Meter
+	lists      *lister
+	seen       *lru.Cache[string, struct{}] // the actions that have had a figure of demand
 	unobserve  []func()
 }
 
@@ -39,13 +44,15 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{aggregator: g}
+	s := &Service{aggregator: g, lists: newLister(conn)}
+	s.seen, _ = lru.New[string, struct{}](actionsKept) // fails only for a size under 1
 	if s.meter, err = demand.Start(conn); err != nil {
 		g.close()
 		return nil, err
 	}
 	registry := backstage.NewServiceRegistry()
-	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog))
+	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog),
+		ledger.PageAction.Bind(s.lists.page))
 	if err == nil {
 		s.worker, err = worker.Start(ctx, conn, registry, worker.Config{})
 	}
@@ -54,6 +61,7 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		g.close()
 		return nil, err
 	}
+	s.lists.start()
 	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil
 }
@@ -122,6 +130,7 @@ func (s *Service) Close() error {
 		unobserve()
 	}
 	s.meter.Close()
+	s.lists.close()
 	defer s.aggregator.close()
 	return s.worker.Close()
 }

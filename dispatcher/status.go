@@ -38,6 +38,8 @@ type Status struct {
 	// Priority, Tenant and Version are as the call's options gave them.
 	Priority        int
 	Tenant, Version string
+	// Place is set only by [Dispatcher.List], for [ListFilter.After].
+	Place string
 }
 
 func statusOf(c *job.Call, err error) (Status, error) {

@@ -20,10 +20,14 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: {{ required "autoscaling needs monitoring.prometheusURL" $.Values.monitoring.prometheusURL | quote }}
-        # Each replica of discovery reports the whole demand.
+        # Each replica of discovery reports the whole demand. An action that none has
+        # heard of reads 0, but only while one of them knows the demand.
         query: >-
           sum(max by (actionmesh_action, actionmesh_kind, actionmesh_state) (actionmesh_demand{
           namespace="{{ $.Release.Namespace }}", service="{{ include "actionmesh.name" $ }}-discovery", actionmesh_action=~"{{ join "|" . }}"}))
+          or 0 * max(actionmesh_demand_known{namespace="{{ $.Release.Namespace }}", service="{{ include "actionmesh.name" $ }}-discovery"})
+        # No figure is an error, on which KEDA leaves the pool as it is.
+        ignoreNullValues: "false"
         threshold: {{ quote $pool.slots }}
 {{- end }}
 {{- end }}

@@ -81,6 +81,9 @@ func (a *app) callsCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar((*string)(&filter.State), "state", "", "only this `STATE`: waiting, running, succeeded, failed, cancelled or exhausted")
 	flags.StringVar(&filter.Action, "action", "", "only the calls of the action with this `NAME`")
+	flags.StringVar(&filter.Parent, "parent", "", "only the durable children of the call with this `ID`")
+	flags.BoolVar(&filter.NeedsSignal, "needs-signal", false, "only the durable calls that wait for a signal")
+	flags.StringVar(&filter.After, "after", "", "the next page of durable calls, from the `PLACE` that the last one gave")
 	flags.IntVar(&filter.Limit, "limit", 100, "the most calls of each kind to list")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return command
@@ -90,7 +93,8 @@ func (n *node) listCalls(ctx context.Context, filter dispatcher.ListFilter, asJS
 	stored, err := n.dispatcher.List(ctx, filter)
 	var live []discovery.Call
 	var omitted int
-	if err == nil && !filter.State.Final() {
+	onlyDurable := filter.State.Final() || filter.Parent != "" || filter.NeedsSignal || filter.After != ""
+	if err == nil && !onlyDurable {
 		live, omitted, err = discovery.Calls(ctx, n.conn, "")
 	}
 	if err != nil {
@@ -103,12 +107,20 @@ func (n *node) listCalls(ctx context.Context, filter dispatcher.ListFilter, asJS
 		fmt.Fprintln(n.Err, "note: there are more live calls than are listed")
 		live = live[:shown]
 	}
+	next := filter.Next(stored)
 	if !asJSON {
+		if next != "" {
+			fmt.Fprintln(n.Err, "note: for the next page of durable calls, add --after", next)
+		}
 		return cmp.Or(n.printCalls(live), n.printStatuses(stored...))
 	}
 	durable := []statusJSON{}
 	for _, status := range stored {
 		durable = append(durable, jsonOfStatus(status))
 	}
-	return n.printJSON(map[string]any{"live": jsonOfCalls(live), "durable": durable})
+	page := map[string]any{"live": jsonOfCalls(live), "durable": durable}
+	if next != "" {
+		page["next"] = next
+	}
+	return n.printJSON(page)
 }

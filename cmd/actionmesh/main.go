@@ -33,6 +33,8 @@ type app struct {
 	log        *slog.Logger
 	// running says that the command line has been understood.
 	running bool
+	// reportsDemand says that a scrape which lacks the demand must fail.
+	reportsDemand bool
 }
 
 // A usageError is a mistake in the command line.

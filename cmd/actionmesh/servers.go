@@ -26,6 +26,7 @@ func (a *app) devCommand() *cobra.Command {
 			if err := doors.load(flags.trust); err != nil {
 				return err
 			}
+			a.reportsDemand = true
 			return a.withNode(ctx, doors.http != "", func(n *node) error {
 				if err := n.startAll(ctx, cfg, flags); err != nil {
 					return err
@@ -99,6 +100,7 @@ func (a *app) discoveryCommand() *cobra.Command {
 		Use: "discovery", Short: "Gather the schemas and load of all workers", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
+			a.reportsDemand = true
 			return a.withService(ctx, http, func(n *node) error { return n.startDiscovery(ctx) }, func(n *node) error {
 				return n.serve(ctx, 0, "discovery %s is ready", n.conn.ID())
 			})

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	dto "github.com/prometheus/client_model/go"
 	"go.opentelemetry.io/contrib/exporters/autoexport"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -60,6 +62,16 @@ func (n *node) startTelemetry(ctx context.Context, withMetrics bool) error {
 		n.flushOnClose(provider.Shutdown)
 	}
 	return err
+}
+
+// gather fails where the demand is due and not known, since a scaler may read its absence as zero.
+func (n *node) gather() ([]*dto.MetricFamily, error) {
+	families, err := n.metrics.Gather()
+	known := slices.ContainsFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == "actionmesh_demand_known" })
+	if err == nil && n.reportsDemand && !known {
+		return nil, errors.New("the demand is not known just now: the broker is out of reach, or a queue has no leader")
+	}
+	return families, err
 }
 
 func (n *node) metricReaders(ctx context.Context, withMetrics bool) (readers []metric.Option, _ error) {

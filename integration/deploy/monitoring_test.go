@@ -68,4 +68,7 @@ func TestMonitoringNamesRealMetrics(t *testing.T) {
 		}
 	}
 	check.Equal(t, value(scaler).Int(), 3)
+	check.Equal(t, value(strings.Replace(scaler, `actionmesh_action=~"`, `actionmesh_action=~"never_called",actionmesh_action=~"`, 1)).Str, "0")
+	check.True(t, !value(strings.ReplaceAll(scaler, "-discovery", "-absent")).Exists(), "the scaler has a figure without discovery")
+	check.Contains(t, rendered, `ignoreNullValues: "false"`)
 }

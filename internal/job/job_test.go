@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/natstest"
@@ -121,7 +122,7 @@ func TestAListedCallHasItsOwnError(t *testing.T) {
 	s, ctx := newStore(t), check.Context(t)
 	c := stored(t, s, "k", nil)
 	check.OK(t, c.Finish(ctx, nil, mesh.Errorf(mesh.NotFound, "no such order")))
-	calls, err := s.List(ctx, 10, func(*Summary) bool { return true })
+	calls, err := s.List(ctx, ledger.Query{Limit: 10}, s.Ledger().Page)
 	check.OK(t, err)
 	check.Fails(t, calls[0].Err(), mesh.NotFound, "no such order")
 }

@@ -1,99 +1,135 @@
 package job
 
 import (
-	"cmp"
 	"context"
-	"maps"
+	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// parallelReads is how many records a list fetches at once.
-const parallelReads = 16
+const (
+	// parallelReads is how many records a list fetches at once.
+	parallelReads = 8
+	// A list asks a ledger for at least fewestAsked calls, so that it passes quickly
+	// over those that are gone, and for at most MostAsked.
+	fewestAsked, MostAsked = 32, 1000
+)
 
-// List returns up to count calls that match, the one that changed last first.
-// It reads the label of every stored call.
-func (s *Store) List(ctx context.Context, count int, match func(*Summary) bool) ([]*Call, error) {
-	calls, err := s.listLabels(ctx, count, match)
-	if err != nil {
-		return nil, err
-	}
-	return calls, s.readFailures(ctx, calls)
+// A Pager is [Ledger.Page], of this process or of another.
+type Pager func(context.Context, ledger.Query) ([]uint64, error)
+
+// A Listed is a call, and the sequence at which a list has it.
+type Listed struct {
+	*Call
+	Sequence uint64
 }
 
-// readFailures fetches the errors of the calls that have one, which labels lack.
-func (s *Store) readFailures(ctx context.Context, calls []*Call) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelReads)
-	for _, listed := range calls {
-		if listed.Code == mesh.OK {
-			continue
-		}
-		group.Go(func() error {
-			whole, err := s.load(ctx, listed.ID)
-			if err == nil {
-				listed.failure = whole.Err() // nil if it has just expired
-			}
-			return err
-		})
-	}
-	return group.Wait()
+type visibleKey struct{}
+
+// WithVisible returns a context in which lists have only the calls of the actions
+// that visible accepts. Their pages are full all the same.
+func WithVisible(ctx context.Context, visible func(action string) bool) context.Context {
+	return context.WithValue(ctx, visibleKey{}, visible)
 }
 
-func (s *Store) listLabels(ctx context.Context, count int, match func(*Summary) bool) (calls []*Call, _ error) {
-	var consumer jetstream.Consumer
-	err := s.retry(ctx, func(ctx context.Context) (err error) {
-		consumer, err = s.js.CreateConsumer(ctx, s.journals, jetstream.ConsumerConfig{
-			FilterSubject: s.logOf("*"), DeliverPolicy: jetstream.DeliverLastPerSubjectPolicy, HeadersOnly: true,
-			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
-		})
-		return err
-	})
-	if jet.IsMissing(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer s.js.DeleteConsumer(ctx, s.journals, consumer.CachedInfo().Name) //nolint:errcheck // else it expires
-	byID, read := map[string]*Call{}, uint64(0)
-	for pending := consumer.CachedInfo().NumPending; read < pending; {
-		batch, err := consumer.Fetch(jet.PullSize(consumer, int(min(pending-read, 1024))), jetstream.FetchMaxWait(jet.RequestTimeout))
+// List returns the calls that q selects, the one that changed last first. It takes
+// only their sequences from pager, and checks each against its record.
+func (s *Store) List(ctx context.Context, q ledger.Query, pager Pager) (calls []Listed, _ error) {
+	visible, _ := ctx.Value(visibleKey{}).(func(string) bool)
+	for wanted := q.Limit; len(calls) < wanted; {
+		q.Limit = min(max(wanted-len(calls), fewestAsked), MostAsked)
+		sequences, err := pager(ctx, q)
 		if err != nil {
-			return nil, mesh.Errorf(mesh.Unavailable, "list the durable calls: %w", err)
+			return nil, err
 		}
-		before := read
-		for msg := range batch.Messages() {
-			read++
-			meta, _ := msg.Metadata() // the broker writes it
-			if last, err := readRecord(msg.Headers(), meta.Sequence.Stream, meta.Timestamp, nil); err == nil && last.Call.State != "" {
-				delete(byID, IDOf(msg))
-				if match(&last.Call) {
-					byID[IDOf(msg)] = s.callAt(IDOf(msg), last)
+		last := len(sequences) < q.Limit
+		for len(sequences) > 0 && len(calls) < wanted {
+			some := sequences[:min(len(sequences), wanted-len(calls))]
+			sequences, q.Before = sequences[len(some):], some[len(some)-1]
+			found, err := s.readListed(ctx, some, q)
+			if err != nil {
+				return nil, err
+			}
+			for _, c := range found {
+				if visible == nil || visible(c.Action) {
+					calls = append(calls, c)
+				} else if !slices.Contains(q.Except, c.Action) {
+					q.Except = append(q.Except, c.Action)
 				}
 			}
-			if meta.NumPending == 0 {
-				pending = read // some have expired
-			}
 		}
-		if read == before {
-			return nil, mesh.Errorf(mesh.Unavailable, "the store stopped answering after %d of %d calls: %v", read, pending, batch.Error())
+		if last {
+			break
 		}
-		calls = newest(byID, count)
 	}
 	return calls, nil
 }
 
-// newest returns the last count calls, and drops the others from byID.
-func newest(byID map[string]*Call, count int) []*Call {
-	calls := slices.SortedFunc(maps.Values(byID), func(a, b *Call) int { return cmp.Compare(b.at.After, a.at.After) })
-	for _, c := range calls[min(count, len(calls)):] {
-		delete(byID, c.ID)
+// readListed returns the calls at sequences, but for those that are gone or that q no longer selects.
+func (s *Store) readListed(ctx context.Context, sequences []uint64, q ledger.Query) ([]Listed, error) {
+	calls := make([]Listed, len(sequences))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelReads)
+	for i, sequence := range sequences {
+		group.Go(func() error {
+			c, err := s.callOfRecord(ctx, sequence)
+			if err == nil && !c.State.Final() {
+				c, err = s.Status(ctx, c.ID)
+			}
+			if err == errAbsent || mesh.CodeOf(err) == mesh.NotFound {
+				return nil
+			}
+			if err == nil && q.Selects(changeOf(c.ID, record{label: label{Call: c.Summary}})) {
+				c.failure = c.Err()
+				c.last.body = nil
+				calls[i] = Listed{c, sequence}
+			}
+			return err
+		})
 	}
-	return calls[:min(count, len(calls))]
+	err := group.Wait()
+	return slices.DeleteFunc(calls, func(c Listed) bool { return c.Call == nil }), err
+}
+
+// callOfRecord asks the stream's leader for a call as of the record at sequence.
+func (s *Store) callOfRecord(ctx context.Context, sequence uint64) (*Call, error) {
+	text, _ := json.Marshal(getRequest{From: sequence}) // all of its types can be encoded
+	var stored struct {
+		Subject    string
+		Hdrs, Data []byte
+		Time       time.Time
+	}
+	err := s.retry(ctx, func(ctx context.Context) error {
+		reply, err := s.bus.NATS.RequestWithContext(ctx, s.js.API("STREAM.MSG.GET."+s.journals), text)
+		if err != nil {
+			return err
+		}
+		answer := struct {
+			Error   *jetstream.APIError
+			Message any
+		}{Message: &stored}
+		if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
+			return answer.Error
+		}
+		return err
+	})
+	if err != nil && !jet.IsMissing(err) {
+		return nil, err
+	}
+	id, isLog := strings.CutPrefix(stored.Subject, s.logOf(""))
+	header, _ := nats.DecodeHeadersMsg(stored.Hdrs) // readRecord refuses one with no label
+	r, err := readRecord(header, sequence, stored.Time, stored.Data)
+	if !isLog || err == nil && r.Call.State == "" {
+		return nil, errAbsent
+	}
+	return s.callAt(id, r), err
 }

@@ -64,18 +64,25 @@ func resubmit(ctx context.Context, s *service, request callID) (callID, error) {
 }
 
 type listRequest struct {
-	State  dispatcher.State
-	Action string
-	Limit  int
+	State       dispatcher.State
+	Action      string
+	Parent      string
+	NeedsSignal bool `json:"needs_signal"`
+	Limit       int
+	After       string
 }
 
 type callList struct {
 	Calls []callStatus `json:"calls"`
+	Next  string       `json:"next,omitempty"`
 }
 
 func calls(ctx context.Context, s *service, request listRequest) (callList, error) {
-	statuses, err := s.List(ctx, dispatcher.ListFilter{State: request.State, Action: request.Action, Limit: request.Limit})
-	list := callList{Calls: make([]callStatus, len(statuses))}
+	filter := dispatcher.ListFilter{
+		State: request.State, Action: request.Action, Parent: request.Parent, NeedsSignal: request.NeedsSignal, Limit: request.Limit, After: request.After,
+	}
+	statuses, err := s.List(ctx, filter)
+	list := callList{Calls: make([]callStatus, len(statuses)), Next: filter.Next(statuses)}
 	for i, status := range statuses {
 		list.Calls[i] = statusOf(status)
 	}

@@ -88,14 +88,21 @@ func ObserveSlots(worker string, read func() (used, free int)) (stop func()) {
 // A DemandObserver takes the calls of one action and kind, "live" or "durable".
 type DemandObserver func(action, kind string, waiting, running int)
 
-// ObserveDemand reports the demand of the mesh until stop is called.
+// ObserveDemand reports the demand of the mesh until stop is called. A collection in
+// which read succeeds also has actionmesh.demand.known, which tells no demand from no figure.
 func ObserveDemand(read func(context.Context, DemandObserver) error) (stop func()) {
-	return gauge("actionmesh.demand", "{call}", "Unfinished calls of the whole mesh.", func(ctx context.Context, set setter) error {
-		report(read(ctx, func(action, kind string, waiting, running int) {
+	known, err := otel.Meter(scope).Int64ObservableGauge("actionmesh.demand.known", metric.WithDescription("1, and absent while the demand is not known."))
+	report(err)
+	return gaugeBeside([]metric.Observable{known}, "actionmesh.demand", "{call}", "Unfinished calls of the whole mesh.", func(ctx context.Context, set setter, o metric.Observer) error {
+		err := read(ctx, func(action, kind string, waiting, running int) {
 			set(waiting, ActionKey.String(action), kindKey.String(kind), stateKey.String("waiting"))
 			set(running, ActionKey.String(action), kindKey.String(kind), stateKey.String("running"))
-		}))
-		return nil // other metrics are still good
+		})
+		if err == nil {
+			o.ObserveInt64(known, 1)
+		}
+		report(err)
+		return nil // an exporter that pushes still sends the other metrics
 	})
 }
 
@@ -125,6 +132,11 @@ type setter func(value int, labels ...attribute.KeyValue)
 // collects, and read may wait for a call, which uses the instruments. So those must
 // exist before read first runs.
 func gauge(name, unit, description string, read func(context.Context, setter) error) (stop func()) {
+	return gaugeBeside(nil, name, unit, description, func(ctx context.Context, set setter, _ metric.Observer) error { return read(ctx, set) })
+}
+
+// gaugeBeside is gauge for a read that also observes others.
+func gaugeBeside(others []metric.Observable, name, unit, description string, read func(context.Context, setter, metric.Observer) error) (stop func()) {
 	Metrics()
 	meter := otel.Meter(scope)
 	instrument, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
@@ -136,8 +148,8 @@ func gauge(name, unit, description string, read func(context.Context, setter) er
 		}
 		return read(ctx, func(value int, labels ...attribute.KeyValue) {
 			o.ObserveInt64(instrument, int64(value), metric.WithAttributes(labels...))
-		})
-	}, instrument)
+		}, o)
+	}, append(others, instrument)...)
 	if err != nil {
 		report(err)
 		return func() {}

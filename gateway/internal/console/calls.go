@@ -9,6 +9,7 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -37,6 +38,8 @@ type callsView struct {
 	Durable  []door.CallStatus `json:"durable"`
 	// More says that there are active calls beyond those listed.
 	More bool `json:"more"`
+	// Next is the place of the next page of durable calls, if there may be one.
+	Next string `json:"next,omitempty"`
 }
 
 // active asks every peer, and keeps the calls of actions that the caller may call.
@@ -61,22 +64,25 @@ func (c console) active(ctx context.Context, caller *door.Caller, id string) (ca
 // listCalls shows live calls, which have no owner, only to operators.
 func (c console) listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
 	ctx, view := r.Context(), callsView{Operator: caller.IsOperator(), Active: []activeCall{}, Durable: []door.CallStatus{}}
-	filter := dispatcher.ListFilter{State: dispatcher.State(r.FormValue("state")), Action: r.FormValue("action"), Limit: listed}
+	filter := dispatcher.ListFilter{
+		State: dispatcher.State(r.FormValue("state")), Action: r.FormValue("action"), Limit: listed,
+		Parent: r.FormValue("parent"), NeedsSignal: r.FormValue("needs_signal") == "true", After: r.FormValue("after"),
+	}
 	if !view.Operator {
 		filter.Owner = caller.Owner
 	}
-	statuses, err := c.core.Dispatcher.List(ctx, filter)
-	if err == nil && view.Operator && !filter.State.Final() {
+	visible := job.WithVisible(ctx, func(action string) bool { return sees(ctx, caller, action) })
+	statuses, err := c.core.Dispatcher.List(visible, filter)
+	if err == nil && view.Operator && !filter.State.Final() && !filter.NeedsSignal && filter.Parent == "" {
 		view.Active, view.More, err = c.active(ctx, caller, "")
 	}
 	if err != nil {
 		return err
 	}
 	for _, status := range statuses {
-		if sees(ctx, caller, status.Action) {
-			view.Durable = append(view.Durable, door.CallStatusOf(status))
-		}
+		view.Durable = append(view.Durable, door.CallStatusOf(status))
 	}
+	view.Next = filter.Next(statuses)
 	view.Active = slices.DeleteFunc(view.Active, func(call activeCall) bool {
 		return call.Durable || cmp.Or(filter.State, call.State) != call.State || cmp.Or(filter.Action, call.Action) != call.Action
 	})

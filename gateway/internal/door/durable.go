@@ -75,6 +75,9 @@ func (c *Caller) Cancel(ctx context.Context, id string) (dispatcher.Status, erro
 // List returns the caller's durable calls that filter selects, whatever its Owner.
 func (c *Caller) List(ctx context.Context, filter dispatcher.ListFilter) ([]dispatcher.Status, error) {
 	filter.Owner = c.Owner
+	if len(c.Identity.Calls) == 0 { // else it may have a right to a call and none to its action
+		ctx = job.WithVisible(ctx, func(action string) bool { return c.AllowsName(action) == nil })
+	}
 	statuses, err := c.core.Dispatcher.List(ctx, filter)
 	return slices.DeleteFunc(statuses, func(status dispatcher.Status) bool { return !c.owns(status) }), err
 }

@@ -36,11 +36,18 @@ func (h api) submit(w http.ResponseWriter, r *http.Request, caller *door.Caller)
 }
 
 func listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	query, err := door.QueryOf(r, "state", "action", "limit")
+	query, err := door.QueryOf(r, "state", "action", "parent", "needs_signal", "limit", "after")
 	if err != nil {
 		return err
 	}
-	filter := dispatcher.ListFilter{State: dispatcher.State(query.Get("state")), Action: query.Get("action")}
+	filter := dispatcher.ListFilter{
+		State: dispatcher.State(query.Get("state")), Action: query.Get("action"), Parent: query.Get("parent"), After: query.Get("after"),
+	}
+	if query.Has("needs_signal") {
+		if filter.NeedsSignal, err = strconv.ParseBool(query.Get("needs_signal")); err != nil {
+			return door.Refuse(mesh.InvalidArgument, "needs_signal is %.40q; want true or false", query.Get("needs_signal"))
+		}
+	}
 	if query.Has("limit") {
 		if filter.Limit, _ = strconv.Atoi(query.Get("limit")); filter.Limit < 1 || filter.Limit > limit.ListedCalls {
 			return door.Refuse(mesh.InvalidArgument, "the limit is %.40q; want a number from 1 to %d", query.Get("limit"), limit.ListedCalls)
@@ -54,7 +61,11 @@ func listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) erro
 	for i, status := range statuses {
 		calls[i] = door.CallStatusOf(status)
 	}
-	door.WriteJSON(w, http.StatusOK, object{"calls": calls})
+	page := object{"calls": calls}
+	if next := filter.Next(statuses); next != "" {
+		page["next"] = next
+	}
+	door.WriteJSON(w, http.StatusOK, page)
 	return nil
 }
 
