@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
@@ -49,6 +51,25 @@ func TestADurableCallIsListedAndCancelled(t *testing.T) {
 	s.do("POST /calls/"+id+"/cancel", "").is(200, `"state":"cancelled"`)
 	check.Receive(t, g.cancelled)
 	s.do("GET /calls/"+id+"/result", "").is(499, "CANCELLED")
+}
+
+func TestPagesOfCallsAreFullForANarrowCredential(t *testing.T) {
+	s := open(t, gateway.Config{APIKeys: keys})
+	ann, narrow := s.as("ann-key"), s.as("ann-narrow-key")
+	first, second := ann.submit("tick", `{"count":1}`), ""
+	ann.do("GET /calls/"+first+"/result", "").is(200)
+	for range 3 {
+		second = ann.submit("upper", `{"text":"a"}`)
+		ann.do("GET /calls/"+second+"/result", "").is(200)
+	}
+	narrow.do("GET /calls?limit=1", "").is(200, first)
+	next := gjson.Get(ann.do("GET /calls?limit=3", "").is(200, second).body, "next").Str
+	last := ann.do("GET /calls?limit=3&after="+next, "").is(200).body
+	check.Equal(t, gjson.Get(last, "[calls.#.id,next]").Raw, `[["`+first+`"]]`)
+	ann.do("GET /calls?needs_signal=true", "").is(200, `"calls":[]`)
+	ann.do("GET /calls?parent="+first, "").is(200, `"calls":[]`)
+	ann.do("GET /calls?after=x", "").is(400, "not a place")
+	ann.do("GET /calls?needs_signal=perhaps", "").is(400, "true or false")
 }
 
 func TestAReaderBetweenAttemptsGetsOnlyTheNext(t *testing.T) {

@@ -1,4 +1,4 @@
-// Command bench measures actionmesh beside gRPC, NATS micro and bare JetStream.
+// Command bench measures actionmesh beside gRPC, NATS micro, bare JetStream and Temporal.
 // The caller, each broker and the worker are separate processes on loopback, and
 // the contenders of a workload take turns in every round.
 package main
@@ -84,7 +84,7 @@ func main() {
 		rig := newRig()
 		defer rig.close()
 		var results []result
-		for _, w := range append(rig.workloads(), rig.nodeWorkloads()...) {
+		for _, w := range slices.Concat(rig.workloads(), rig.durableWorkloads(), rig.nodeWorkloads()) {
 			results = append(results, w.run(must(regexp.Compile(*only)))...)
 		}
 		report(results)

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"flag"
 	"fmt"
-	"log"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/actionmesh/actionmesh/gateway"
@@ -44,18 +40,7 @@ func (r *rig) nodeWorkloads() []workload {
 func (r *rig) spawnNode(role, gatewayURL string) func(string) string {
 	_, source, _, _ := runtime.Caller(0)
 	command := exec.Command("node", filepath.Join(filepath.Dir(source), "node.mjs"), role, gatewayURL, must(filepath.Abs(*nodePeers)))
-	command.Stderr = os.Stderr
-	stdin, stdout := must(command.StdinPipe()), bufio.NewReader(must(command.StdoutPipe()))
-	ok(command.Start())
-	r.closers = append(r.closers, func() { ok(stdin.Close()); ok(command.Wait()) })
-	return func(question string) string {
-		must(fmt.Fprintln(stdin, question))
-		answer, err := stdout.ReadString('\n')
-		if err != nil {
-			log.Fatal("Node has ended. It needs `npm ci && npm run build` in sdk/typescript, and @grpc/grpc-js in ", *nodePeers)
-		}
-		return strings.TrimSpace(answer)
-	}
+	return r.converse(command, "Node has ended. It needs `npm ci && npm run build` in sdk/typescript, and @grpc/grpc-js in "+*nodePeers)
 }
 
 func runGateway(url string) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -64,6 +65,22 @@ func (r *rig) spawn(role, argument string) string {
 	ok(command.Start())
 	r.closers = append(r.closers, func() { ok(stdin.Close()); ok(command.Wait()) })
 	return strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
+}
+
+// converse starts a command, and returns what sends it a line and reads its answer.
+func (r *rig) converse(command *exec.Cmd, ifEnded string) func(string) string {
+	command.Stderr = os.Stderr
+	stdin, stdout := must(command.StdinPipe()), bufio.NewReader(must(command.StdoutPipe()))
+	ok(command.Start())
+	r.closers = append(r.closers, func() { ok(stdin.Close()); ok(command.Wait()) })
+	return func(question string) string {
+		must(fmt.Fprintln(stdin, question))
+		answer, err := stdout.ReadString('\n')
+		if err != nil {
+			log.Fatal(ifEnded)
+		}
+		return strings.TrimSpace(answer)
+	}
 }
 
 func (r *rig) close() {

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,4 +75,16 @@ func TestLeastPrivilege(t *testing.T) {
 			check.True(t, nc.LastError() != nil && strings.Contains(nc.LastError().Error(), "Permissions Violation"), "%v is allowed", forbidden)
 		}
 	})
+}
+
+func TestAListWorksWhereDiscoveryMayNotReadTheCalls(t *testing.T) {
+	t.Parallel()
+	ledger := regexp.MustCompile(`# Discovery's ledger.*\n(.*_job_main.*\n){3}`)
+	config := read(t, shipped("deploy/nats/least-privilege.conf"))
+	url := startBroker(t, write(t, "released.conf", ledger.ReplaceAllString(config, "")), "WORKER_PASSWORD=worker", "CALLER_PASSWORD=caller", "SUBMITTER_PASSWORD=submitter")
+	discovery := user{"-s", url, "--user", "worker", "--password", "worker", "--inbox-prefix", "_IN.worker"}.serves(t, "discovery")
+	submitter := user{"-s", url, "--user", "submitter", "--password", "submitter", "--inbox-prefix", "_IN.submitter", "--id", "submitter"}
+	id := submitter.does(t, "submit", "upper", "text=x")
+	check.Contains(t, submitter.does(t, "calls"), id)
+	check.Eventually(t, "discovery says what it lacks", func() bool { return strings.Contains(discovery.Err.String(), "may not read the durable calls") })
 }
