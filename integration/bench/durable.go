@@ -1,13 +1,28 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/step"
 )
 
 // The calls of the row of steps have stepsEach steps, one after the other.
 const durableInFlight, stepsEach = 16, 100
+
+var echoInSteps = mesh.Define[[]byte, []byte]("echo_in_steps", mesh.WithSteps())
+
+func echoThroughSteps(ctx context.Context, data []byte) (_ []byte, err error) {
+	for n := 0; n < stepsEach && err == nil; n++ {
+		data, err = step.Run(ctx, fmt.Sprint("step", n), func(ctx context.Context) ([]byte, error) { return echo(ctx, data) })
+	}
+	return data, err
+}
 
 // A runsFunc keeps durable calls of some steps in flight, each from its submission to its
 // result. It returns their rate and their median time.
@@ -35,11 +50,17 @@ func (r *rig) durableWorkloads() []workload {
 		add("Temporal, activities", temporal("activity"))
 	}
 	add("actionmesh", r.durableRuns)
-	return []workload{calls, wait, steps}
+	return []workload{calls, wait, steps, sleeping()}
 }
 
 func (r *rig) durableRuns(inFlight, steps int) (perSecond, milliseconds float64) {
 	call := r.durableCall
+	if steps > 1 {
+		call = func(data []byte) ([]byte, error) {
+			id := must(dispatcher.Submit(ctx, r.mesh, echoInSteps, data, dispatcher.SubmitOptions{}))
+			return dispatcher.Await(ctx, r.mesh, echoInSteps, id, nil)
+		}
+	}
 	var all sync.WaitGroup
 	times, began := make([][]float64, inFlight), time.Now()
 	for i := range times {

@@ -98,5 +98,8 @@ func serveAt(address string) {
 func runBroker(config string) {
 	b := must(broker.Start(broker.Config{Listen: "127.0.0.1:0", File: config}))
 	defer b.Close()
+	nc := must(nats.Connect("", b.InProcess()))
+	defer nc.Close()
+	must(nc.Subscribe(brokerMemory, func(msg *nats.Msg) { ok(msg.Respond(fmt.Append(nil, must(inUse(ctx, none{}))))) }))
 	serveAt(b.ClientURL())
 }

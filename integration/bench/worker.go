@@ -52,6 +52,7 @@ func runWorker(url string) {
 	conn, pool := must(transport.Connect(ctx, url, transport.Config{})), &pool{url: url}
 	defer conn.Close()
 	registry := mesh.NewRegistry(echoOnce.Bind(echo), echoAgain.Bind(echo), memory.Bind(inUse), resize.Bind(pool.resize),
+		echoInSteps.Bind(echoThroughSteps), sleep.Bind(sleepForADay),
 		streamBytes.Bind(func(ctx context.Context, in streamIn[[]byte]) (none, error) {
 			return none{}, in.Order.produce(ctx, func(chunk []byte) error { return in.Chunks.Put(ctx, chunk) })
 		}),

@@ -2,13 +2,11 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/actionmesh/actionmesh/internal/jet"
@@ -89,8 +87,7 @@ func (s *Store) readListed(ctx context.Context, sequences []uint64, q ledger.Que
 				return nil
 			}
 			if err == nil && q.Selects(changeOf(c.ID, record{label: label{Call: c.Summary}})) {
-				c.failure = c.Err()
-				c.last.body = nil
+				c.dropResult()
 				calls[i] = Listed{c, sequence}
 			}
 			return err
@@ -100,31 +97,29 @@ func (s *Store) readListed(ctx context.Context, sequences []uint64, q ledger.Que
 	return slices.DeleteFunc(calls, func(c Listed) bool { return c.Call == nil }), err
 }
 
+// dropResult keeps only the error of a finished call's last record, which may be large.
+func (c *Call) dropResult() {
+	if c.State.Final() {
+		c.failure, c.last.body = c.Err(), nil
+	}
+}
+
 // callOfRecord asks the stream's leader for a call as of the record at sequence.
 func (s *Store) callOfRecord(ctx context.Context, sequence uint64) (*Call, error) {
-	text, _ := json.Marshal(getRequest{From: sequence}) // all of its types can be encoded
-	var stored struct {
-		Subject    string
-		Hdrs, Data []byte
-		Time       time.Time
+	var answer struct {
+		Message struct {
+			Subject    string
+			Hdrs, Data []byte
+			Time       time.Time
+		}
 	}
 	err := s.retry(ctx, func(ctx context.Context) error {
-		reply, err := s.bus.NATS.RequestWithContext(ctx, s.js.API("STREAM.MSG.GET."+s.journals), text)
-		if err != nil {
-			return err
-		}
-		answer := struct {
-			Error   *jetstream.APIError
-			Message any
-		}{Message: &stored}
-		if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
-			return answer.Error
-		}
-		return err
+		return s.js.Request(ctx, "STREAM.MSG.GET."+s.journals, getRequest{From: sequence}, &answer)
 	})
 	if err != nil && !jet.IsMissing(err) {
 		return nil, err
 	}
+	stored := answer.Message
 	id, isLog := strings.CutPrefix(stored.Subject, s.logOf(""))
 	header, _ := nats.DecodeHeadersMsg(stored.Hdrs) // readRecord refuses one with no label
 	r, err := readRecord(header, sequence, stored.Time, stored.Data)
