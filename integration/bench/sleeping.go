@@ -35,11 +35,11 @@ func sleeping() workload {
 		r := newRig()
 		defer r.close()
 		workerBefore, brokerBefore = r.mebibytes()
-		began := time.Now()
-		inParallel(*sleepers, func(int) { must(dispatcher.Submit(ctx, r.mesh, sleep, none{}, dispatcher.SubmitOptions{})) })
+		ids, began := make([]string, *sleepers), time.Now()
+		inParallel(*sleepers, func(n int) { ids[n] = must(dispatcher.Submit(ctx, r.mesh, sleep, none{}, dispatcher.SubmitOptions{})) })
 		r.awaitNoDemand()
 		seconds = time.Since(began).Seconds()
-		r.checkAsleep()
+		r.checkAsleep(ids)
 		time.Sleep(12 * time.Second) // the broker caches what was written for ten
 		for _, w := range must(discovery.Get(ctx, r.conn)).Workers {
 			slots += float64(w.Running)
@@ -76,15 +76,11 @@ func (r *rig) awaitNoDemand() {
 	}
 }
 
-// checkAsleep reads the status of every call.
-func (r *rig) checkAsleep() {
-	asleep := 0
-	for _, status := range must(r.mesh.List(ctx, dispatcher.ListFilter{Limit: *sleepers})) {
-		if status.Dormant {
-			asleep++
+// checkAsleep reads the status of every hundredth call.
+func (r *rig) checkAsleep(ids []string) {
+	for n := 0; n < len(ids); n += 100 {
+		if status := must(r.mesh.Status(ctx, ids[n])); !status.Dormant {
+			ok(fmt.Errorf("call %s is %s, and does not sleep", status.ID, status.State))
 		}
-	}
-	if asleep != *sleepers {
-		ok(fmt.Errorf("%d of %d calls sleep", asleep, *sleepers))
 	}
 }

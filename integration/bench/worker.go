@@ -52,7 +52,7 @@ func runWorker(url string) {
 	conn, pool := must(transport.Connect(ctx, url, transport.Config{})), &pool{url: url}
 	defer conn.Close()
 	registry := mesh.NewRegistry(echoOnce.Bind(echo), echoAgain.Bind(echo), memory.Bind(inUse), resize.Bind(pool.resize),
-		echoInSteps.Bind(echoThroughSteps), sleep.Bind(sleepForADay),
+		echoInSteps.Bind(echoThroughSteps),
 		streamBytes.Bind(func(ctx context.Context, in streamIn[[]byte]) (none, error) {
 			return none{}, in.Order.produce(ctx, func(chunk []byte) error { return in.Chunks.Put(ctx, chunk) })
 		}),
@@ -62,6 +62,7 @@ func runWorker(url string) {
 		idle.Bind(func(ctx context.Context, _ streamIn[string]) (none, error) { return <-ctx.Done(), nil }))
 	// Every setting is the default, but that there are slots for the idle calls.
 	must(worker.Start(ctx, conn, registry, worker.Config{Slots: 2 * idleCalls}))
+	must(worker.Start(ctx, conn, mesh.NewRegistry(sleep.Bind(sleepForADay)), worker.Config{}))
 	serveRivals(must(nats.Connect(url)))
 	serveAt(serveGRPC())
 }

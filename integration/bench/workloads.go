@@ -210,7 +210,7 @@ func (r *rig) startListAndCall(size poolSize) {
 	must(resize.Invoke(ctx, r.mesh, size))
 	defer func() { must(resize.Invoke(ctx, r.mesh, poolSize{})) }()
 	for catalog, err := range service.Watch(ctx) {
-		if ok(err); len(catalog.Workers) > size.Workers && len(catalog.Actions) > size.Actions {
+		if ok(err); len(catalog.Workers) >= size.Workers+2 && len(catalog.Actions) > size.Actions {
 			break
 		}
 	}

@@ -124,7 +124,7 @@ func (l *Ledger) update(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	state, retention := stream.CachedInfo().State, stream.CachedInfo().Config.Metadata["retention"]
+	state, retention := stream.CachedInfo().State, stream.CachedInfo().Config.Metadata[retentionKey]
 	if state.LastSeq < l.read || state.LastSeq == l.mark && state.Msgs > 0 && state.LastTime.After(l.markTime) || retention != l.retention {
 		l.reset()
 	}

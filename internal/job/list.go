@@ -2,11 +2,13 @@ package job
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/actionmesh/actionmesh/internal/jet"
@@ -106,20 +108,29 @@ func (c *Call) dropResult() {
 
 // callOfRecord asks the stream's leader for a call as of the record at sequence.
 func (s *Store) callOfRecord(ctx context.Context, sequence uint64) (*Call, error) {
-	var answer struct {
-		Message struct {
-			Subject    string
-			Hdrs, Data []byte
-			Time       time.Time
-		}
+	text, _ := json.Marshal(getRequest{From: sequence}) // all of its types can be encoded
+	var stored struct {
+		Subject    string
+		Hdrs, Data []byte
+		Time       time.Time
 	}
 	err := s.retry(ctx, func(ctx context.Context) error {
-		return s.js.Request(ctx, "STREAM.MSG.GET."+s.journals, getRequest{From: sequence}, &answer)
+		reply, err := s.bus.NATS.RequestWithContext(ctx, s.js.API("STREAM.MSG.GET."+s.journals), text)
+		if err != nil {
+			return err
+		}
+		answer := struct {
+			Error   *jetstream.APIError
+			Message any
+		}{Message: &stored}
+		if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
+			return answer.Error
+		}
+		return err
 	})
 	if err != nil && !jet.IsMissing(err) {
 		return nil, err
 	}
-	stored := answer.Message
 	id, isLog := strings.CutPrefix(stored.Subject, s.logOf(""))
 	header, _ := nats.DecodeHeadersMsg(stored.Hdrs) // readRecord refuses one with no label
 	r, err := readRecord(header, sequence, stored.Time, stored.Data)

@@ -114,7 +114,7 @@ func TestALedgerDropsWhatEndedBeforeTheRetention(t *testing.T) {
 	s.put("child", Summary{Action: "work", State: Succeeded, Parent: "parent"})
 	cfg := s.stream().CachedInfo().Config
 	for _, c := range []struct{ retention, want string }{{"1ns", "child parent"}, {"1h", "child parent ended"}} {
-		cfg.Metadata = map[string]string{"retention": c.retention}
+		cfg.Metadata = map[string]string{retentionKey: c.retention}
 		_, err := s.js.UpdateStream(ctx, cfg)
 		check.OK(t, err)
 		s.lists(ctx, ledger.Query{}, c.want)
