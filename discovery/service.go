@@ -8,10 +8,12 @@ package discovery
 import (
 	"context"
 	"iter"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/demand"
 	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
@@ -35,6 +37,8 @@ type Service struct {
 	lists      *lister
 	seen       *lru.Cache[string, struct{}] // the actions that have had a figure of demand
 	unobserve  []func()
+	// stopTending returns once the service no longer serves the timers of durable calls.
+	stopTending func()
 }
 
 // Start runs a replica on conn. It fills within half a second, and answers
@@ -62,8 +66,19 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		return nil, err
 	}
 	s.lists.start()
+	s.stopTending = tend(conn)
 	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil
+}
+
+func tend(conn *transport.Conn) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var tending sync.WaitGroup
+	tending.Go(func() { connection.Jobs(conn).Tend(ctx) })
+	return func() {
+		cancel()
+		tending.Wait()
+	}
 }
 
 func (s *Service) listActions(ctx context.Context, in mesh.ListRequest) (out mesh.ListResult, err error) {
@@ -129,6 +144,7 @@ func (s *Service) Close() error {
 	for _, unobserve := range s.unobserve {
 		unobserve()
 	}
+	s.stopTending()
 	s.meter.Close()
 	s.lists.close()
 	defer s.aggregator.close()
