@@ -10,9 +10,12 @@ import (
 	"iter"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/demand"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -31,6 +34,8 @@ type Service struct {
 	aggregator *aggregator
 	worker     *worker.Worker
 	meter      *demand.Meter
+	lists      *lister
+	seen       *lru.Cache[string, struct{}] // the actions that have had a figure of demand
 	unobserve  []func()
 	// stopTending returns once the service no longer serves the timers of durable calls.
 	stopTending func()
@@ -43,13 +48,15 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{aggregator: g}
+	s := &Service{aggregator: g, lists: newLister(conn)}
+	s.seen, _ = lru.New[string, struct{}](actionsKept) // fails only for a size under 1
 	if s.meter, err = demand.Start(conn); err != nil {
 		g.close()
 		return nil, err
 	}
 	registry := backstage.NewServiceRegistry()
-	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog))
+	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog),
+		ledger.PageAction.Bind(s.lists.page))
 	if err == nil {
 		s.worker, err = worker.Start(ctx, conn, registry, worker.Config{})
 	}
@@ -58,6 +65,7 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		g.close()
 		return nil, err
 	}
+	s.lists.start()
 	s.stopTending = tend(conn)
 	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil
@@ -138,6 +146,7 @@ func (s *Service) Close() error {
 	}
 	s.stopTending()
 	s.meter.Close()
+	s.lists.close()
 	defer s.aggregator.close()
 	return s.worker.Close()
 }

@@ -38,6 +38,8 @@ type Status struct {
 	// Priority, Tenant and Version are as the call's options gave them.
 	Priority        int
 	Tenant, Version string
+	// Place is set only by [Dispatcher.List], for [ListFilter.After].
+	Place string
 
 	// Parent is the call of which this one is a step, or "".
 	Parent string
