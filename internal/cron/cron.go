@@ -104,6 +104,10 @@ func (s *Spec) firstShown(reading time.Time) time.Time {
 	for from := reading.Add(-24 * time.Hour).In(s.zone); ; {
 		shown := from.Add(max(reading.Sub(s.reading(from)), 0))
 		_, change := from.ZoneBounds()
+		if !change.IsZero() && !change.After(from) {
+			// Past a zone's listed changes, Go ends a leap year's last period a day early.
+			change = from.Add(time.Hour)
+		}
 		if change.IsZero() || shown.Before(change) {
 			return shown
 		}
