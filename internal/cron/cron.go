@@ -4,6 +4,7 @@ package cron
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // every process that makes ticks must know the zone
@@ -56,6 +57,10 @@ func parse(expression string) (cron.Schedule, error) {
 		return nil, errors.New("the zone is given by itself")
 	}
 	fields := strings.Fields(expression)
+	// The parser takes such a field, and then tries each second of five years for a tick.
+	if slices.ContainsFunc(fields, func(field string) bool { return strings.Trim(field, ",") == "" }) {
+		return nil, errors.New("a field has only commas")
+	}
 	if len(fields) >= 5 {
 		fields[len(fields)-1] = sundayAsZero(fields[len(fields)-1])
 	}

@@ -85,7 +85,7 @@ func TestWhatIsNoScheduleIsRefused(t *testing.T) {
 	for _, c := range [][3]string{
 		{"", "", "not a cron expression"}, {"* * * *", "", "not a cron expression"}, {"61 * * * *", "", "not a cron expression"},
 		{"@every 1500ms", "", "whole seconds"}, {"@every -1h", "", "whole seconds"}, {"TZ=UTC", "", "given by itself"},
-		{"0 0 30 2 *", "", "no tick"}, {"@daily", "Local", "not a time zone"}, {"@daily", "Paris", "not a time zone"},
+		{", * * * * *", "", "only commas"}, {"0 0 30 2 *", "", "no tick"}, {"@daily", "Local", "not a time zone"}, {"@daily", "Paris", "not a time zone"},
 	} {
 		_, err := Parse(c[0], c[1])
 		check.Contains(t, fmt.Sprint(err), c[2])
