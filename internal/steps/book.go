@@ -57,6 +57,8 @@ type Book struct {
 	unsaved []Step
 	bytes   int             // of all results
 	waits   map[string]Step // for signals
+	// pastEarlier says that the next step to begin comes after all earlier ones.
+	pastEarlier bool
 	// active holds the steps under way, and idlers those of them that only wait.
 	active, idlers map[*op]struct{}
 	concurrent     bool
@@ -126,10 +128,20 @@ func (b *Book) enter(o *op) error {
 	b.concurrent = b.concurrent || !o.alone
 	b.active[o] = struct{}{}
 	b.changed = time.Now()
-	if o.Name == b.lastEarlier {
+	b.catchUp(o)
+	return nil
+}
+
+// catchUp tells the store when a step begins after which nothing is a repeat. Hold mu.
+func (b *Book) catchUp(o *op) {
+	isLast := o.Name == b.lastEarlier
+	switch {
+	case isLast && o.Kind == KindCall && o.Finished:
+		// Its writers are about to get the child's values again, and may pass them on.
+		b.pastEarlier = true
+	case isLast || b.pastEarlier:
 		b.store.CaughtUp()
 	}
-	return nil
 }
 
 // unlockAndUnwind holds a step back until nothing that the handler makes of its
