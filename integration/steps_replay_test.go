@@ -211,3 +211,22 @@ func TestWhatAChildWritesThroughItsParentIsStoredOnce(t *testing.T) {
 	check.Equal(t, len(written), count+1)
 	check.Equal(t, written[count], "end")
 }
+
+func TestARetriedStepLosesNoValueToWhatFollowedItsFailure(t *testing.T) {
+	t.Parallel()
+	var l ledger
+	m := meshtest.New(t, report.Bind(func(ctx context.Context, out lines) (string, error) {
+		_, err := step.Run(ctx, "flaky", func(ctx context.Context) (bool, error) {
+			if l.note("flaky") == 1 {
+				return false, errPassing
+			}
+			return true, out.Put(ctx, "answer")
+		})
+		if err != nil {
+			return "", errors.Join(err, out.Put(ctx, "sorry"), l.write(ctx, out, "clean up"))
+		}
+		return "", out.Put(ctx, "end")
+	}))
+	_, written := finishedReport(t, m, submitWithRetries(t, m, 1))
+	check.Equal(t, written, []string{"sorry", "clean up", "answer", "end"})
+}

@@ -52,6 +52,8 @@ type Book struct {
 	// last, or is empty if they had no order.
 	earlier     map[string]Step
 	lastEarlier string
+	// again holds those that have failed, and that a retry runs again.
+	again map[string]bool
 
 	mu      sync.Mutex
 	unsaved []Step
@@ -77,7 +79,7 @@ type Book struct {
 // order. retried counts the call's retries, and hasty is what [Book.Close] last returned.
 func NewBook(store Store, stored []Step, retried int, hasty bool) *Book {
 	b := &Book{
-		store: store, retried: retried, earlier: map[string]Step{}, waits: map[string]Step{},
+		store: store, retried: retried, earlier: map[string]Step{}, again: map[string]bool{}, waits: map[string]Step{},
 		active: map[*op]struct{}{}, idlers: map[*op]struct{}{}, linger: linger, poke: make(chan struct{}),
 	}
 	if hasty {
@@ -87,7 +89,8 @@ func NewBook(store Store, stored []Step, retried int, hasty bool) *Book {
 		b.note(step)
 		b.earlier[step.Name], b.lastEarlier = step, step.Name
 		b.concurrent = b.concurrent || step.Concurrent
-		if step.Error != nil && step.Retried < retried { // a retry runs it again
+		b.again[step.Name] = step.Error != nil && step.Retried < retried
+		if b.again[step.Name] {
 			delete(b.earlier, step.Name)
 		}
 	}
@@ -140,6 +143,9 @@ func (b *Book) catchUp(o *op) {
 		// Its writers are about to get the child's values again, and may pass them on.
 		b.pastEarlier = true
 	case isLast || b.pastEarlier:
+		b.store.CaughtUp()
+	case b.again[o.Name] && b.lastEarlier != "":
+		// The step may now end otherwise, so what followed its failure says nothing of this run.
 		b.store.CaughtUp()
 	}
 }
