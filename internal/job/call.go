@@ -29,6 +29,8 @@ type Call struct {
 
 	writer
 	last record
+	// answered says that an open wait has its signal. It is filled in with Asking.
+	answered bool
 	// failure is what Err returns for a listed call, which keeps no body.
 	failure error
 	// relic is the expired call that has the id, and has yet to be deleted.
@@ -147,10 +149,17 @@ func (s *Store) Cancel(ctx context.Context, id string) (*Call, error) {
 		}
 		if c.State == Running && time.Now().Before(patience) && c.control(ctx, cancelRequest) {
 			wait.Sleep(ctx, jet.RetryDelay/10)
-		} else if err := c.Refuse(ctx, ErrCancelled); err == nil {
+		} else if err := c.cancel(ctx); err == nil {
 			return c, c.conclude(ctx)
 		} else if err != ErrReplaced {
 			return c, err
 		}
 	}
+}
+
+func (c *Call) cancel(ctx context.Context) error {
+	if c.Parent != "" || c.Children {
+		c.store.guard(ctx, c.ID)
+	}
+	return c.Refuse(ctx, ErrCancelled)
 }

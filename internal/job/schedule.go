@@ -161,6 +161,7 @@ func (s *Store) AddSchedule(ctx context.Context, name string, rule Rule, sub Sub
 		case sch.Name == "":
 			sch.Name, sch.Rule, sch.Call, sch.Request, sch.Created = name, rule, call, request, time.Now().UnixMilli()
 			sch.advance(spec, time.Now())
+			s.guard(ctx, schedulePrefix+name)
 			if err := sch.save(ctx, forNewCall); err != ErrReplaced {
 				return err
 			}
@@ -215,6 +216,7 @@ func (s *Store) PauseSchedule(ctx context.Context, name string, paused bool) err
 		sch.Paused, sch.Next = paused, 0
 		if !paused {
 			sch.advance(spec, time.Now())
+			s.guard(ctx, schedulePrefix+name)
 		}
 		if err := sch.save(ctx, forState); err != ErrReplaced {
 			return err

@@ -65,6 +65,7 @@ func (c *Call) readAsking(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		c.answered = c.answered || slot.Value != nil
 		if slot.Value == nil && (wait.Until == 0 || slot.Closed != wait.Until) {
 			c.Asking = append(c.Asking, wait)
 		}
@@ -112,6 +113,7 @@ func (c *Call) storeSignal(ctx context.Context, name string, value json.RawMessa
 			return err
 		}
 	}
+	c.store.guard(ctx, c.ID)
 	return held.set(ctx, slot{Value: value})
 }
 

@@ -26,6 +26,8 @@ const (
 	// timerCheck is how often a timer is checked for whether its call still needs it.
 	timerCheck = time.Hour
 	timerPull  = 256
+	// guardTurn is the turn of a timer that [Store.guard] has set.
+	guardTurn = -1
 )
 
 func (s *Store) setTimer(ctx context.Context, id string, turn int, due int64) error {
@@ -33,6 +35,13 @@ func (s *Store) setTimer(ctx context.Context, id string, turn int, due int64) er
 		return err
 	}
 	return s.ensureQueue(ctx, Timers, "")
+}
+
+// guard comes before a write that another must follow, with no ticket to remind anybody of
+// that. If the writer dies between the two, this timer makes the second. Nothing else needs it,
+// so its failure stops nobody.
+func (s *Store) guard(ctx context.Context, id string) {
+	_ = s.setTimer(ctx, id, guardTurn, time.Now().Add(s.bus.Lease).UnixMilli())
 }
 
 // RunTimers serves the timers until ctx ends or their queue is gone. Any number of processes may.
@@ -78,9 +87,11 @@ func (s *Store) pullTimers(ctx context.Context, running *errgroup.Group) error {
 func (s *Store) serveTimer(ctx context.Context, t Ticket) {
 	meta, _ := t.Metadata() // the broker writes it
 	needed, err := true, error(nil)
-	if name, isSchedule := strings.CutPrefix(t.ID, schedulePrefix); isSchedule {
+	switch name, isSchedule := strings.CutPrefix(t.ID, schedulePrefix); {
+	case t.Turn == guardTurn && !t.isDue():
+	case isSchedule:
 		needed, err = s.tick(ctx, name, t)
-	} else if meta.NumDelivered > 1 || t.isDue() {
+	case meta.NumDelivered > 1 || t.isDue():
 		needed, err = s.wakeByTimer(ctx, t)
 	}
 	switch {
@@ -108,6 +119,8 @@ func (s *Store) wakeByTimer(ctx context.Context, t Ticket) (needed bool, _ error
 		return true, err
 	case c.State.Final():
 		return false, c.Arrange(ctx)
+	case t.Turn == guardTurn && c.Suspended && c.answered:
+		return false, c.Enqueue(ctx)
 	case c.State != Waiting || c.Turn != t.Turn || c.due() != t.due:
 		return false, nil
 	case !t.isDue():
