@@ -68,7 +68,7 @@ func (s *stepStore) SubmitChild(ctx context.Context, id string, a *mesh.Action) 
 }
 
 func (s *stepStore) ChildState(ctx context.Context, id string) (steps.ChildState, error) {
-	state, err := s.w.jobs.ChildState(ctx, id)
+	state, err := s.parent.ChildState(ctx, id)
 	return state, s.interruptOn(ctx, err)
 }
 

@@ -239,7 +239,7 @@ func (c *Call) isOver(ctx context.Context, step steps.Step) (bool, error) {
 		slot, err := c.signal(ctx, step.Name)
 		return err == nil && slot.Value != nil, err
 	case steps.KindCall:
-		state, err := c.store.ChildState(ctx, step.Child)
+		state, err := c.ChildState(ctx, step.Child)
 		return state != steps.ChildUnfinished, err
 	}
 	return false, nil

@@ -8,16 +8,19 @@ import (
 )
 
 // ChildState returns where the child with the id stands.
-func (s *Store) ChildState(ctx context.Context, id string) (steps.ChildState, error) {
-	c, err := s.load(ctx, id)
+func (c *Call) ChildState(ctx context.Context, id string) (steps.ChildState, error) {
+	child, err := c.store.load(ctx, id)
 	switch {
 	case err != nil:
 		return steps.ChildUnfinished, err
-	case c.State == "":
+	case child.State == "":
 		return steps.ChildAbsent, nil
-	case !c.State.Final():
+	case child.State == Waiting && child.Attempt == 0 && c.Attempt > 1:
+		// An earlier attempt may have ended between storing the child and queueing it.
+		return steps.ChildUnfinished, child.Arrange(ctx)
+	case !child.State.Final():
 		return steps.ChildUnfinished, nil
-	case c.State == Succeeded:
+	case child.State == Succeeded:
 		return steps.ChildSucceeded, nil
 	}
 	return steps.ChildFailed, nil

@@ -89,3 +89,18 @@ func TestAScheduleTicksThoughWhoeverAddsItDies(t *testing.T) {
 		return err == nil && sch.Made > 0
 	})
 }
+
+func TestAChildIsQueuedThoughItsParentsWorkerDies(t *testing.T) {
+	t.Parallel()
+	s, ctx := quickStore(t), check.Context(t)
+	parent := storedAs(t, s, Submission{ID: "parent", Action: "work"})
+	start(t, parent, true)
+	child := storedAs(t, s, Submission{ID: "child", Action: "work", Parent: parent.ID})
+	check.OK(t, s.purge(ctx, s.queues, child.ticket(), 0))
+	check.OK(t, parent.Lose(ctx))
+	start(t, parent, true)
+	waitsFor := []steps.Step{{Name: "child", Kind: steps.KindCall, Child: child.ID}}
+	check.OK(t, parent.Suspend(ctx, waitsFor, false))
+	check.OK(t, parent.Rest(ctx, waitsFor))
+	check.True(t, hasTicket(ctx, child), "the parent rests, and its child has no ticket")
+}
