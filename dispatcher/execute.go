@@ -7,6 +7,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -94,7 +95,7 @@ func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to target) *ca
 	c.waiter.Call = c
 	c.steering = backstage.Steering(a)
 	size += len(c.steering.Tenant) + len(c.steering.Version)
-	c.waitsForWorker = backstage.WaitsForWorker(a) || d.config.WaitForWorker
+	c.waitsForWorker = backstage.WaitsForWorker(a) || d.config.WaitForWorker && a.Name() != ledger.PageAction.Name() // lists work without discovery
 	c.waiter.Eager = a.Schema().Idempotent && size <= peer.BroadcastLimit
 	return c
 }

@@ -66,9 +66,6 @@ func (d *Dispatcher) List(ctx context.Context, filter ListFilter) ([]Status, err
 
 // ledgerPage asks discovery's ledger or, if that gives no answer, the connection's own.
 func (d *Dispatcher) ledgerPage(ctx context.Context, q ledger.Query) ([]uint64, error) {
-	if d.config.WaitForWorker { // it would wait for a service that may not exist
-		return d.jobs.Ledger().Page(ctx, q)
-	}
 	for {
 		attempt, cancel := context.WithTimeout(ctx, ledgerPatience)
 		answer, err := ledger.PageAction.Invoke(attempt, d, ledger.Request{Store: d.jobs.Name(), Query: q})

@@ -47,23 +47,36 @@ type Status struct {
 	// a worker. Until is that time, or zero.
 	Dormant bool
 	Until   time.Time
-	// Waits are the steps that wait for a signal.
-	Waits []Step
 	// Retried counts the retries that the call has had. Setback is why the last attempt of
 	// a waiting call has ended.
 	Retried int
 	Setback error
+
+	// waits is a pointer, so that statuses can be compared.
+	waits *[]Step
+}
+
+// Waits returns the steps that wait for a signal.
+func (s Status) Waits() []Step {
+	if s.waits == nil {
+		return nil
+	}
+	return *s.waits
 }
 
 func statusOf(c *job.Call, err error) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	var waits *[]Step
+	if len(c.Asking) > 0 {
+		waits = new(stepsOf(c.Asking))
+	}
 	return Status{
 		ID: c.ID, Action: c.Action, Owner: c.Owner, Group: c.Group, State: State(c.State), Attempt: c.Attempt, Worker: c.Worker,
 		Submitted: time.UnixMilli(c.Submitted), Updated: c.Updated, Err: c.Err(),
 		Priority: c.Steering().Level(), Tenant: c.Tenant, Version: c.Version,
-		Parent: c.Parent, Dormant: c.Dormant(), Until: timeOf(c.Wake), Waits: stepsOf(c.Asking), Retried: c.Retried, Setback: c.Setback(),
+		Parent: c.Parent, Dormant: c.Dormant(), Until: timeOf(c.Wake), waits: waits, Retried: c.Retried, Setback: c.Setback(),
 	}, nil
 }
 

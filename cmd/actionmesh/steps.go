@@ -27,13 +27,13 @@ func (n *node) signal(ctx context.Context, id, name, text string) error {
 	if err != nil {
 		return err
 	}
-	value, err := stepjson.Answer(status.Waits, name, text)
+	value, err := stepjson.Answer(status.Waits(), name, text)
 	if err == nil {
 		err = n.dispatcher.Signal(ctx, id, name, value)
 	}
 	isNamed := func(wait dispatcher.Step) bool { return wait.Name == name }
-	if err == nil && len(status.Waits) > 0 && !slices.ContainsFunc(status.Waits, isNamed) {
-		fmt.Fprintf(n.Err, "note: the signal is kept, and the call waits for %q just now\n", status.Waits[0].Name)
+	if err == nil && len(status.Waits()) > 0 && !slices.ContainsFunc(status.Waits(), isNamed) {
+		fmt.Fprintf(n.Err, "note: the signal is kept, and the call waits for %q just now\n", status.Waits()[0].Name)
 	}
 	return err
 }

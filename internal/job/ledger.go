@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -47,20 +46,8 @@ type Ledger struct {
 	delivered uint64
 }
 
-// ledgers holds the *Ledger of each *Store that has needed one, until its connection closes.
-var ledgers sync.Map
-
 // Ledger returns the one ledger of this connection.
-func (s *Store) Ledger() *Ledger {
-	l, known := ledgers.LoadOrStore(s, &Ledger{store: s, turn: make(chan struct{}, 1), table: ledger.New()})
-	if closed := s.monitor.Done(); !known && closed != nil {
-		go func() {
-			<-closed
-			ledgers.Delete(s)
-		}()
-	}
-	return l.(*Ledger)
-}
+func (s *Store) Ledger() *Ledger { return s.ledger() }
 
 // Page is [ledger.Table.Page], with every record that was stored before it was called.
 func (l *Ledger) Page(ctx context.Context, q ledger.Query) (page []uint64, _ error) {

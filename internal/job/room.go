@@ -102,7 +102,7 @@ func (s *Store) checkRoom(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 	defer cancel()
 	if now, err := s.readSettings(ctx); err != nil || now.maxBytes <= 0 {
-		return nil //nolint:nilerr // the reader's own requests find out about the broker
+		return nil // the reader's own requests find out about the broker
 	}
 	if info, err := s.streamInfo(ctx, s.journals, ""); err == nil && int64(info.State.Bytes)+margin > info.Config.MaxBytes {
 		return s.full("the call cannot record anything; attach again when there is room")

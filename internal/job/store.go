@@ -19,6 +19,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -45,14 +46,17 @@ type Store struct {
 	settings settingsCache
 	room     room
 	sweeper  sweeper
+	ledger   func() *Ledger
 }
 
 // Open returns the store that conn is configured for. It asks nothing of the broker.
 func Open(conn *bus.Conn, monitor Monitor) *Store {
-	return &Store{
+	s := &Store{
 		bus: conn, js: conn.JetStream(conn.JobDomain), monitor: monitor, subjects: conn.Namespace.Job(conn.JobHome),
 		journals: string(conn.Namespace) + "_job_" + conn.JobHome, queues: string(conn.Namespace) + "_queue_" + conn.JobHome,
 	}
+	s.ledger = sync.OnceValue(func() *Ledger { return &Ledger{store: s, turn: make(chan struct{}, 1), table: ledger.New()} })
+	return s
 }
 
 // whileOpen returns a context that also ends with the connection.

@@ -64,7 +64,7 @@ type Standing struct {
 
 // StandingOf takes that part of a status.
 func StandingOf(s dispatcher.Status) Standing {
-	return Standing{s.Parent, s.Dormant, s.Until.UTC(), List(s.Waits), s.Retried, errorOf(s.Setback)}
+	return Standing{s.Parent, s.Dormant, s.Until.UTC(), List(s.Waits()), s.Retried, errorOf(s.Setback)}
 }
 
 // Answer returns the JSON of what a person has typed for the signal of that name: JSON as

@@ -73,7 +73,7 @@ func (x *exchange) newTask(status dispatcher.Status) *task {
 		t.finish(status.Err)
 	case status.Attempt > 0:
 		t.setState(a2a.TaskStateWorking)
-		t.showWaits(status.Waits)
+		t.showWaits(status.Waits())
 	default:
 		t.setState(a2a.TaskStateSubmitted)
 	}

@@ -24,7 +24,7 @@ func (t *task) pause(ctx context.Context) (waits bool, _ error) {
 			return false, err
 		}
 		t.waitsChanged = false
-		t.showWaits(status.Waits)
+		t.showWaits(status.Waits())
 	}
 	if t.Status.State == a2a.TaskStateInputRequired {
 		return true, nil

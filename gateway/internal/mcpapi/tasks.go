@@ -106,7 +106,7 @@ func signalTask(ctx context.Context, c *client, _ *mcp.CallToolRequest, argument
 	status, err := c.caller.Status(ctx, arguments.ID)
 	var value json.RawMessage
 	if err == nil {
-		value, err = stepjson.Answer(status.Waits, arguments.Name, arguments.Value)
+		value, err = stepjson.Answer(status.Waits(), arguments.Name, arguments.Value)
 	}
 	if err == nil {
 		err = c.caller.Signal(ctx, status.ID, arguments.Name, value)
@@ -121,7 +121,7 @@ func signalTask(ctx context.Context, c *client, _ *mcp.CallToolRequest, argument
 // that outlasts the wait or needs a signal.
 func taskResult(ctx context.Context, c *client, request *mcp.CallToolRequest, arguments taskArguments) *mcp.CallToolResult {
 	status, err := c.caller.Status(ctx, arguments.ID)
-	if err == nil && !status.State.Final() && len(status.Waits) == 0 {
+	if err == nil && !status.State.Final() && len(status.Waits()) == 0 {
 		patience := limit.TaskWait
 		if arguments.WaitSeconds != nil {
 			patience = time.Duration(*arguments.WaitSeconds * float64(time.Second))
@@ -145,7 +145,7 @@ func (c *client) follow(ctx context.Context, request *mcp.CallToolRequest, id st
 	g := c.newGathering(ctx, request)
 	_, err := c.caller.Follow(ctx, id, dispatcher.Cursor{}, func(event dispatcher.Event) error {
 		if door.BeginsWait(event) {
-			if status, _ := c.caller.Status(ctx, id); len(status.Waits) > 0 { // else it has been answered
+			if status, _ := c.caller.Status(ctx, id); len(status.Waits()) > 0 { // else it has been answered
 				asks()
 			}
 		}
@@ -161,6 +161,6 @@ func stateResult(status dispatcher.Status, err error) *mcp.CallToolResult {
 	if err != nil {
 		return failure(err)
 	}
-	text, _ := json.Marshal(task{status.ID, status.State, door.ProblemOrNil(status.Err), stepjson.List(status.Waits)}) // a stored schema is JSON
+	text, _ := json.Marshal(task{status.ID, status.State, door.ProblemOrNil(status.Err), stepjson.List(status.Waits())}) // a stored schema is JSON
 	return &mcp.CallToolResult{StructuredContent: json.RawMessage(text), Content: []mcp.Content{&mcp.TextContent{Text: string(text)}}}
 }
