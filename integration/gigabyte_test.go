@@ -87,7 +87,7 @@ func TestAGigabyteGoesThroughADurableCallInFlatMemory(t *testing.T) {
 	check.Equal(t, attach.Exit(), 0)
 	check.Equal(t, received.Sum32(), sent())
 	peaks["worker"] = w.PeakMiB()
-	// nats-server keeps the last ten seconds of a log in memory, whatever their size.
+	check.True(t, broker.PeakMiB() <= 256, "the broker held %d MiB", broker.PeakMiB())
 	t.Log(peaks, "and the broker, for the output:", broker.PeakMiB())
 	for name, peak := range peaks {
 		check.True(t, peak <= 128, "%s held %d MiB", name, peak)

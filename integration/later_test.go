@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,7 +15,9 @@ import (
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/step"
 	"github.com/actionmesh/actionmesh/worker"
 )
 
@@ -123,4 +127,61 @@ func TestAScheduleMakesOneCallForEachTick(t *testing.T) {
 	check.Eventually(t, "it ticks again", func() bool { return scheduleNamed(t, m, "often").Made > paused.Made })
 	check.OK(t, m.Dispatcher().RemoveSchedule(ctx, "often"))
 	check.Fails(t, m.Dispatcher().PauseSchedule(ctx, "often"), mesh.NotFound)
+}
+
+func TestTheCommandLineDelaysSignalsAndSchedules(t *testing.T) {
+	t.Parallel()
+	m := quickMesh(t)
+	m.AddWorker(worker.Config{}, report.Bind(func(ctx context.Context, _ lines) (string, error) {
+		return step.Wait[string](ctx, "name", step.WithPrompt("Who?"))
+	}))
+	run := func(code int, args ...string) string {
+		t.Helper()
+		stdout, stderr, got := process.Run(t, nil, append(args, "-s", m.URL(), "--lease", "1s")...)
+		check.True(t, got == code, "%q: exit %d: %s", args, got, stderr)
+		return strings.TrimSpace([]string{stdout, stderr, stderr}[code])
+	}
+	id := run(0, "submit", "report", "--after", "50ms")
+	awaitStatus(t, m, id, "the call asks", func(s dispatcher.Status) bool { return len(s.Waits()) > 0 })
+	check.Contains(t, run(0, "status", id), "actionmesh signal "+id+` "name"`, "Who?")
+	run(0, "signal", id, "name", "007")
+	check.Contains(t, run(0, "attach", id, "--json"), `"output":"007"`)
+	check.Contains(t, run(0, "attach", id, "--events"), `"event":"step"`)
+	check.Contains(t, run(0, "status", run(0, "submit", "report", "--at", "2130-01-01 10:00")), "wakes at 2130-01-01 10:00:00")
+	check.Contains(t, run(2, "submit", "report", "--at", "01/02/2130"), "year first")
+
+	check.Contains(t, run(0, "schedule", "add", "nightly", "30 2 * * MON-FRI", "report", "--tz", "Europe/Paris"), "02:30:00")
+	check.Contains(t, run(2, "schedule", "add", "other", "30 2 * *", "report"), "not a cron expression")
+	check.Contains(t, run(2, "schedule", "add", "other", "@daily", "report", "--tz", "Paris"), "not a time zone")
+	run(0, "schedule", "pause", "nightly")
+	check.Contains(t, run(0, "schedule", "list"), "nightly", "paused")
+	run(0, "schedule", "remove", "nightly")
+	check.Equal(t, run(0, "schedule", "list", "--json"), "[]")
+}
+
+func TestAKeyStandsForValuesHoweverTheyAreSpelled(t *testing.T) {
+	t.Parallel()
+	type order struct {
+		Text  string         `json:"text"`
+		Count int            `json:"count"`
+		Where map[string]int `json:"where"`
+	}
+	place := mesh.Define[order, none]("place")
+	for _, served := range []bool{false, true} {
+		ctx, m := check.Context(t), quickMesh(t)
+		if served {
+			m.AddWorker(worker.Config{}, place.Bind(func(context.Context, order) (none, error) { return none{}, nil }))
+		}
+		typed := func(args ...string) string {
+			stdout, stderr, _ := process.Run(t, nil, append([]string{"submit", "place", "--key", "k", "-s", m.URL(), "--lease", "1s"}, args...)...)
+			return cmp.Or(strings.TrimSpace(stdout), stderr)
+		}
+		id := typed("text=a", "count=2", `where={"x":1,"y":2}`)
+		check.Equal(t, typed("--input", `{"where": {"y": 2.0, "x": 1}, "count": 2, "text": "a"}`), id)
+		fromGo, err := dispatcher.Submit(ctx, m.Dispatcher(), place, order{"a", 2, map[string]int{"y": 2, "x": 1}}, dispatcher.SubmitOptions{Key: "k"})
+		check.OK(t, err)
+		check.Equal(t, fromGo, id)
+		check.Contains(t, typed("text=b", "count=2", `where={"x":1,"y":2}`), "ALREADY_EXISTS")
+		check.Contains(t, typed("text=a", "count=2"), "ALREADY_EXISTS")
+	}
 }

@@ -29,6 +29,7 @@ type app struct {
 	portio.Terminal
 	connection connectionFlags
 	memory     memoryBudget
+	budgeted   bool // the command has a budget, which paceMemory has yet to apply
 	logLevel   slog.Level
 	log        *slog.Logger
 	// running says that the command line has been understood.

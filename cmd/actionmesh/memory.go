@@ -68,7 +68,16 @@ func (a *app) budgetMemory(command *cobra.Command) error {
 	if a.memory < leastMemory {
 		return usagef("--memory-bytes must be at least %d", leastMemory)
 	}
+	a.budgeted = true
 	a.connection.config.MemoryBytes = a.memory.streams(command.Flags().Lookup("max-requests") != nil)
-	go a.memory.pace()
 	return nil
+}
+
+// paceMemory begins to keep to the budget. It must follow the start of a broker, which
+// would take the collector's target for all the memory that its streams may have.
+func (a *app) paceMemory() {
+	if a.budgeted {
+		a.budgeted = false
+		go a.memory.pace()
+	}
 }

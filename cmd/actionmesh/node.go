@@ -65,12 +65,14 @@ func (n *node) startBroker(cfg broker.Config) (err error) {
 	cfg.Log = n.log
 	if n.broker, err = broker.Start(cfg); err == nil {
 		n.onClose(n.broker.Close)
+		n.paceMemory()
 	}
 	return err
 }
 
 // connect joins the mesh, at the node's own broker if it has one.
 func (n *node) connect(ctx context.Context) (err error) {
+	n.paceMemory()
 	var options []nats.Option
 	if n.broker != nil {
 		n.connection.server, options = nats.DefaultURL, []nats.Option{n.broker.InProcess()}

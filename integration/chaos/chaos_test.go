@@ -172,8 +172,8 @@ func TestChaos(t *testing.T) {
 		check.True(t, time.Since(began) < 3*time.Minute, "the mesh has not come back to its baseline")
 		now, stored, settled = w.use(d), 0, true
 		for i := range now {
-			// Slack for the pullers of the three queues, and for remembered peers.
-			settled = settled && now[i].Goroutines <= baseline[i].Goroutines+16 && now[i].HeapKiB <= baseline[i].HeapKiB+4096
+			// Slack for the pullers of the queues, and for remembered peers.
+			settled = settled && now[i].Goroutines <= baseline[i].Goroutines+32 && now[i].HeapKiB <= baseline[i].HeapKiB+4096
 		}
 		streams := js.ListStreams(t.Context())
 		for info := range streams.Info() {

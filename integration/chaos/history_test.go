@@ -23,6 +23,8 @@ import (
 type outcome struct {
 	err                     error
 	idempotent, wrong, hung bool
+	// A stepwise call is not in the journal, and judges itself.
+	stepwise, doubled bool
 }
 
 // call makes the call with a number, live or durable, and perhaps gives it up.
@@ -30,6 +32,11 @@ func call(d *dispatcher.Dispatcher, number int) (o outcome) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	watchdog := time.AfterFunc(12**lease+time.Minute, cancel)
+	if number%41 == 0 {
+		o = callStepwise(ctx, d, number)
+		o.hung = !watchdog.Stop()
+		return o
+	}
 	want, contract := valuesOf(number), []mesh.Contract[task, int]{once, again, once, again, forward}[number%5]
 	var got [][]byte
 	var count int
@@ -67,9 +74,12 @@ func judge(t *testing.T, outcomes []outcome, journalPath string) {
 	counts := map[string]int{"wrong": 0, "doubled": 0, "hung": 0}
 	for number, o := range outcomes {
 		counts[mesh.CodeOf(o.err).String()]++
+		if o.stepwise {
+			counts["stepwise "+mesh.CodeOf(o.err).String()]++
+		}
 		for fault, found := range map[string]bool{
-			"wrong":   o.wrong || o.err == nil && starts[number] == 0 || mesh.NotStarted(o.err) && starts[number] > 0,
-			"doubled": !o.idempotent && starts[number] > 1,
+			"wrong":   o.wrong || o.err == nil && !o.stepwise && starts[number] == 0 || mesh.NotStarted(o.err) && starts[number] > 0,
+			"doubled": o.doubled || !o.idempotent && starts[number] > 1,
 			"hung":    o.hung,
 		} {
 			if found {

@@ -95,7 +95,8 @@ func runWorker(url, journalPath string) error {
 	if err != nil {
 		return err
 	}
-	registry := mesh.NewRegistry(once.Bind(echo), again.Bind(echo), measure.Bind(useOf),
+	registry := mesh.NewRegistry(once.Bind(echo), again.Bind(echo), measure.Bind(useOf), stepwise.Bind(tell),
+		double.Bind(func(_ context.Context, n int) (int, error) { return 2 * n, nil }),
 		forward.Bind(func(ctx context.Context, in task) (int, error) { return once.Invoke(ctx, d, in) }))
 	w, err := worker.Start(ctx, conn, registry, worker.Config{Slots: 16})
 	if err != nil {

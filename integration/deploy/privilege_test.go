@@ -1,14 +1,24 @@
 package deploy
 
 import (
+	"cmp"
+	"context"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/samples"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
+	"github.com/actionmesh/actionmesh/internal/testkit/process"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/step"
+	"github.com/actionmesh/actionmesh/transport"
+	"github.com/actionmesh/actionmesh/worker"
 )
 
 func TestLeastPrivilege(t *testing.T) {
@@ -27,6 +37,13 @@ func TestLeastPrivilege(t *testing.T) {
 		id := submitter.callsDurably(t)
 		check.Contains(t, submitter.does(t, "calls"), id)
 		check.Contains(t, submitter.does(t, "cancel", submitter.does(t, "submit", "sleep", "duration=1h")), "cancelled")
+		check.Contains(t, submitter.does(t, "attach", submitter.does(t, "submit", "upper", "text=later", "--after", "200ms")), "LATER")
+		serveSteps(t, url)
+		asking := submitter.does(t, "submit", "review")
+		submitter.does(t, "signal", asking, "text", "approved")
+		check.Contains(t, submitter.does(t, "attach", asking), "APPROVED")
+		submitter.does(t, "schedule", "add", "often", "@every 1s", "upper", "text=a")
+		check.Eventually(t, "the schedule has ticked", func() bool { return strings.Contains(submitter.does(t, "schedule", "list", "--json"), "last_call") })
 		check.Contains(t, submitter.does(t, "doctor"), "a call to worker")
 		logs := worker.Err.String() + discovery.Err.String()
 		check.True(t, !strings.Contains(logs, "Violation"), "a worker lacks a permission:\n%s", logs)
@@ -87,4 +104,41 @@ func TestAListWorksWhereDiscoveryMayNotReadTheCalls(t *testing.T) {
 	id := submitter.does(t, "submit", "upper", "text=x")
 	check.Contains(t, submitter.does(t, "calls"), id)
 	check.Eventually(t, "discovery says what it lacks", func() bool { return strings.Contains(discovery.Err.String(), "may not read the durable calls") })
+}
+
+// serveSteps serves, as the user "worker", an action that has a step of each kind.
+func serveSteps(t *testing.T, url string) {
+	nc, err := nats.Connect(url, nats.UserInfo("worker", "worker"), nats.CustomInboxPrefix("_IN.worker"))
+	check.OK(t, err)
+	t.Cleanup(nc.Close)
+	conn, err := transport.New(check.Context(t), nc, transport.Config{})
+	check.OK(t, err)
+	t.Cleanup(func() {
+		check.OK(t, nc.LastError())
+		_ = conn.Close()
+	})
+	_, err = worker.Start(check.Context(t), conn, mesh.NewRegistry(mesh.Func("review", func(ctx context.Context, _ struct{}) (samples.UpperOut, error) {
+		text, err := step.Wait[string](ctx, "text")
+		if err = cmp.Or(err, step.Sleep(ctx, "nap", 100*time.Millisecond)); err != nil {
+			return samples.UpperOut{}, err
+		}
+		return step.Call(ctx, "upper", samples.Upper, samples.UpperIn{Text: text})
+	}, mesh.WithSteps())), worker.Config{})
+	check.OK(t, err)
+}
+
+func TestTheReleasedPermissionsAreEnoughForPlainCalls(t *testing.T) {
+	t.Parallel()
+	released := process.Released(t)
+	url := startBroker(t, filepath.Join(process.ReleasedSource(t), "deploy/nats/least-privilege.conf"), "WORKER_PASSWORD=worker", "CALLER_PASSWORD=caller", "SUBMITTER_PASSWORD=submitter")
+	as := func(name string) user {
+		return user{"-s", url, "--user", name, "--password", name, "--inbox-prefix", "_IN." + name}
+	}
+	as("worker").serves(t, "worker", "--samples")
+	submitter := as("submitter").with("--id", "submitter")
+	first := process.Other(t, released, append([]string{"submit", "upper", "text=makes the store"}, submitter...)...).Begin()
+	check.Equal(t, first.Exit(), 0)
+	submitter.callsLive(t)
+	check.Contains(t, submitter.does(t, "calls"), submitter.callsDurably(t))
+	check.Contains(t, submitter.cannot(t, "submit", "upper", "text=a", "--after", "30d"), "FAILED_PRECONDITION", "update the streams")
 }

@@ -136,7 +136,11 @@ func (m mix) durable(t *testing.T) {
 	check.Equal(t, m.servers.run(t, "submit", "sha256", "data=@"+path, "--key=digest"), id)
 
 	id = m.callers.run(t, "submit", "tick", "count=4", "every=0s")
-	check.Equal(t, m.callers.run(t, "attach", id, "--from", m.servers.cursorAfter(t, id, "2")), "3\n4")
+	released, current := m.callers, m.servers
+	if released.binary == process.Binary(t) {
+		released, current = current, released
+	}
+	check.Equal(t, current.run(t, "attach", id, "--from", released.cursorAfter(t, id, "2")), "3\n4")
 
 	id = m.callers.run(t, "submit", "report", "input=maps")
 	check.Contains(t, m.callers.run(t, "attach", id, "--events"), "looking for maps", "the first shelf")
@@ -253,6 +257,26 @@ func TestAReleasedWorkerTakesNoCallThatItWouldMisread(t *testing.T) {
 	urgent := current.run(t, "submit", "upper", "text=c", "--priority=1")
 	check.Equal(t, current.run(t, "attach", current.run(t, "submit", "upper", "text=d")), "D")
 	check.Equal(t, released.stateOf(t, urgent), "waiting")
+	// So does one in format 2, of which a released reader says just that.
+	retried := current.run(t, "submit", "upper", "text=e", "--retries=1")
+	check.Equal(t, current.run(t, "attach", current.run(t, "submit", "upper", "text=f")), "F")
+	check.Equal(t, current.stateOf(t, retried), "waiting")
+	fails(t, released.start(t, "status", retried), "format 2", "upgrade")
 	current.serve(t, "worker", "--samples")
 	check.Equal(t, released.run(t, "attach", urgent), "C")
+	check.Equal(t, current.run(t, "attach", retried), "E")
+}
+
+func TestAReleasedStoreComesToKeepUnfinishedCalls(t *testing.T) {
+	t.Parallel()
+	released, current := releases(t)
+	_, url := current.startBroker(t, t.TempDir())
+	released.url, current.url = url, url
+	released.run(t, "submit", "unserved", "--retention=2s")
+	waiting := current.run(t, "submit", "upper", "text=patient")
+	marker := current.run(t, "submit", "unserved")
+	current.run(t, "cancel", marker)
+	check.Eventually(t, "a later call that has ended is past the retention", func() bool { return current.start(t, "status", marker).Exit() == 1 })
+	released.serve(t, "worker", "--samples")
+	check.Equal(t, released.run(t, "attach", waiting), "PATIENT")
 }

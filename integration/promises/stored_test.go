@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
-	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,6 +16,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/samples"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/step"
 	"github.com/actionmesh/actionmesh/worker"
 )
 
@@ -33,11 +34,7 @@ type frozenStream struct {
 	Messages  []*jetstream.RawStreamMsg
 }
 
-var (
-	ticks = samples.TickIn{Count: 3, Every: "0s"}
-	// longText does not fit in a request, so it is stored apart.
-	longText = strings.Repeat("word ", 4000)
-)
+var ticks = samples.TickIn{Count: 3, Every: "0s"}
 
 func jetStream(t *testing.T, m *meshtest.Mesh) jetstream.JetStream {
 	nc, err := nats.Connect(m.URL())
@@ -54,20 +51,47 @@ func submit[In, Out any](t *testing.T, m *meshtest.Mesh, contract mesh.Contract[
 	return id
 }
 
-// freezeStore makes a call in each state, and saves the streams.
+var approval = mesh.Define[mesh.Writer[string], struct{}]("approval", mesh.WithSteps())
+
+// approve writes the name of its run in its first step, and then what a signal gives it.
+func approve(run string) mesh.Binding {
+	return approval.Bind(func(ctx context.Context, out mesh.Writer[string]) (none struct{}, _ error) {
+		_, err := step.Run(ctx, "first", func(ctx context.Context) (bool, error) { return true, out.Put(ctx, run) })
+		if err != nil {
+			return none, err
+		}
+		child, err := step.Call(ctx, "child", samples.Upper, samples.UpperIn{Text: run})
+		if err != nil {
+			return none, err
+		}
+		answer, err := step.Wait[string](ctx, "answer", step.WithPrompt("Well?"))
+		if err != nil {
+			return none, err
+		}
+		return none, out.Put(ctx, child.Result+" "+answer)
+	})
+}
+
+// freezeStore stores what the latest format adds, and saves the streams.
 func freezeStore(t *testing.T, path string) {
-	ctx, m := check.Context(t), meshtest.New(t, samples.Bindings()...)
-	store := frozenStore{IDs: map[string]string{
-		"succeeded": submit(t, m, samples.Tick, ticks, "ticks"),
-		"failed":    submit(t, m, samples.Sleep, samples.SleepIn{Duration: "soon"}, ""),
-	}}
-	_, _ = dispatcher.Await(ctx, m.Dispatcher(), samples.Tick, store.IDs["succeeded"], ticks)
-	_, _ = dispatcher.Await(ctx, m.Dispatcher(), samples.Sleep, store.IDs["failed"], samples.SleepIn{})
+	ctx, m := check.Context(t), meshtest.New(t, append(samples.Bindings(), approve("frozen"))...)
+	d, store := m.Dispatcher(), frozenStore{IDs: map[string]string{}}
+	for _, name := range []string{"asking", "answered"} {
+		store.IDs[name] = submit(t, m, approval, mesh.Writer[string]{}, name)
+		check.Eventually(t, "the call waits", func() bool {
+			status, _ := d.Status(ctx, store.IDs[name])
+			return status.Dormant && len(status.Waits()) == 1
+		})
+	}
 	check.OK(t, m.Workers()[0].Drain(ctx))
-	store.IDs["waiting"] = submit(t, m, samples.WordCount, samples.WordCountIn{Lines: mesh.Values(longText, "end")}, "")
-	store.IDs["cancelled"] = submit(t, m, samples.Upper, samples.UpperIn{Text: "never"}, "")
-	_, err := m.Dispatcher().Cancel(ctx, store.IDs["cancelled"])
+	check.OK(t, d.Signal(ctx, store.IDs["answered"], "answer", "early"))
+	var err error
+	store.IDs["later"], err = dispatcher.Submit(ctx, d, samples.Upper, samples.UpperIn{Text: "later"}, dispatcher.SubmitOptions{NotBefore: time.Now().Add(5 * time.Second), Retries: 2})
 	check.OK(t, err)
+	scheduled := mesh.NewAction(samples.Upper.Schema())
+	check.OK(t, scheduled.Input("text").Finalize(ctx, mesh.Text("tick")))
+	check.OK(t, d.AddSchedule(ctx, "often", scheduled, dispatcher.ScheduleOptions{Cron: "@every 1s", Zone: "Europe/Paris"}))
+	check.OK(t, d.PauseSchedule(ctx, "often"))
 	for _, name := range []string{"am_job_main", "am_queue_main"} {
 		stream, err := jetStream(t, m).Stream(ctx, name)
 		check.OK(t, err)
@@ -101,7 +125,14 @@ func thaw(t *testing.T, m *meshtest.Mesh, path string) (store frozenStore) {
 			_, err := stream.CreateConsumer(ctx, consumer)
 			check.OK(t, err)
 		}
+		// A label holds the sequences of earlier records, so the gaps must be there again.
+		var last uint64
 		for _, message := range frozen.Messages {
+			for last++; last < message.Sequence; last++ {
+				_, err := js.Publish(ctx, message.Subject, nil)
+				check.OK(t, err)
+				check.OK(t, stream.DeleteMsg(ctx, last))
+			}
 			label := nats.Header{"Am-Record": message.Header.Values("Am-Record")}
 			_, err := js.PublishMsg(ctx, &nats.Msg{Subject: message.Subject, Header: label, Data: message.Data})
 			check.OK(t, err)
@@ -112,9 +143,6 @@ func thaw(t *testing.T, m *meshtest.Mesh, path string) (store frozenStore) {
 
 func TestCallsStoredInFormat1(t *testing.T) {
 	t.Parallel()
-	if *freeze != "" {
-		freezeStore(t, *freeze)
-	}
 	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{})
 	ids, d := thaw(t, m, "testdata/durable-1.json").IDs, m.Dispatcher()
 	listed, err := d.List(ctx, dispatcher.ListFilter{Owner: "ann"})
@@ -139,4 +167,39 @@ func TestCallsStoredInFormat1(t *testing.T) {
 	out, err := dispatcher.Await(ctx, d, samples.WordCount, ids["waiting"], samples.WordCountIn{})
 	check.OK(t, err)
 	check.Equal(t, out.Counts, samples.Counts{Lines: 2, Words: 4001})
+}
+
+func TestCallsStoredInFormat2(t *testing.T) {
+	t.Parallel()
+	if *freeze != "" {
+		freezeStore(t, *freeze)
+	}
+	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{})
+	ids, d := thaw(t, m, "testdata/durable-2.json").IDs, m.Dispatcher()
+	status, err := d.Status(ctx, ids["asking"])
+	check.OK(t, err)
+	check.Equal(t, status.Waits()[0].Prompt, "Well?")
+	check.OK(t, d.Signal(ctx, ids["asking"], "answer", "late"))
+	check.OK(t, d.ResumeSchedule(ctx, "often"))
+
+	m.AddWorker(worker.Config{}, append(samples.Bindings(), approve("thawed"))...)
+	for name, last := range map[string]string{"asking": "FROZEN late", "answered": "FROZEN early"} {
+		var values []string
+		_, err := dispatcher.Await(ctx, d, approval, ids[name], mesh.Each(func(_ context.Context, value string) error {
+			values = append(values, value)
+			return nil
+		}))
+		check.OK(t, err)
+		check.Equal(t, values, []string{"frozen", last})
+	}
+	var schedules []dispatcher.Schedule
+	check.Eventually(t, "the schedule has ticked", func() bool {
+		schedules, _ = d.Schedules(ctx)
+		return len(schedules) == 1 && schedules[0].Made > 0
+	})
+	for id, want := range map[string]string{ids["later"]: "LATER", schedules[0].LastCall: "TICK"} {
+		out, err := dispatcher.Await(ctx, d, samples.Upper, id, samples.UpperIn{})
+		check.OK(t, err)
+		check.Equal(t, out.Result, want)
+	}
 }

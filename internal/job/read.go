@@ -96,7 +96,8 @@ func (s *Store) page(ctx context.Context, request getRequest) (records []record,
 				err = nil
 			}
 			r.subject = msg.Header.Get(jetstream.SubjectHeader)
-			records, more = append(records, r), msg.Header.Get("Nats-Num-Pending") != "0" && len(records)+1 < request.Batch
+			r.pending, _ = strconv.Atoi(msg.Header.Get("Nats-Num-Pending"))
+			records, more = append(records, r), r.pending > 0 && len(records)+1 < request.Batch
 		}
 		return err
 	})
@@ -137,6 +138,8 @@ type reader struct {
 	// wait is called when the journal has nothing more for now. If it is nil, the
 	// journal is complete.
 	wait func(context.Context) error
+	// tail is nil unless the journal may be growing.
+	tail *tail
 }
 
 func (r *reader) next(ctx context.Context) (e entry, _ error) {
@@ -183,6 +186,9 @@ func (r *reader) nextRecord(ctx context.Context) (next record, err error) {
 			batch = 1 // it may only have been lost on its way here
 		}
 		r.ahead, err = r.store.page(ctx, getRequest{Next: r.subject, From: r.at.After + 1, Batch: batch, Bytes: pageBytes})
+		if len(r.ahead) > 0 && r.tail != nil {
+			r.tail.pace(ctx, r.ahead)
+		}
 		if len(r.ahead) > 0 || err != nil {
 			continue
 		}

@@ -153,7 +153,10 @@ type label struct {
 // A record is one message of a journal.
 type record struct {
 	label
-	subject  string // only from a page
+	// Only a record from a page has these. pending counts those that follow it.
+	subject string
+	pending int
+
 	sequence uint64
 	time     time.Time
 	body     []byte

@@ -21,6 +21,7 @@ type Cluster struct {
 	t       testing.TB
 	Nodes   []*Process
 	Addrs   []string
+	Stores  []string
 	configs []string
 }
 
@@ -34,7 +35,8 @@ func StartCluster(t testing.TB, size int, config string) *Cluster {
 		c.Addrs, routes = append(c.Addrs, proxy.FreeAddress()), append(routes, proxy.FreeAddress())
 	}
 	for i := range size {
-		text := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream { store_dir: %q }\n%s\n", i, c.Addrs[i], filepath.Join(folder, fmt.Sprint(i)), config)
+		c.Stores = append(c.Stores, filepath.Join(folder, fmt.Sprint(i)))
+		text := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream { store_dir: %q }\n%s\n", i, c.Addrs[i], c.Stores[i], config)
 		if size > 1 {
 			text += fmt.Sprintf("cluster { name: east, listen: %q, no_advertise: true, routes: [\"nats://%s\"] }\n", routes[i], strings.Join(routes, `", "nats://`))
 		}

@@ -1,0 +1,89 @@
+//go:build unix
+
+package chaos
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/mesh/step"
+)
+
+type story struct {
+	Number int                 `json:"number"`
+	Marks  mesh.Writer[string] `json:"marks"`
+}
+
+var (
+	stepwise = mesh.Define[story, string]("stepwise", mesh.WithSteps())
+	double   = mesh.Define[int, int]("double", mesh.Idempotent())
+)
+
+const marksOfAStory = 4
+
+// tell makes a random mark in each step, which writes it and returns it. So a finished
+// step that ran again would give the handler another mark than the reader has.
+func tell(ctx context.Context, in story) (string, error) {
+	var parts []string
+	for n := range marksOfAStory {
+		mark, err := step.Run(ctx, fmt.Sprint("mark ", n), func(ctx context.Context) (string, error) {
+			mark := rand.Text()
+			defer time.Sleep(5 * time.Millisecond) // long enough for faults to land in it
+			return mark, in.Marks.Put(ctx, mark)
+		})
+		if err == nil && n == 1 {
+			err = step.Sleep(ctx, "nap", 40*time.Millisecond)
+		}
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, mark)
+	}
+	doubled, err := step.Call(ctx, "child", double, in.Number)
+	if err != nil {
+		return "", err
+	}
+	signal, err := step.Wait[int](ctx, "signal")
+	return fmt.Sprint(strings.Join(parts, " "), " ", doubled, " ", signal), err
+}
+
+// callStepwise sends the signal at a step that the number picks, and reads the call as it
+// runs. A signal that is lost leaves it hung.
+func callStepwise(ctx context.Context, d *dispatcher.Dispatcher, number int) (o outcome) {
+	o.stepwise = true
+	id, err := dispatcher.Submit(ctx, d, stepwise, story{Number: number}, dispatcher.SubmitOptions{Key: fmt.Sprint(number), Attempts: 100})
+	if err != nil {
+		o.err = err
+		return o
+	}
+	var marks, finished []string
+	var result string
+	signalAt := []string{"mark 0", "nap", "child", "signal"}[number%4]
+	for event, err := range d.Attach(ctx, id, dispatcher.Cursor{}) {
+		switch o.err = err; {
+		case event.Kind == dispatcher.EventAttempt, event.Kind == dispatcher.EventRewind:
+			o.doubled = o.doubled || int(event.Kept["marks"]) < min(len(finished), 2)
+			marks, result = marks[:min(event.Kept["marks"], int64(len(marks)))], ""
+		case event.Kind == dispatcher.EventValue && event.Port == "marks":
+			marks = append(marks, string(event.Chunk.Data))
+		case event.Kind == dispatcher.EventValue:
+			result = string(event.Chunk.Data)
+		case event.Kind == dispatcher.EventStep && !event.Step.Ended.IsZero():
+			o.doubled = o.doubled || slices.Contains(finished, event.Step.Name)
+			finished = append(finished, event.Step.Name)
+		}
+		if event.Kind == dispatcher.EventStep && event.Step.Name == signalAt {
+			for signalAt = ""; d.Signal(ctx, id, "signal", -number) != nil && ctx.Err() == nil; {
+				time.Sleep(100 * time.Millisecond)
+			}
+		}
+	}
+	o.wrong = o.err == nil && (len(marks) != marksOfAStory || result != fmt.Sprint(strings.Join(marks, " "), " ", 2*number, " ", -number))
+	return o
+}
