@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
@@ -229,4 +231,38 @@ func TestARetriedStepLosesNoValueToWhatFollowedItsFailure(t *testing.T) {
 	}))
 	_, written := finishedReport(t, m, submitWithRetries(t, m, 1))
 	check.Equal(t, written, []string{"sorry", "clean up", "answer", "end"})
+}
+
+func TestConcurrentBranchesThatWakeInTurnEachWriteOnce(t *testing.T) {
+	t.Parallel()
+	ctx, names := check.Context(t), []string{"slow", "b", "c"}
+	m := meshtest.New(t, report.Bind(func(ctx context.Context, out lines) (string, error) {
+		var group errgroup.Group
+		for _, name := range names {
+			group.Go(func() error {
+				if _, err := step.Wait[bool](ctx, name); err != nil {
+					return err
+				}
+				if name == "slow" {
+					time.Sleep(50 * time.Millisecond) // so that the next branch could overtake it
+				}
+				return out.Put(ctx, name)
+			})
+		}
+		return "", group.Wait()
+	}))
+	id := submit(t, m, report, lines{})
+	for i, name := range names {
+		check.Eventually(t, "the last signal is taken", func() bool { return finishedSteps(t, m, id) == i })
+		awaitDormant(t, m, id)
+		check.OK(t, m.Dispatcher().Signal(ctx, id, name, true))
+	}
+	_, written := finishedReport(t, m, id)
+	check.Equal(t, written, names)
+}
+
+func finishedSteps(t *testing.T, m *meshtest.Mesh, id string) int {
+	steps, err := m.Dispatcher().Steps(check.Context(t), id)
+	check.OK(t, err)
+	return len(slices.DeleteFunc(steps, func(s dispatcher.Step) bool { return s.Ended.IsZero() }))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/job"
@@ -23,6 +24,9 @@ type recorder struct {
 	unended, held []*job.Source
 	ready         wait.Signal
 	frames        []byte
+	// repeated is closed, by endRepeats, once the handler has written again all that stands.
+	repeated   chan struct{}
+	endRepeats func()
 	// waits are the open waits for signals as they were last stored.
 	waits []steps.Step
 
@@ -38,7 +42,9 @@ type save struct {
 }
 
 func newRecorder(d *durableCall) *recorder {
-	return &recorder{durableCall: d, ready: wait.NewSignal(), saves: make(chan save), over: make(chan struct{})}
+	r := &recorder{durableCall: d, ready: wait.NewSignal(), repeated: make(chan struct{}), saves: make(chan save), over: make(chan struct{})}
+	r.endRepeats = sync.OnceFunc(func() { close(r.repeated) })
+	return r
 }
 
 // open takes the ports of a run that has not begun. past is nil if the call has no steps.
@@ -71,6 +77,9 @@ func (r *recorder) gather() (all bool) {
 		}
 		return ended
 	})
+	if !slices.ContainsFunc(r.unended, func(port *job.Source) bool { return port.Taken() < port.Repeats.Load() }) {
+		r.endRepeats()
+	}
 	if len(r.unended) > 1 {
 		r.unended = append(r.unended[1:], r.unended[0])
 	}

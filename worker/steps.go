@@ -43,6 +43,16 @@ func (s *stepStore) CaughtUp() {
 	}
 }
 
+func (s *stepStore) AwaitRepeats(patience time.Duration) bool {
+	select {
+	case <-s.repeated:
+	case <-s.run.Context().Done():
+	case <-time.After(patience):
+		return false
+	}
+	return true
+}
+
 // interruptOn stops the attempt if the store has failed, so that the call goes on
 // elsewhere, and the handler does not take that error for its step's own.
 func (s *stepStore) interruptOn(ctx context.Context, err error) error {

@@ -22,6 +22,9 @@ const (
 	hastyLinger = time.Second
 )
 
+// repeatPatience is how long a handler may do nothing before [Book.awaitRepeats] gives up.
+const repeatPatience = time.Second
+
 // ErrSuspended ends a run whose call goes on later.
 var ErrSuspended = mesh.Errorf(mesh.Canceled, "the call is suspended while it waits, and its handler will run again")
 
@@ -35,6 +38,9 @@ type Store interface {
 	// CaughtUp says that the handler has come to where the last run was stored, so
 	// that nothing which it writes from now on is a repeat.
 	CaughtUp()
+	// AwaitRepeats reports whether the handler has written all of its repeats, or is
+	// stopped, within a time.
+	AwaitRepeats(time.Duration) bool
 	// TakeSignal returns the value for a wait, or nil. After one with last that
 	// returns nil, the signal is refused.
 	TakeSignal(ctx context.Context, wait Step, last bool) (json.RawMessage, error)
@@ -54,6 +60,9 @@ type Book struct {
 	lastEarlier string
 	// again holds those that have failed, and that a retry runs again.
 	again map[string]bool
+	// unordered says that they were concurrent, and repeated is done once that no longer matters.
+	unordered bool
+	repeated  sync.Once
 
 	mu      sync.Mutex
 	unsaved []Step
@@ -95,7 +104,7 @@ func NewBook(store Store, stored []Step, retried int, hasty bool) *Book {
 		}
 	}
 	if b.concurrent {
-		b.lastEarlier = ""
+		b.lastEarlier, b.unordered = "", true
 	}
 	return b
 }
@@ -120,7 +129,7 @@ func (b *Book) enter(o *op) error {
 		if step.Kind != o.Kind {
 			return mesh.Errorf(mesh.FailedPrecondition, "the step %q is stored as a %s, and the handler now makes it a %s; give it a new name", o.Name, step.Kind, o.Kind)
 		}
-		o.Step, o.stored = step, true
+		o.Step, o.stored, o.replayed = step, true, step.Finished
 	}
 	o.alone = len(b.active) == 0
 	if len(b.active) == 1 { // of several, none is alone any more
@@ -148,6 +157,34 @@ func (b *Book) catchUp(o *op) {
 		// The step may now end otherwise, so what followed its failure says nothing of this run.
 		b.store.CaughtUp()
 	}
+}
+
+// awaitRepeats holds an unfinished step back until the handler has written again what
+// stands of its outputs. Repeats are known only by their number, so among concurrent steps
+// a new value that came sooner would be dropped in place of one.
+func (b *Book) awaitRepeats(o *op) {
+	if !b.unordered || o.replayed {
+		return
+	}
+	b.repeated.Do(func() {
+		for !b.store.AwaitRepeats(repeatPatience / 4) {
+			if !b.replays() {
+				return
+			}
+		}
+	})
+}
+
+// replays reports whether the handler is still going through its finished steps.
+func (b *Book) replays() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for o := range b.active {
+		if o.replayed {
+			return true
+		}
+	}
+	return time.Since(b.changed) < repeatPatience
 }
 
 // unlockAndUnwind holds a step back until nothing that the handler makes of its

@@ -83,8 +83,8 @@ type op struct {
 	Step
 	action *mesh.Action // nil outside a handler
 	book   *Book        // nil unless the call is durable
-	// stored says that Step comes from an earlier run.
-	stored bool
+	// stored says that Step comes from an earlier run, and replayed that it has finished there.
+	stored, replayed bool
 	// alone says that no other step has been under way beside it. It is under the book's lock.
 	alone bool
 }
@@ -110,9 +110,13 @@ func begin(ctx context.Context, kind Kind, name string) (*op, error) {
 	if keeper, ok := backstage.Owner(o.action).(Keeper); ok {
 		o.book = keeper.Book()
 	}
-	if o.book != nil {
-		return o, o.book.enter(o)
+	if o.book == nil {
+		return o, nil
 	}
+	if err := o.book.enter(o); err != nil {
+		return nil, err
+	}
+	o.book.awaitRepeats(o)
 	return o, nil
 }
 
