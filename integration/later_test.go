@@ -182,6 +182,6 @@ func TestAKeyStandsForValuesHoweverTheyAreSpelled(t *testing.T) {
 		check.OK(t, err)
 		check.Equal(t, fromGo, id)
 		check.Contains(t, typed("text=b", "count=2", `where={"x":1,"y":2}`), "ALREADY_EXISTS")
-		check.Contains(t, typed("text=a", "count=2"), "ALREADY_EXISTS")
+		check.Contains(t, typed("text=a", "count=2", `where={"x":1}`), "ALREADY_EXISTS")
 	}
 }

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"strings"
 	"time"
 	"weak"
 
@@ -19,8 +20,8 @@ func (p *Peer) watchDenials() {
 	p.bus.NATS.SetErrorHandler(func(nc *nats.Conn, sub *nats.Subscription, err error) {
 		switch p, subject := watcher.Value(), jet.DeniedPublish(err); {
 		case p == nil:
-		case subject == p.mailbox.js.API("STREAM.INFO."+p.mailbox.stream):
-			return // the peer can do without the answer
+		case subject == p.mailbox.js.API("STREAM.INFO."+p.mailbox.stream), strings.Contains(subject, ".API.STREAM.UPDATE."):
+			return // the peer can do without the answer, and a store without its upgrade
 		case subject != "":
 			p.denied(subject)
 		case jet.IsOutOfSubscriptions(err):

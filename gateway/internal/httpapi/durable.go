@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
@@ -55,6 +56,9 @@ func submitOptions(query url.Values) (opts dispatcher.SubmitOptions, err error) 
 	// In a query, the plus sign of an offset reads as a space.
 	at := offsetAsSpace.ReplaceAllString(query.Get("at"), "$1+$2")
 	opts.NotBefore, err = timetext.Start(query.Get("after"), at, nil)
+	if timeout, _ := time.ParseDuration(query.Get("timeout")); timeout > 0 && opts.NotBefore.After(time.Now()) {
+		opts.Deadline = opts.NotBefore.Add(timeout)
+	}
 	return opts, err
 }
 

@@ -91,8 +91,10 @@ func (d *doctor) checkStream(ctx context.Context, check, domain, name string) {
 	info := stream.CachedInfo()
 	cfg, state := info.Config, info.State
 	switch lags := func(replica *jetstream.PeerInfo) bool { return replica.Offline || !replica.Current }; {
-	case cfg.MaxBytes > 0 && int64(state.Bytes) > cfg.MaxBytes/10*8:
+	case cfg.MaxBytes > 0 && int64(state.Bytes) > cfg.MaxBytes/10*7:
 		d.note(check, Problem, "raise its size: nats stream edit "+name+" --max-bytes=SIZE", "%s holds %d of %d bytes", name, state.Bytes, cfg.MaxBytes)
+	case cfg.MaxAge > 0 && strings.HasPrefix(name, string(d.Namespace)+"_job_"):
+		d.note(check, Warning, "submit a call as a user who may update the streams of durable calls", "%s deletes each record after %v, even of a call that is unfinished", name, cfg.MaxAge)
 	case cfg.MaxConsumers > 0 && state.Consumers > cfg.MaxConsumers/10*8:
 		d.note(check, Warning, "spread the peers over more homes, with --home", "%s has %d of %d consumers", name, state.Consumers, cfg.MaxConsumers)
 	case info.Cluster != nil && slices.ContainsFunc(info.Cluster.Replicas, lags):
