@@ -103,6 +103,16 @@ func (r *schemaRequest) fits(schema *mesh.Schema) error {
 	return nil
 }
 
+// choose returns the variant that fits. If only the inputs fit none, it returns any of the
+// version, with which the SDK says what is wrong with the call.
+func (r *schemaRequest) choose(variants []*mesh.Schema) (*mesh.Schema, error) {
+	chosen, _, err := variant.Choose(variants, r.Version, r.fits)
+	if err != nil && len(r.Inputs) > 0 {
+		return (&schemaRequest{Name: r.Name, Version: r.Version}).choose(variants)
+	}
+	return chosen, err
+}
+
 // findSchema asks any worker and, only if its answer does not fit, looks at them all.
 func findSchema(ctx context.Context, s *service, request schemaRequest) (*mesh.Schema, error) {
 	first, err := s.Schema(ctx, request.Name)
@@ -113,11 +123,7 @@ func findSchema(ctx context.Context, s *service, request schemaRequest) (*mesh.S
 	if err != nil {
 		return nil, err
 	}
-	chosen, _, err := variant.Choose(append(others, first), request.Version, request.fits)
-	if err != nil && mesh.CodeOf(err) != mesh.NotFound {
-		return first, nil // the SDK says what is wrong with the call
-	}
-	return chosen, err
+	return request.choose(append(others, first))
 }
 
 func schema(ctx context.Context, s *service, request schemaRequest) (mesh.Description, error) {
@@ -126,7 +132,7 @@ func schema(ctx context.Context, s *service, request schemaRequest) (mesh.Descri
 		// A call that waits shows as demand, and a question for its schema does not.
 		if mesh.CodeOf(err) == mesh.NotFound && s.call.options.WaitForWorker {
 			if known, _ := s.Variants(ctx, request.Name); len(known) > 0 {
-				schema, err = known[0], nil
+				schema, err = request.choose(known)
 			}
 		}
 		if mesh.CodeOf(err) != mesh.NotFound || !s.call.options.WaitForWorker {

@@ -39,13 +39,14 @@ func dial(t *testing.T, m *meshtest.Mesh, hello wire.Frame) sdk {
 	toEngine, fromSDK := io.Pipe()
 	toSDK, fromEngine := io.Pipe()
 	host, served := &Member{Dispatcher: m.Dispatcher(), Conn: m.Connect()}, make(chan error, 1)
+	ended := make(chan struct{})
 	go func() {
-		defer close(served)
+		defer close(ended)
 		served <- Serve(context.Background(), Pipes(toEngine, fromEngine), func(string) (Config, error) {
 			return Config{Host: host, Budget: exchange.NewBudget(limit.StreamMemory)}, nil
 		})
 	}()
-	t.Cleanup(func() { <-served })
+	t.Cleanup(func() { <-ended })
 	s := sdk{sockettest.New(t, Pipes(toSDK, fromSDK)), served}
 	s.Send(hello)
 	return s
@@ -108,7 +109,8 @@ func TestAnUnhealthySDKTakesNoCalls(t *testing.T) {
 	s := connect(t, m)
 	s.Serve(upper.Schema())
 	s.Send(data(1, mesh.TypeJSON, `{"health": "no GPU"}`))
-	for catalog := range m.Discovery().Watch(check.Context(t)) {
+	for catalog, err := range m.Discovery().Watch(check.Context(t)) {
+		check.OK(t, err)
 		if len(catalog.Workers) == 1 && catalog.Workers[0].Unhealthy == "no GPU" {
 			break
 		}

@@ -2,6 +2,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -335,3 +336,42 @@ def test_run_waits_for_its_broker(python):
                 assert "is ready" in worker.stdout.readline()
             finally:
                 broker.kill()
+
+
+async def test_a_worker_moves_on_from_a_gateway_that_shuts_down(shared, bridged):
+    running, release, gateways = asyncio.Event(), asyncio.Event(), []
+
+    async def start_gateway(address):
+        command = am._bridge.find_binary(), "gateway", "-s", shared.nats_url, "--http", address
+        gateways.append(await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE))
+        async for line in gateways[-1].stdout:
+            if ready := re.search(r"gateway is at http://([\d.:]+)", line.decode()):
+                return ready[1]
+
+    @am.action
+    async def moving() -> None:
+        running.set()
+        await release.wait()
+
+    try:
+        address = await start_gateway("127.0.0.1:0")
+        async with am.connect(f"http://{address}") as mesh:
+            worker = await mesh.serve(moving)
+            first = worker.id
+            call = asyncio.create_task(bridged.call(moving))
+            await running.wait()
+            gateways[0].terminate()
+            while not mesh._connection._retired:
+                await asyncio.sleep(0.01)
+            release.set()
+            assert await call == {}
+            await gateways[0].wait()
+            await start_gateway(address)
+            assert await bridged.call(moving, wait_for_worker=True, timeout=20) == {}
+            await worker.drain()
+            assert worker.id != first
+    finally:
+        for gateway in gateways:
+            if gateway.returncode is None:
+                gateway.kill()
+            await gateway.communicate()

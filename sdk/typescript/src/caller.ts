@@ -143,15 +143,20 @@ export class Caller<A extends Actions = AnyActions> {
     return new Attachment(this.#connection, id, options);
   }
 
-  /** Returns the schema of an action. */
-  async describe(name: string, options: CallOptions = {}): Promise<Schema> {
+  /** Returns the schema of an action, or of the version in the options. */
+  describe(name: string, options: CallOptions = {}): Promise<Schema> {
+    return this.#fetchSchema(name, [], options);
+  }
+
+  /** Of an action's variants, it gets one that has these inputs. */
+  async #fetchSchema(name: string, inputs: string[], options: CallOptions): Promise<Schema> {
     const remaining = countdown(options);
     const session = await this.#session(options);
-    const { signal, timeout, waitForWorker } = remaining();
+    const { signal, timeout, waitForWorker, version } = remaining();
     const schema = schemaFromJSON(
-      await ask<SchemaJSON>(session, "__schema__", { name }, { signal, timeout, waitForWorker }),
+      await ask<SchemaJSON>(session, "__schema__", { name, version, inputs }, { signal, timeout, waitForWorker }),
     );
-    this.#connection.rememberSchema(schema);
+    this.#connection.rememberSchema(schema, version);
     return schema;
   }
 
@@ -174,10 +179,10 @@ export class Caller<A extends Actions = AnyActions> {
   }
 
   async #schema(action: string, inputs: Given, options: CallOptions): Promise<Schema> {
-    const known = this.#connection.knownSchema(action);
+    const known = this.#connection.knownSchema(action, options.version);
     if (known && [...inputs.keys()].every((name) => known.inputs.some((port) => port.name === name))) return known;
     try {
-      return await this.describe(action, options);
+      return await this.#fetchSchema(action, [...inputs.keys()], options);
     } catch (error) {
       throw asNotStarted(error);
     }

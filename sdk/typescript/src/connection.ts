@@ -28,7 +28,8 @@ export class Connection {
   readonly #options: ConnectOptions;
   readonly #closing = new AbortController();
   readonly #sessions = new Set<Session>();
-  readonly #schemas = new Map<string, { schema: Schema; expires: number }>();
+  /** By the action, and then by the version that was asked for, or "". */
+  readonly #schemas = new Map<string, Map<string, { schema: Schema; expires: number }>>();
   #session: Session | undefined;
   #opening: Promise<Session> | undefined;
   #failures = 0;
@@ -69,13 +70,15 @@ export class Connection {
     return error.code === "UNAVAILABLE" || (error.code === "RESOURCE_EXHAUSTED" && error.notStarted);
   }
 
-  knownSchema(action: string): Schema | undefined {
-    const known = this.#schemas.get(action);
+  knownSchema(action: string, version = ""): Schema | undefined {
+    const known = this.#schemas.get(action)?.get(version);
     return known && Date.now() < known.expires ? known.schema : undefined;
   }
 
-  rememberSchema(schema: Schema): void {
-    this.#schemas.set(schema.name, { schema, expires: Date.now() + SCHEMA_MS });
+  rememberSchema(schema: Schema, version = ""): void {
+    const versions = this.#schemas.get(schema.name) ?? new Map();
+    versions.set(version, { schema, expires: Date.now() + SCHEMA_MS });
+    this.#schemas.set(schema.name, versions);
   }
 
   forgetSchema(action: string): void {

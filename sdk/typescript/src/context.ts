@@ -8,6 +8,7 @@ import { TEXT } from "./values.js";
 
 /** With this many bytes waiting for a slow network, log records are dropped. */
 const MAX_BACKLOG = 8 << 20;
+const DEFAULT_PRIORITY = 3;
 
 /** The verified caller: for whom the call is made, through whom, and with which rights. */
 export interface Identity {
@@ -18,13 +19,23 @@ export interface Identity {
   expires: Date;
 }
 
+/** The options of the engine's Start. */
+interface StartOptions {
+  identity?: Partial<Omit<Identity, "expires">> & { subject: string; expires: string };
+  priority?: number;
+  tenant?: string;
+}
+
 /** Sends records to a caller that asked for them. */
 export type Logger = Record<
   "debug" | "info" | "warn" | "error",
   (message: string, attributes?: Record<string, unknown>) => void
 >;
 
-/** The call that a handler is running. Calls made with it are nested: they inherit its deadline, log and trace. */
+/**
+ * The call that a handler is running. Calls made with it are nested: they inherit its deadline, log, trace,
+ * priority and tenant.
+ */
 export class Context extends Caller {
   readonly action: string;
   readonly id: string;
@@ -36,6 +47,10 @@ export class Context extends Caller {
   readonly headers: Readonly<Record<string, string>>;
   /** The caller, if the call has a token that the gateway trusts or has signed. */
   readonly identity: Identity | undefined;
+  /** From 1, the most urgent, to 5. */
+  readonly priority: number;
+  /** Whom the call is for, or an empty string. */
+  readonly tenant: string;
   /** Aborts when the call is cancelled, with a MeshError as its reason. */
   readonly signal: AbortSignal;
   readonly log: Logger = {
@@ -57,7 +72,16 @@ export class Context extends Caller {
     this.attempt = int(attempt) || 1;
     this.deadline = timeout ? Date.now() + int(timeout) / 1000 : undefined;
     this.headers = pairs(headers);
-    this.identity = identityOf(text(options));
+    const { identity, priority = DEFAULT_PRIORITY, tenant = "" }: StartOptions = JSON.parse(text(options) || "{}");
+    this.identity = identity && {
+      actors: [],
+      actions: [],
+      scopes: [],
+      ...identity,
+      expires: new Date(identity.expires),
+    };
+    this.priority = priority;
+    this.tenant = tenant;
     this.signal = signal;
     this.#session = session;
     this.#ref = int(ref);
@@ -91,11 +115,4 @@ export class Context extends Caller {
       attributes,
     ]);
   }
-}
-
-function identityOf(options: string): Identity | undefined {
-  const { identity }: { identity?: Partial<Identity> & { subject: string; expires: string } } = JSON.parse(
-    options || "{}",
-  );
-  return identity && { actors: [], actions: [], scopes: [], ...identity, expires: new Date(identity.expires) };
 }

@@ -26,9 +26,14 @@ export interface Status {
   submitted: Date;
   updated: Date;
   error: MeshError | undefined;
+  priority: number;
+  tenant: string;
+  version: string;
 }
 
-export type StatusJSON = Pick<Status, "id" | "action" | "state" | "attempt"> & {
+export type StatusJSON = Pick<Status, "id" | "action" | "state" | "attempt" | "priority"> & {
+  tenant?: string;
+  version?: string;
   worker?: string;
   submitted: string;
   updated: string;
@@ -38,6 +43,8 @@ export type StatusJSON = Pick<Status, "id" | "action" | "state" | "attempt"> & {
 export function statusFromJSON(json: StatusJSON): Status {
   return {
     worker: "",
+    tenant: "",
+    version: "",
     ...json,
     submitted: new Date(json.submitted),
     updated: new Date(json.updated),

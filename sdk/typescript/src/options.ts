@@ -19,6 +19,16 @@ export interface CallOptions {
   /** The lowest level that onLog is given, "info" by default. */
   logLevel?: Level | undefined;
   onProgress?: ((progress: Progress) => void) | undefined;
+  /** From 1, which is served first, to 5. The default is 3. */
+  priority?: number | undefined;
+  /** Whom the call is for. Within a priority, tenants share the slots' time by their weights. */
+  tenant?: string | undefined;
+  /** The weight of the tenant, 1 by default. At a gateway with credentials, the credential has it. */
+  weight?: number | undefined;
+  /** Calls with one key prefer one worker. */
+  affinity?: string | undefined;
+  /** Only workers with this version of the action take the call. */
+  version?: string | undefined;
 }
 
 /** Keys of Start's options that a program does not set by itself. */
@@ -28,7 +38,16 @@ export interface EngineOptions {
 }
 
 export function startFrame(ref: number, shape: Uint8Array, options: CallOptions, engine: EngineOptions): Frame {
-  const json = JSON.stringify({ wait_for_worker: options.waitForWorker, ...engine });
+  const { waitForWorker, priority, tenant, weight, affinity, version } = options;
+  const json = JSON.stringify({
+    wait_for_worker: waitForWorker,
+    priority,
+    tenant,
+    weight,
+    affinity,
+    version,
+    ...engine,
+  });
   const id = String(options.id ?? "");
   if (json.length + id.length + shape.length > MAX_TEXT / 16)
     throw refusal("INVALID_ARGUMENT", "the call's id, key or names are too long");

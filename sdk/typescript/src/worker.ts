@@ -15,6 +15,8 @@ const HEALTH_TIMEOUT_MS = 10_000;
 export interface ServeOptions {
   /** How many calls run at once, 256 by default. Others wait at their callers. */
   slots?: number;
+  /** How many of those are kept for calls of priority 1. */
+  reservedSlots?: number;
   /** Leaves durable calls to other workers. */
   liveOnly?: boolean;
   /** Is asked every second. While it throws, or returns false or a reason, the worker takes no calls. */
@@ -97,8 +99,14 @@ export class ServingWorker implements Worker {
       schema: schemaToJSON(schema),
       ...serving,
     }));
-    const { slots, liveOnly } = this.#options;
-    const service = openService(session, "__serve__", { slots, live_only: liveOnly, health: this.#unhealthy, actions });
+    const { slots, reservedSlots, liveOnly } = this.#options;
+    const service = openService(session, "__serve__", {
+      slots,
+      reserved_slots: reservedSlots,
+      live_only: liveOnly,
+      health: this.#unhealthy,
+      actions,
+    });
     const { call, responses } = service;
     session.workers.set(call.ref, (start) => this.#take(service, start));
     this.#registrations.add(service);
@@ -113,7 +121,10 @@ export class ServingWorker implements Worker {
     const answer = await answers.next();
     if (answer.done) throw new MeshError("UNAVAILABLE", "the worker was closed before it was ready");
     this.id = answer.value.worker;
-    for (const { schema } of this.#actions.values()) this.#connection.rememberSchema(schema);
+    for (const { schema } of this.#actions.values()) {
+      this.#connection.forgetSchema(schema.name);
+      this.#connection.rememberSchema(schema);
+    }
     const watch = async (): Promise<void> => {
       for await (const { draining } of answers) if (draining) break;
     };

@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--module", action="append", default=[], help="a module to import and serve; repeatable")
     parser.add_argument("--url", help='a broker, a gateway or "embedded"; NATS_URL by default')
     parser.add_argument("--slots", type=int, default=0, help="how many calls run at once; 256 by default")
+    parser.add_argument("--reserved-slots", type=int, default=0, help="how many of those are kept for priority 1")
     parser.add_argument("--drain-timeout", type=float, default=DRAIN_SECONDS, metavar="SECONDS")
     parser.add_argument("--stdio", action="store_true", help="the engine is the parent process, on stdin and stdout")
     args = parser.parse_args()
@@ -42,6 +43,8 @@ def main() -> None:
     actions, options = _load(args.files, args.module)
     if args.slots:
         options["slots"] = args.slots
+    if args.reserved_slots:
+        options["reserved_slots"] = args.reserved_slots
     if not actions:
         sys.exit("actionmesh: the files have no function with @actionmesh.action, and no object with such methods")
     connecting = Connecting(dial_parent, None, redial=False) if parent else connect_worker(args.url)

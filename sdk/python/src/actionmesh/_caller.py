@@ -124,9 +124,9 @@ class Caller:
         return Attachment(self._connection, id, after)
 
     async def describe(self, name: str, **options: Unpack[CallOptions]) -> Schema:
-        """Returns the schema of an action."""
+        """Returns the schema of an action, or of the version in the options."""
         self._connection.forget_schema(name)
-        return await self._connection.fetch_schema(name, options)
+        return await self._connection.fetch_schema(name, (), options)
 
     @overload
     def remote(  # type: ignore[overload-overlap]
@@ -176,11 +176,11 @@ class Caller:
         """Returns the schema to call with. It takes the time that this took off the timeout in options."""
         if not isinstance(action, str):
             return require_definition(action).schema
-        schema = self._connection.known_schema(action)
+        schema = self._connection.known_schema(action, options.get("version") or "")
         if schema and inputs.keys() <= schema.inputs.keys():
             return schema
         began = time.monotonic()
-        schema = await self._connection.fetch_schema(action, options)
+        schema = await self._connection.fetch_schema(action, inputs, options)
         if timeout := options.get("timeout"):
             options["timeout"] = timeout - (time.monotonic() - began)
         return schema

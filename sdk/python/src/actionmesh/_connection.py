@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from ._errors import Error
 from ._options import CallOptions
@@ -21,49 +21,59 @@ class Connection:
         self.session = session
         self._reopen = reopen
         self._reopening = asyncio.Lock()
-        self._schemas: dict[str, tuple[Schema, float]] = {}
+        # Those whose gateways are shutting down. Their calls run on.
+        self._retired: set[Session] = set()
+        # By the action, and then by the version that was asked for, or "".
+        self._schemas: dict[str, dict[str, tuple[Schema, float]]] = {}
 
     async def live_session(self) -> Session:
-        if self.session.error:
+        if self._needs_session():
             async with self._reopening:
-                if self.session.error and self._reopen:
+                if self._needs_session() and self._reopen:
                     self.session = await self._reopen()
         return self.session
+
+    def _needs_session(self) -> bool:
+        return bool(self.session.error) or self.session in self._retired
+
+    def retire(self, session: Session) -> None:
+        """Makes new calls go over another session."""
+        self._retired = {session, *(other for other in self._retired if not other.error)}
 
     async def close(self) -> None:
         self._reopen = None
         async with self._reopening:
-            await self.session.close()
+            await asyncio.gather(*(session.close() for session in {self.session, *self._retired}))
 
-    def known_schema(self, name: str) -> Schema | None:
-        known = self._schemas.get(name)
+    def known_schema(self, name: str, version: str) -> Schema | None:
+        known = self._schemas.get(name, {}).get(version)
         return known[0] if known and time.monotonic() < known[1] else None
 
-    def remember_schema(self, schema: Schema) -> None:
-        self._schemas[schema.name] = schema, time.monotonic() + _SCHEMA_SECONDS
+    def remember_schema(self, schema: Schema, version: str = "") -> None:
+        self._schemas.setdefault(schema.name, {})[version] = schema, time.monotonic() + _SCHEMA_SECONDS
 
     def forget_schema(self, name: str) -> None:
         self._schemas.pop(name, None)
 
-    async def fetch_schema(self, name: str, options: CallOptions) -> Schema:
+    async def fetch_schema(self, name: str, inputs: Iterable[str], options: CallOptions) -> Schema:
         """Asks the mesh. If it has no answer now, the last one stands, since calls do not depend on discovery."""
         asking: CallOptions = {
             "timeout": options.get("timeout"),
             "wait_for_worker": options.get("wait_for_worker", False),
         }
-        stale = self._schemas.get(name)
+        version = options.get("version") or ""
+        request = {"name": name, "version": version, "inputs": list(inputs)}
+        stale = self._schemas.get(name, {}).get(version)
         if stale:
             # Concurrent calls go on with the old schema meanwhile.
-            self.remember_schema(stale[0])
+            self.remember_schema(stale[0], version)
         try:
             session = await self.live_session()
-            schema = schema_from_json(
-                await response(open_service(session, "__schema__", {"name": name}, options=asking))
-            )
+            schema = schema_from_json(await response(open_service(session, "__schema__", request, options=asking)))
         except Error as error:
             if stale and error.code in ("NOT_FOUND", "UNAVAILABLE"):
                 return stale[0]
             error.not_started = True
             raise
-        self.remember_schema(schema)
+        self.remember_schema(schema, version)
         return schema

@@ -31,6 +31,7 @@ _ID, _ATTEMPT, _TIMEOUT, _HEADERS, _LOG, _LEVEL, _OPTIONS = 8, 9, 10, 11, 12, 13
 
 # With this many frames waiting for a slow engine, log records are dropped.
 _MAX_BACKLOG = 10_000
+_DEFAULT_PRIORITY = 3
 _TIME = pydantic.TypeAdapter(datetime.datetime)
 
 current: contextvars.ContextVar[Context] = contextvars.ContextVar("actionmesh.context")
@@ -50,7 +51,8 @@ class Identity:
 class Context(Caller, Generic[A]):
     """The call that a handler is running. A parameter of this type is given it, and so is actionmesh.context().
 
-    Calls made with it are nested: they inherit the deadline, the cancellation, the log, the token and the trace.
+    Calls made with it are nested: they inherit the deadline, the cancellation, the log, the token, the trace, the
+    priority and the tenant.
     """
 
     auth: A
@@ -98,9 +100,24 @@ class Context(Caller, Generic[A]):
         return {_frames.text(name): (value or b"").decode(errors="surrogateescape") for name, value in pairs}
 
     @functools.cached_property
+    def _options(self) -> Mapping[str, Any]:
+        options: Mapping[str, Any] = json.loads(self._field(_OPTIONS) or b"{}")
+        return options
+
+    @property
+    def priority(self) -> int:
+        """From 1, the most urgent, to 5."""
+        return int(self._options.get("priority", _DEFAULT_PRIORITY))
+
+    @property
+    def tenant(self) -> str:
+        """Whom the call is for, or an empty string."""
+        return str(self._options.get("tenant", ""))
+
+    @functools.cached_property
     def identity(self) -> Identity | None:
         """The caller, if the worker trusts token keys and the call has a token."""
-        claims = json.loads(self._field(_OPTIONS) or b"{}").get("identity")
+        claims = self._options.get("identity")
         if not claims:
             return None
         actors, actions, scopes = (tuple(claims.get(key) or ()) for key in ("actors", "actions", "scopes"))

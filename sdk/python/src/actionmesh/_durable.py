@@ -38,12 +38,25 @@ class Status:
     submitted: datetime.datetime
     updated: datetime.datetime
     error: Error | None
+    priority: int
+    tenant: str
+    version: str
 
 
 def status_from_json(status: Mapping[str, Any]) -> Status:
-    times = (_TIME.validate_python(status[key]) for key in ("submitted", "updated"))
-    names = status["id"], status["action"], status["state"], status.get("attempt", 0), status.get("worker", "")
-    return Status(*names, next(times), next(times), error_from_json(status.get("error")))
+    return Status(
+        id=status["id"],
+        action=status["action"],
+        state=status["state"],
+        attempt=status["attempt"],
+        worker=status.get("worker", ""),
+        submitted=_TIME.validate_python(status["submitted"]),
+        updated=_TIME.validate_python(status["updated"]),
+        error=error_from_json(status.get("error")),
+        priority=status["priority"],
+        tenant=status.get("tenant", ""),
+        version=status.get("version", ""),
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -64,7 +64,9 @@ class Mesh(Caller):
         for handler in worker._handlers.values():
             # The engine may still remember an action that this one replaces. It adds ports of its own for asking.
             if not handler.definition.serving.get("asking"):
-                self._connection.remember_schema(schema_from_json(handler.definition.schema.to_json()))
+                schema = schema_from_json(handler.definition.schema.to_json())
+                self._connection.forget_schema(schema.name)
+                self._connection.remember_schema(schema)
         return worker
 
     async def actions(self) -> list[Schema]:

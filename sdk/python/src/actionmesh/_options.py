@@ -29,10 +29,20 @@ class CallOptions(TypedDict, total=False):
     log_level: int
     """The lowest level that on_log is given, logging.INFO by default."""
     on_progress: Callable[[Progress], object]
+    priority: int
+    """From 1, which is served first, to 5. The default is 3."""
+    tenant: str
+    """Whom the call is for. Within a priority, tenants share the slots' time by their weights."""
+    weight: int
+    """The weight of the tenant, 1 by default. At a gateway with credentials, the credential has it."""
+    affinity: str
+    """Calls with one key prefer one worker."""
+    version: str
+    """Only workers with this version of the action take the call."""
 
 
 # The options that the engine takes as they are, in the JSON object of Start.
-_ENGINE_OPTIONS = ("wait_for_worker",)
+_ENGINE_OPTIONS = ("wait_for_worker", "priority", "tenant", "weight", "affinity", "version")
 
 
 def start_frame(ref: int, shape: bytes, options: CallOptions, engine_options: Mapping[str, Any]) -> Frame:

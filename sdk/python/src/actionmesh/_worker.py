@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
+import random
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypedDict
 
 from . import _frames
 from ._agent import Agent, join_agent
+from ._call import Outgoing
 from ._connection import Connection
 from ._context import Context
 from ._definition import definition_of
@@ -27,6 +30,8 @@ Health = Callable[[], "Awaitable[str | bool | None] | str | bool | None"]
 
 _HEALTH_SECONDS = 1.0
 _HEALTH_TIMEOUT = 10.0
+# Between attempts to reach a gateway in place of one that is shutting down.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 
 
 class ServeOptions(TypedDict, total=False):
@@ -34,6 +39,8 @@ class ServeOptions(TypedDict, total=False):
 
     slots: int
     """How many calls run at once, 256 by default. Others wait at their callers."""
+    reserved_slots: int
+    """How many of those are kept for calls of priority 1."""
     live_only: bool
     """Leaves durable calls to other workers."""
     health: Health
@@ -85,6 +92,7 @@ class Worker:
     """Actions that are being served, from Mesh.serve. It ends with its mesh, unless it is drained or closed before."""
 
     id: str
+    """It changes when the worker moves from a gateway that is shutting down to another."""
 
     def __init__(self, connection: Connection, targets: Sequence[object], options: ServeOptions) -> None:
         for name in options.keys() - ServeOptions.__optional_keys__:
@@ -95,7 +103,11 @@ class Worker:
         self._handlers = _index(targets)
         self._by_shape: dict[bytes, Handler] = {}
         self._running: set[Incoming] = set()
+        # Its calls of __serve__. There are two while an old one drains.
+        self._registrations: list[Outgoing] = []
+        self._unhealthy = ""
         self._ready = asyncio.Event()
+        self._draining = asyncio.Event()
         self._closing = False
         self._error: BaseException | None = None
 
@@ -119,7 +131,9 @@ class Worker:
 
     async def drain(self, timeout: float | None = None) -> None:
         """Takes no more calls, and waits for those that run. After timeout seconds it cancels them."""
-        self._serving.out_ports[0].finish(None)
+        self._draining.set()
+        for registration in self._registrations:
+            registration.out_ports[0].finish(None)
         await asyncio.wait([self._task], timeout=timeout)
         await self.close()
         await self.wait()
@@ -165,31 +179,57 @@ class Worker:
                 loaded.callback(owner.__exit__, None, None, None)
 
     async def _serve(self, session: Session, entries: list[dict[str, Any]]) -> None:
-        options = self._options
-        reason = await _check(options["health"]) if "health" in options else ""
-        limits = {"slots": options.get("slots", 0), "live_only": options.get("live_only", False)}
-        description = {**limits, "health": reason, "actions": entries}
-        self._serving = serving = open_service(session, "__serve__", description, keep_open=True)
-        session.workers[serving.ref] = self._take_call
-        watching = asyncio.create_task(self._watch_health(reason))
+        if "health" in self._options:
+            self._unhealthy = await _check(self._options["health"])
+        watching = asyncio.create_task(self._watch_health())
         try:
-            async for answer in PortReader[Any](serving.in_ports[0]):
-                self.id = answer["worker"]
-                self._ready.set()
-            await serving.wait()
+            if await self._register(session, entries):
+                await self._move_on(entries)
         finally:
             self._closing = True
             watching.cancel()
-            serving.leave()
-            del session.workers[serving.ref]
+            for registration in self._registrations:
+                _unregister(registration)
             await self._stop_calls()
 
-    def _take_call(self, start: Frame) -> None:
+    async def _register(self, session: Session, entries: list[dict[str, Any]]) -> bool:
+        """Takes calls from a session. It returns False once drained, or True once the gateway is shutting down."""
+        limits = {key: value for key, value in self._options.items() if key != "health"}
+        description = {**limits, "health": self._unhealthy, "actions": entries}
+        registration = open_service(session, "__serve__", description, keep_open=True)
+        session.workers[registration.ref] = functools.partial(self._take_call, session)
+        self._registrations = [*(other for other in self._registrations if not other.finished), registration]
+        async for answer in PortReader[Any](registration.in_ports[0]):
+            self.id = answer["worker"]
+            self._ready.set()
+            if answer.get("draining"):
+                self._connection.retire(session)
+                registration.out_ports[0].finish(None)
+                return True
+        await registration.wait()
+        return False
+
+    async def _move_on(self, entries: list[dict[str, Any]]) -> None:
+        """Registers at whichever gateway answers next, while the calls at the old one finish."""
+        pause = _FIRST_PAUSE_SECONDS
+        while not self._draining.is_set():
+            try:
+                session = await self._connection.live_session()
+                if not self._draining.is_set() and await self._register(session, entries):
+                    pause = _FIRST_PAUSE_SECONDS
+            except Error as error:
+                if error.code != "UNAVAILABLE":
+                    raise
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._draining.wait(), pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        await asyncio.gather(*(registration.wait() for registration in self._registrations), return_exceptions=True)
+
+    def _take_call(self, session: Session, start: Frame) -> None:
         shape = start[6]
         handler = self._by_shape.get(shape)
         if handler is None:
             handler = self._by_shape[shape] = self._handlers[_frames.action_of(shape)]
-        session = self._serving.session
         context: Context = Context(self._connection, session, handler.definition.schema.name, start)
         Incoming(session, handler, context, self._running, start[1])
 
@@ -201,15 +241,22 @@ class Worker:
         if self._running:
             logger.warning("%d handlers ignored their cancellation, and still run", len(self._running))
 
-    async def _watch_health(self, reported: str) -> None:
-        port = self._serving.out_ports[0]
+    async def _watch_health(self) -> None:
         while "health" in self._options:
             await asyncio.sleep(_HEALTH_SECONDS)
             reason = await _check(self._options["health"])
-            if reason != reported and not port.stopped:
-                logger.warning("the worker is unhealthy: %s" if reason else "the worker is healthy again%s", reason)
+            if reason == self._unhealthy:
+                continue
+            self._unhealthy = reason
+            logger.warning("the worker is unhealthy: %s" if reason else "the worker is healthy again%s", reason)
+            port = self._registrations[-1].out_ports[0]
+            if not port.stopped:
                 port.write({"health": reason})
-                reported = reason
+
+
+def _unregister(registration: Outgoing) -> None:
+    registration.leave()
+    del registration.session.workers[registration.ref]
 
 
 async def _check(health: Health) -> str:
