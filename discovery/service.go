@@ -8,9 +8,14 @@ package discovery
 import (
 	"context"
 	"iter"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/demand"
+	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -29,7 +34,11 @@ type Service struct {
 	aggregator *aggregator
 	worker     *worker.Worker
 	meter      *demand.Meter
+	lists      *lister
+	seen       *lru.Cache[string, struct{}] // the actions that have had a figure of demand
 	unobserve  []func()
+	// stopTending returns once the service no longer serves the timers of durable calls.
+	stopTending func()
 }
 
 // Start runs a replica on conn. It fills within half a second, and answers
@@ -39,13 +48,15 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{aggregator: g}
+	s := &Service{aggregator: g, lists: newLister(conn)}
+	s.seen, _ = lru.New[string, struct{}](actionsKept) // fails only for a size under 1
 	if s.meter, err = demand.Start(conn); err != nil {
 		g.close()
 		return nil, err
 	}
 	registry := backstage.NewServiceRegistry()
-	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog))
+	err = registry.Register(mesh.ListActions.Bind(s.listActions), mesh.GetSchema.Bind(s.getSchema), getCatalog.Bind(s.getCatalog),
+		ledger.PageAction.Bind(s.lists.page))
 	if err == nil {
 		s.worker, err = worker.Start(ctx, conn, registry, worker.Config{})
 	}
@@ -54,8 +65,20 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		g.close()
 		return nil, err
 	}
+	s.lists.start()
+	s.stopTending = tend(conn)
 	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil
+}
+
+func tend(conn *transport.Conn) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var tending sync.WaitGroup
+	tending.Go(func() { connection.Jobs(conn).Tend(ctx) })
+	return func() {
+		cancel()
+		tending.Wait()
+	}
 }
 
 func (s *Service) listActions(ctx context.Context, in mesh.ListRequest) (out mesh.ListResult, err error) {
@@ -121,7 +144,9 @@ func (s *Service) Close() error {
 	for _, unobserve := range s.unobserve {
 		unobserve()
 	}
+	s.stopTending()
 	s.meter.Close()
+	s.lists.close()
 	defer s.aggregator.close()
 	return s.worker.Close()
 }

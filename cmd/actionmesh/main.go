@@ -29,10 +29,13 @@ type app struct {
 	portio.Terminal
 	connection connectionFlags
 	memory     memoryBudget
+	budgeted   bool // the command has a budget, which paceMemory has yet to apply
 	logLevel   slog.Level
 	log        *slog.Logger
 	// running says that the command line has been understood.
 	running bool
+	// reportsDemand says that a scrape which lacks the demand must fail.
+	reportsDemand bool
 }
 
 // A usageError is a mistake in the command line.

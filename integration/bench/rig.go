@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -66,6 +67,22 @@ func (r *rig) spawn(role, argument string) string {
 	return strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
 }
 
+// converse starts a command, and returns what sends it a line and reads its answer.
+func (r *rig) converse(command *exec.Cmd, ifEnded string) func(string) string {
+	command.Stderr = os.Stderr
+	stdin, stdout := must(command.StdinPipe()), bufio.NewReader(must(command.StdoutPipe()))
+	ok(command.Start())
+	r.closers = append(r.closers, func() { ok(stdin.Close()); ok(command.Wait()) })
+	return func(question string) string {
+		must(fmt.Fprintln(stdin, question))
+		answer, err := stdout.ReadString('\n')
+		if err != nil {
+			log.Fatal(ifEnded)
+		}
+		return strings.TrimSpace(answer)
+	}
+}
+
 func (r *rig) close() {
 	for _, closer := range slices.Backward(r.closers) {
 		closer()
@@ -81,5 +98,8 @@ func serveAt(address string) {
 func runBroker(config string) {
 	b := must(broker.Start(broker.Config{Listen: "127.0.0.1:0", File: config}))
 	defer b.Close()
+	nc := must(nats.Connect("", b.InProcess()))
+	defer nc.Close()
+	must(nc.Subscribe(brokerMemory, func(msg *nats.Msg) { ok(msg.Respond(fmt.Append(nil, must(inUse(ctx, none{}))))) }))
 	serveAt(b.ClientURL())
 }
