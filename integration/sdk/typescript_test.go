@@ -19,6 +19,10 @@ func nodeProgram(role string) func(*testing.T, string) *process.Process {
 	}
 }
 
+func nodeStepwise(t *testing.T, url string) *process.Process {
+	return process.Node(t, filepath.Join("tests", "programs", "stepwise.js"), url)
+}
+
 // outsideGo begins a test in which the race detector would see nothing.
 func outsideGo(t *testing.T) {
 	if testing.Short() {

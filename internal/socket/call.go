@@ -13,6 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/steer"
+	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -31,12 +32,21 @@ type callOptions struct {
 	Weight   int    `json:"weight"`
 	Affinity string `json:"affinity"`
 	Version  string `json:"version"`
+
+	// Step names the step that a nested call is. Written is as in [stepRequest].
+	Step    *string      `json:"step"`
+	Written steps.Counts `json:"written"`
 }
 
 type submitOptions struct {
 	Key      string `json:"key"`
 	Attempts int    `json:"attempts"`
 	Untyped  bool   `json:"untyped"`
+
+	Retries        int       `json:"retries"`
+	BackoffSeconds float64   `json:"backoff_seconds"`
+	AfterSeconds   float64   `json:"after_seconds"`
+	At             time.Time `json:"at"`
 }
 
 // A call is one that the SDK makes. It implements exchange.Owner.
@@ -50,6 +60,10 @@ type call struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	release func()
+	// parent is the handler in which the call is nested, or nil.
+	parent *handler
+	// step is nil unless it is a call of "__step__".
+	step *openStep
 	// releaseHold, if not nil, is from [Config.Hold].
 	releaseHold func()
 }
@@ -89,11 +103,8 @@ func (c *conn) newCall(f *wire.Frame) (*call, error) {
 	if submit := call.options.Submit; submit != nil && submit.Untyped {
 		schema = portfile.UntypedSchema(schema.Name, portNames(schema.Inputs))
 	}
-	base, err := c.contextOf(call.options.Parent)
+	base, err := call.admit(schema.Name)
 	if err != nil {
-		return nil, err
-	}
-	if call.release, err = c.Host.Admit(); err != nil {
 		return nil, err
 	}
 	if c.Hold != nil && services[schema.Name] == nil {
@@ -112,16 +123,28 @@ func (c *conn) newCall(f *wire.Frame) (*call, error) {
 	return call, nil
 }
 
-// contextOf returns the context for a call that is nested in the SDK's handler
-// with the given ref, or in none for 0. Hold mu.
-func (c *conn) contextOf(parent int64) (context.Context, error) {
-	if parent == 0 {
-		return c.base, nil
+// admit sets the call's parent and release, and returns the context that it is made in.
+// Hold the connection's mu.
+func (c *call) admit(action string) (base context.Context, err error) {
+	o := &c.options
+	c.parent = c.conn.handlers[o.Parent]
+	switch {
+	case o.Parent != 0 && c.parent == nil:
+		return nil, mesh.Errorf(mesh.FailedPrecondition, "the call in which this one is nested has finished")
+	case (action == stepService || o.Step != nil) && (c.parent == nil || o.Submit != nil):
+		return nil, mesh.Errorf(mesh.InvalidArgument, `a step needs the option "parent", and cannot have "submit"`)
+	case o.Submit != nil && (o.Submit.AfterSeconds < 0 || o.Submit.AfterSeconds > 0 && !o.Submit.At.IsZero()):
+		return nil, mesh.Errorf(mesh.InvalidArgument, "a durable call starts either at a time, or after a delay that is not negative")
+	case action == stepService:
+		c.release, err = c.parent.admitStep(c)
+		return c.conn.base, err
 	}
-	if h := c.handlers[parent]; h != nil {
-		return h.ctx, nil
+	base = c.conn.base
+	if c.parent != nil {
+		base = c.parent.ctx
 	}
-	return nil, mesh.Errorf(mesh.FailedPrecondition, "the call in which this one is nested has finished")
+	c.release, err = c.conn.Host.Admit()
+	return base, err
 }
 
 func (c *call) meshOptions(f *wire.Frame) (opts []mesh.CallOption) {
@@ -151,15 +174,27 @@ func (c *call) start() {
 		stopTimer()
 		c.finish(exchange.StatusOf(status))
 	})
-	var executor mesh.Executor = c.conn.Host
+	_ = c.action.Call(ctx, c.executor()) // it fails only for an action that has started
+}
+
+func (c *call) executor() mesh.Executor {
 	if serve := services[c.action.Name()]; serve != nil {
-		executor = &service{Host: c.conn.Host, call: c, serve: serve}
+		return &service{Host: c.conn.Host, call: c, serve: serve}
 	}
-	_ = c.action.Call(ctx, executor) // it fails only for an action that has started
+	if name := c.options.Step; name != nil {
+		return childStep{steps.Child(*name), c}
+	}
+	return c.conn.Host
 }
 
 func (c *call) submit() {
-	opts := dispatcher.SubmitOptions{Key: c.options.Submit.Key, Attempts: c.options.Submit.Attempts}
+	given := c.options.Submit
+	opts := dispatcher.SubmitOptions{
+		Key: given.Key, Attempts: given.Attempts, Retries: given.Retries, Backoff: durationOf(given.BackoffSeconds), NotBefore: given.At,
+	}
+	if given.AfterSeconds > 0 {
+		opts.NotBefore = time.Now().Add(durationOf(given.AfterSeconds))
+	}
 	if c.timeout > 0 {
 		opts.Deadline = time.Now().Add(c.timeout)
 	}

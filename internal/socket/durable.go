@@ -2,6 +2,7 @@ package socket
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"strconv"
 	"time"
@@ -42,10 +43,62 @@ type callStatus struct {
 	Priority  int              `json:"priority"`
 	Tenant    string           `json:"tenant,omitempty"`
 	Version   string           `json:"version,omitempty"`
+
+	Parent  string       `json:"parent,omitempty"`
+	Dormant bool         `json:"dormant,omitempty"`
+	Until   time.Time    `json:"until,omitzero"`
+	Waits   []stepStatus `json:"waits,omitempty"`
+	Retried int          `json:"retried,omitempty"`
+	Setback *failure     `json:"setback,omitempty"`
 }
 
 func statusOf(s dispatcher.Status) callStatus {
-	return callStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version}
+	return callStatus{
+		s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version,
+		s.Parent, s.Dormant, s.Until.UTC(), stepStatusesOf(s.Waits), s.Retried, failureOf(s.Setback),
+	}
+}
+
+type stepStatus struct {
+	Name   string              `json:"name"`
+	Kind   dispatcher.StepKind `json:"kind"`
+	Began  time.Time           `json:"began"`
+	Ended  time.Time           `json:"ended,omitzero"`
+	Until  time.Time           `json:"until,omitzero"`
+	Error  *failure            `json:"error,omitempty"`
+	Prompt string              `json:"prompt,omitempty"`
+	Schema json.RawMessage     `json:"schema,omitempty"`
+	Child  string              `json:"child,omitempty"`
+}
+
+func stepStatusOf(s dispatcher.Step) stepStatus {
+	return stepStatus{s.Name, s.Kind, s.Began.UTC(), s.Ended.UTC(), s.Until.UTC(), failureOf(s.Err), s.Prompt, s.Schema, s.Child}
+}
+
+func stepStatusesOf(steps []dispatcher.Step) []stepStatus {
+	statuses := make([]stepStatus, len(steps))
+	for i, step := range steps {
+		statuses[i] = stepStatusOf(step)
+	}
+	return statuses
+}
+
+type stepList struct {
+	Steps []stepStatus `json:"steps"`
+}
+
+func listSteps(ctx context.Context, s *service, request callID) (stepList, error) {
+	steps, err := s.Steps(ctx, request.ID)
+	return stepList{stepStatusesOf(steps)}, err
+}
+
+type signalRequest struct {
+	ID, Name string
+	Value    json.RawMessage
+}
+
+func signal(ctx context.Context, s *service, request signalRequest) (struct{}, error) {
+	return struct{}{}, s.Signal(ctx, request.ID, request.Name, request.Value)
 }
 
 func status(ctx context.Context, s *service, request callID) (callStatus, error) {
@@ -91,7 +144,7 @@ func calls(ctx context.Context, s *service, request listRequest) (callList, erro
 
 var eventNames = map[dispatcher.EventKind]string{
 	dispatcher.EventAttempt: "attempt", dispatcher.EventValue: "value", dispatcher.EventEnd: "end",
-	dispatcher.EventLog: "log", dispatcher.EventFinish: "finish",
+	dispatcher.EventLog: "log", dispatcher.EventFinish: "finish", dispatcher.EventStep: "step", dispatcher.EventRewind: "rewind",
 }
 
 func attach(ctx context.Context, s *service) error {
@@ -127,6 +180,10 @@ func chunkOf(event dispatcher.Event) (chunk mesh.Chunk, err error) {
 		chunk, err = mesh.Encode(mesh.TypeJSON, mesh.Description{Schema: event.Schema, Runnable: true})
 	case dispatcher.EventEnd, dispatcher.EventFinish:
 		chunk, err = mesh.Encode(mesh.TypeJSON, failureOf(event.Err))
+	case dispatcher.EventStep:
+		chunk, err = mesh.Encode(mesh.TypeJSON, stepStatusOf(*event.Step))
+	case dispatcher.EventRewind:
+		chunk, err = mesh.Encode(mesh.TypeJSON, map[string]map[string]int64{"kept": event.Kept})
 	default:
 		chunk = event.Chunk
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -27,6 +28,8 @@ type handler struct {
 	ref     int64
 	ctx     context.Context // for its nested calls
 	session *exchange.Session
+	// steps are its open calls of "__step__". They are under the connection's mu.
+	steps map[*call]struct{}
 
 	// These are set before done is closed.
 	status error
@@ -36,9 +39,10 @@ type handler struct {
 
 // handlerOptions are the options of the engine's Start frame.
 type handlerOptions struct {
-	Identity *identity `json:"identity,omitempty"`
-	Priority int       `json:"priority,omitempty"`
-	Tenant   string    `json:"tenant,omitempty"`
+	Identity    *identity `json:"identity,omitempty"`
+	Priority    int       `json:"priority,omitempty"`
+	Tenant      string    `json:"tenant,omitempty"`
+	StoresSteps bool      `json:"stores_steps,omitempty"`
 }
 
 type identity struct {
@@ -81,7 +85,7 @@ func (s *served) startFrame(ctx context.Context, a *mesh.Action) wire.Frame {
 		f.Call.Log, f.Call.LogLevel = true, int(log.Level)
 	}
 	steering := backstage.Steering(a)
-	options := handlerOptions{Priority: steering.Priority, Tenant: steering.Tenant}
+	options := handlerOptions{Priority: steering.Priority, Tenant: steering.Tenant, StoresSteps: steps.Stored(ctx)}
 	if id := auth.FromContext(ctx); id != nil {
 		options.Identity = &identity{id.Subject, id.Actors, id.Actions, id.Scopes, id.Expires.UTC()}
 	}
@@ -131,6 +135,9 @@ func (h *handler) Ended(_ time.Duration, err error) {
 
 func (h *handler) end(status error) {
 	delete(h.conn.handlers, h.ref)
+	for step := range h.steps {
+		step.cancel(mesh.Errorf(mesh.Canceled, "the handler has ended before its step"))
+	}
 	h.status = status
 	close(h.done)
 }

@@ -2,6 +2,7 @@ package socket
 
 import (
 	"context"
+	"encoding/json"
 	"iter"
 
 	"github.com/actionmesh/actionmesh/discovery"
@@ -20,6 +21,9 @@ type Host interface {
 	// Admit counts a call, or refuses it. It must not block. release runs once the
 	// call's last frame has left.
 	Admit() (release func(), _ error)
+	// Vouch does what Execute does before it makes a call, for a nested one that is
+	// made another way: it refuses it, or gives it the SDK's identity.
+	Vouch(context.Context, *mesh.Action) error
 	Document(context.Context) (*mesh.Document, error)
 	// Variants returns every schema that an action has. It may be slower than Schema.
 	Variants(ctx context.Context, action string) ([]*mesh.Schema, error)
@@ -28,6 +32,8 @@ type Host interface {
 	Resubmit(ctx context.Context, id string) (string, error)
 	Status(ctx context.Context, id string) (dispatcher.Status, error)
 	Cancel(ctx context.Context, id string) (dispatcher.Status, error)
+	Signal(ctx context.Context, id, name string, value json.RawMessage) error
+	Steps(ctx context.Context, id string) ([]dispatcher.Step, error)
 	List(context.Context, dispatcher.ListFilter) ([]dispatcher.Status, error)
 	Attach(ctx context.Context, id string, from dispatcher.Cursor) iter.Seq2[dispatcher.Event, error]
 
@@ -74,6 +80,13 @@ func (m *Member) Submit(ctx context.Context, a *mesh.Action, opts dispatcher.Sub
 		m.identify(a)
 	}
 	return m.Dispatcher.Submit(ctx, a, opts)
+}
+
+// Vouch has nothing to do: a nested call has the identity of its parent.
+func (m *Member) Vouch(context.Context, *mesh.Action) error { return nil }
+
+func (m *Member) Signal(ctx context.Context, id, name string, value json.RawMessage) error {
+	return m.Dispatcher.Signal(ctx, id, name, value)
 }
 
 // Admit refuses nothing: the dispatcher bounds the calls that wait.

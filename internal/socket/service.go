@@ -27,6 +27,7 @@ func init() { // a literal would be an initialization cycle, through the calls o
 		"__schema__": unary(schema), "__actions__": unary(actions),
 		"__status__": unary(status), "__cancel__": unary(cancel), "__calls__": unary(calls), "__resubmit__": unary(resubmit),
 		"__attach__": attach, "__serve__": serve, "__workspace__": useWorkspace,
+		stepService: serveStep, "__signal__": unary(signal), "__steps__": unary(listSteps),
 	}
 }
 

@@ -59,6 +59,7 @@ type Book struct {
 	waits   map[string]Step // for signals
 	// active holds the steps under way, and idlers those of them that only wait.
 	active, idlers map[*op]struct{}
+	holds          int // see [Hold]
 	concurrent     bool
 	linger         time.Duration
 	changed        time.Time // when a step last began or ended
@@ -231,7 +232,7 @@ func (b *Book) untilSuspension() (_ time.Duration, idle bool) {
 	if b.concurrent {
 		linger = max(linger, concurrentLinger)
 	}
-	return time.Until(b.changed.Add(linger)), len(b.idlers) > 0 && len(b.idlers) == len(b.active) && b.suspension == nil && !b.closed
+	return time.Until(b.changed.Add(linger)), len(b.idlers) > 0 && len(b.idlers) == len(b.active) && b.holds == 0 && b.suspension == nil && !b.closed
 }
 
 func (b *Book) armIfIdle() {

@@ -107,9 +107,7 @@ func begin(ctx context.Context, kind Kind, name string) (*op, error) {
 	if err := o.checkPlace(ctx); err != nil {
 		return nil, err
 	}
-	if keeper, ok := backstage.Owner(o.action).(Keeper); ok {
-		o.book = keeper.Book()
-	}
+	o.book = bookOf(o.action)
 	if o.book != nil {
 		return o, o.book.enter(o)
 	}

@@ -2,6 +2,7 @@ package wsapi
 
 import (
 	"context"
+	"encoding/json"
 	"iter"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
@@ -28,18 +29,18 @@ func (h *host) Admit() (func(), error) {
 }
 
 func (h *host) Execute(ctx context.Context, a *mesh.Action) error {
-	if err := h.caller.AllowsName(a.Name()); err != nil {
-		return err
-	}
-	if err := h.vouch(ctx, a); err != nil {
+	if err := h.Vouch(ctx, a); err != nil {
 		return err
 	}
 	return h.core.Dispatcher.Execute(ctx, a)
 }
 
-// vouch lets a nested call keep what it has inherited of its parent's standing, which
+// Vouch lets a nested call keep what it has inherited of its parent's standing, which
 // the client's own credential might not allow.
-func (h *host) vouch(ctx context.Context, a *mesh.Action) error {
+func (h *host) Vouch(ctx context.Context, a *mesh.Action) error {
+	if err := h.caller.AllowsName(a.Name()); err != nil {
+		return err
+	}
 	steering, parent := backstage.Steering(a), mesh.FromContext(ctx)
 	inherited := steering.Share
 	if parent == nil || inherited == (steer.Share{}) || inherited != backstage.Steering(parent).Share {
@@ -95,6 +96,14 @@ func (h *host) Status(ctx context.Context, id string) (dispatcher.Status, error)
 
 func (h *host) Cancel(ctx context.Context, id string) (dispatcher.Status, error) {
 	return h.caller.Cancel(ctx, id)
+}
+
+func (h *host) Signal(ctx context.Context, id, name string, value json.RawMessage) error {
+	return h.caller.Signal(ctx, id, name, value)
+}
+
+func (h *host) Steps(ctx context.Context, id string) ([]dispatcher.Step, error) {
+	return h.caller.Steps(ctx, id)
 }
 
 func (h *host) List(ctx context.Context, filter dispatcher.ListFilter) ([]dispatcher.Status, error) {

@@ -20,6 +20,8 @@ export interface ActionOptions<I, O> {
   timeout?: number;
   /** Lets the action run more than once for one call, so that a call can move when its worker is lost. */
   idempotent?: boolean;
+  /** Lets the handler use ctx.step and its kin. A durable call then goes on from its last finished step. */
+  steps?: boolean;
   /** The rights that a caller needs, all of them. */
   scopes?: string[];
   /** How many nested calls the handler runs at once, 64 by default. */
@@ -75,6 +77,7 @@ const METADATA = [
   "version",
   "tags",
   "idempotent",
+  "steps",
   "readOnly",
   "destructive",
   "openWorld",

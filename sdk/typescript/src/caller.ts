@@ -4,7 +4,7 @@ import type { Actions, AnyActions, Arguments, DefaultPort, Inputs, Outputs, Outp
 import { Attachment, type AttachOptions, untyped } from "./durable.js";
 import { abortError, asNotStarted, MeshError, refusal } from "./errors.js";
 import type { InPort } from "./inport.js";
-import type { CallOptions } from "./options.js";
+import type { CallOptions, EngineOptions } from "./options.js";
 import { Outgoing, type Request } from "./outgoing.js";
 import { type Schema, type SchemaJSON, schemaFromJSON } from "./schema.js";
 import { ask } from "./services.js";
@@ -22,6 +22,14 @@ export interface SubmitOptions extends CallOptions {
   key?: string | undefined;
   /** An idempotent action is attempted until this many of its workers have been lost. */
   attempts?: number | undefined;
+  /** How often the call runs again after an error that may pass. */
+  retries?: number | undefined;
+  /** Milliseconds before the first retry, 1000 by default. Each later one waits twice as long. */
+  backoff?: number | undefined;
+  /** Milliseconds before the call may start. */
+  after?: number | undefined;
+  /** When the call may start. */
+  at?: Date | undefined;
 }
 
 /** The call in which a handler's calls are nested. */
@@ -123,7 +131,7 @@ export class Caller<A extends Actions = AnyActions> {
     const request = schema ? { schema, inputs: given } : await untyped(action, given);
     const engine = {
       parent: this.#parent?.ref,
-      submit: { key: options.key, attempts: options.attempts, untyped: !schema },
+      submit: { ...submitOption(options), untyped: !schema },
     };
     const call = new Outgoing(await this.#session(remaining()), {
       ...request,
@@ -160,11 +168,30 @@ export class Caller<A extends Actions = AnyActions> {
     return schema;
   }
 
+  /** Starts a call as call does, with further options for the engine. It returns how to wait for the outputs. */
+  protected async beginWith(
+    action: string,
+    inputs: object,
+    options: CallOptions,
+    engine: () => EngineOptions,
+  ): Promise<() => Promise<Record<string, unknown>>> {
+    const call = await this.#begin(
+      action,
+      givenOf(inputs),
+      options,
+      (schema) => ({ outputs: outputNames(schema) }),
+      engine,
+    );
+    this.#forgetIfStale(call);
+    return () => call.gather();
+  }
+
   async #begin(
     action: string,
     inputs: Given,
     options: CallOptions,
     ports: (schema: Schema) => Ports,
+    engine?: () => EngineOptions,
   ): Promise<Outgoing> {
     const remaining = countdown(options);
     const schema = await this.#schema(action, inputs, options);
@@ -174,7 +201,7 @@ export class Caller<A extends Actions = AnyActions> {
       inputs,
       ...ports(schema),
       options: remaining(),
-      engine: { parent: this.#parent?.ref },
+      engine: { parent: this.#parent?.ref, ...engine?.() },
     });
   }
 
@@ -208,6 +235,13 @@ export class Caller<A extends Actions = AnyActions> {
 }
 
 type Ports = Pick<Request, "openInputs" | "outputs">;
+
+function submitOption({ key, attempts, retries, backoff = 0, after = 0, at }: SubmitOptions): object {
+  // JSON would have null for these, and the call would start at once.
+  if (![backoff, after, Number(at ?? 0)].every(Number.isFinite))
+    throw refusal("INVALID_ARGUMENT", "backoff and after are milliseconds, and at is a valid Date");
+  return { key, attempts, retries, backoff_seconds: backoff / 1000, after_seconds: after / 1000, at };
+}
 
 /** An input that is undefined is left out. */
 function givenOf(inputs: object): Given {

@@ -1,6 +1,7 @@
 import { MeshError, messageOf, refusal } from "./errors.js";
 import type { Schema } from "./schema.js";
 import { Session } from "./session.js";
+import type { ScopeStorage } from "./steps.js";
 import { backoff, sleep, unlessAborted } from "./wait.js";
 
 /** A socket that is lost sooner than this counts as a failure to connect. */
@@ -18,12 +19,15 @@ export interface ConnectOptions {
   WebSocket?: new (
     url: string,
   ) => unknown;
+  /** Lets the steps of a handler run concurrently. In Node it is the platform's by default. */
+  AsyncLocalStorage?: new () => ScopeStorage;
 }
 
 /** Keeps a session to one of some gateways, and opens another when that is lost, drains or has an old credential. */
 export class Connection {
   /** When the session should give way to one with a new credential. */
   renewAt = Infinity;
+  readonly stepScopes: ScopeStorage | undefined;
   readonly #urls: string[];
   readonly #options: ConnectOptions;
   readonly #closing = new AbortController();
@@ -40,6 +44,7 @@ export class Connection {
     if (urls.length === 0) throw new TypeError("connect needs the address of a gateway");
     this.#urls = urls.map(socketURL);
     this.#options = options;
+    this.stepScopes = options.AsyncLocalStorage && new options.AsyncLocalStorage();
   }
 
   get closed(): AbortSignal {

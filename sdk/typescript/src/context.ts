@@ -3,8 +3,10 @@ import type { Connection } from "./connection.js";
 import { textPairs } from "./errors.js";
 import { bin, DATA, type Frame, int, LOG_PORT, MAX_TEXT, pairs, pairsFit, text } from "./frames.js";
 import { LEVELS, type Level } from "./logs.js";
+import type { CallOptions } from "./options.js";
 import type { Session } from "./session.js";
-import { TEXT } from "./values.js";
+import type { Steps, WaitOptions } from "./steps.js";
+import { TEXT, type Untyped } from "./values.js";
 
 /** With this many bytes waiting for a slow network, log records are dropped. */
 const MAX_BACKLOG = 8 << 20;
@@ -24,6 +26,7 @@ interface StartOptions {
   identity?: Partial<Omit<Identity, "expires">> & { subject: string; expires: string };
   priority?: number;
   tenant?: string;
+  stores_steps?: boolean;
 }
 
 /** Sends records to a caller that asked for them. */
@@ -61,10 +64,19 @@ export class Context extends Caller {
   };
   readonly #session: Session;
   readonly #ref: number;
+  readonly #steps: () => Steps;
+  readonly #storesSteps: boolean;
   /** The lowest level that the caller wants. */
   readonly #logLevel: number;
 
-  constructor(connection: Connection, session: Session, action: string, start: Frame, signal: AbortSignal) {
+  constructor(
+    connection: Connection,
+    session: Session,
+    action: string,
+    start: Frame,
+    signal: AbortSignal,
+    steps: () => Steps,
+  ) {
     const [, ref, , , , , , , id, attempt, timeout, headers, wantsLog, level, , options] = start;
     super(connection, { session, ref: int(ref) });
     this.action = action;
@@ -72,7 +84,12 @@ export class Context extends Caller {
     this.attempt = int(attempt) || 1;
     this.deadline = timeout ? Date.now() + int(timeout) / 1000 : undefined;
     this.headers = pairs(headers);
-    const { identity, priority = DEFAULT_PRIORITY, tenant = "" }: StartOptions = JSON.parse(text(options) || "{}");
+    const {
+      identity,
+      priority = DEFAULT_PRIORITY,
+      tenant = "",
+      stores_steps: storesSteps = false,
+    }: StartOptions = JSON.parse(text(options) || "{}");
     this.identity = identity && {
       actors: [],
       actions: [],
@@ -84,6 +101,8 @@ export class Context extends Caller {
     this.tenant = tenant;
     this.signal = signal;
     this.#session = session;
+    this.#steps = steps;
+    this.#storesSteps = storesSteps;
     this.#ref = int(ref);
     this.#logLevel = wantsLog ? int(level) : Infinity;
   }
@@ -95,6 +114,39 @@ export class Context extends Caller {
   /** Tells the caller, if it asked, how far the handler has come. It never waits. */
   progress(done: number, total = 0, message = ""): void {
     this.#log("info", message, { channel: "progress", done, total });
+  }
+
+  /**
+   * Calls fn, unless an earlier run of this call has finished the step. The action needs the option `steps`. So that
+   * every run gets the same, the result goes through JSON, and what is thrown comes back as a MeshError. fn is given an
+   * idempotency key, which is the same each time that this step runs.
+   */
+  step<T>(name: string, fn: (key: string) => T | Promise<T>): Promise<T> {
+    return this.#steps().run(name, fn);
+  }
+
+  /** Is call as a step. In a durable call it makes a durable child, and holds no slot while that runs. */
+  stepCall(
+    name: string,
+    action: string,
+    inputs: object = {},
+    options: CallOptions = {},
+  ): Promise<Record<string, Untyped>> {
+    const waiting = { ...options, waitForWorker: options.waitForWorker ?? this.#storesSteps };
+    const cancelling = options.signal ? AbortSignal.any([options.signal, this.signal]) : this.signal;
+    return this.#steps().child(name, (written) =>
+      this.beginWith(action, inputs, { ...waiting, signal: cancelling }, () => ({ step: name, written: written() })),
+    );
+  }
+
+  /** Returns once delay milliseconds have passed since the call first came here. Meanwhile a durable call holds no slot. */
+  sleep(name: string, delay: number): Promise<void> {
+    return this.#steps().sleep(name, delay);
+  }
+
+  /** Returns the value of the signal with this name. Meanwhile the call, which must be durable, holds no slot. */
+  wait<T = Untyped>(name: string, options: WaitOptions<T> = {}): Promise<T> {
+    return this.#steps().wait(name, options);
   }
 
   #log(level: Level, message: string, given: Record<string, unknown> = {}): void {

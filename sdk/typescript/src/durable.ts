@@ -1,13 +1,15 @@
-// Durable calls: their status, and the events of their log.
+// Durable calls: the events of their log.
 
 import type { Connection } from "./connection.js";
 import type { AnyActions, Contract, Outputs, OutputValues } from "./contract.js";
 import { abortError, type ErrorJSON, errorFromJSON, MeshError } from "./errors.js";
 import { stringifyJSON } from "./json.js";
 import { type LogRecord, type Progress, readLog } from "./logs.js";
+import type { Counts } from "./options.js";
 import { misfit } from "./port.js";
 import { barePort, bareSchema, findPort, portLabel, type Schema, type SchemaJSON, schemaFromJSON } from "./schema.js";
 import { openService } from "./services.js";
+import { type Step, type StepJSON, stepFromJSON } from "./status.js";
 import { isSource, iteratorOf, PortReader, type Reader, toReadable } from "./streams.js";
 import { decodeText, encodeText } from "./utf8.js";
 import { Chunk, codecOf, type Untyped } from "./values.js";
@@ -16,45 +18,11 @@ import { backoff, onAbort, sleep } from "./wait.js";
 /** The media type of an input that is given as it would be in an HTTP request. */
 const MEMBER = "application/vnd.actionmesh.member";
 
-export interface Status {
-  id: string;
-  action: string;
-  /** Such as "waiting", "running" or "succeeded". */
-  state: string;
-  attempt: number;
-  worker: string;
-  submitted: Date;
-  updated: Date;
-  error: MeshError | undefined;
-  priority: number;
-  tenant: string;
-  version: string;
-}
-
-export type StatusJSON = Pick<Status, "id" | "action" | "state" | "attempt" | "priority"> & {
-  tenant?: string;
-  version?: string;
-  worker?: string;
-  submitted: string;
-  updated: string;
-  error?: ErrorJSON;
-};
-
-export function statusFromJSON(json: StatusJSON): Status {
-  return {
-    worker: "",
-    tenant: "",
-    version: "",
-    ...json,
-    submitted: new Date(json.submitted),
-    updated: new Date(json.updated),
-    error: errorFromJSON(json.error),
-  };
-}
-
 /**
  * One thing that happened in a durable call. An "attempt" voids all earlier events. Then come each "value" and "end"
- * of an output, each "log" record and report of "progress", and at last the "finish".
+ * of an output, each "log" record and report of "progress", each "step" that has finished or begun to wait, and at last
+ * the "finish". A "rewind" voids the values that came after the last finished step. It says how many values of each
+ * output are kept, counted from the call's beginning.
  */
 export type Event = {
   /** Attach with it to go on after this event. */
@@ -68,6 +36,8 @@ export type Event = {
   | { kind: "end" | "finish"; value: MeshError | undefined }
   | { kind: "log"; value: LogRecord }
   | { kind: "progress"; value: Progress }
+  | { kind: "step"; value: Step }
+  | { kind: "rewind"; value: Counts }
 );
 
 /** Returns undefined for a kind of event that a later release has added. */
@@ -89,6 +59,10 @@ function readEvent({ data, type, attributes = {}, timeNs }: Chunk): Event | unde
     case "end":
     case "finish":
       return { ...place, kind, value: errorFromJSON(decode() as ErrorJSON | null) };
+    case "step":
+      return { ...place, kind, value: stepFromJSON(decode() as StepJSON) };
+    case "rewind":
+      return { ...place, kind, value: (decode() as { kept: Counts }).kept };
     case "log": {
       const value = readLog(decodeText(data), Number(timeNs), own);
       return "done" in value ? { ...place, kind: "progress", value } : { ...place, kind, value };
@@ -96,6 +70,10 @@ function readEvent({ data, type, attributes = {}, timeNs }: Chunk): Event | unde
     default:
       return undefined;
   }
+}
+
+function keptOf(kept: Counts, output: string): number {
+  return Object.hasOwn(kept, output) ? Number(kept[output]) : 0;
 }
 
 export interface AttachOptions {
@@ -122,7 +100,7 @@ export class Attachment<C extends Contract = AnyActions[string]> implements Asyn
     return this.#reader((signal) => this.#events(this.#options.after, signal));
   }
 
-  /** Returns the values of one output. It throws ABORTED if a new attempt voids values that were given. */
+  /** Returns the values of one output. It throws ABORTED if a lost attempt voids values that were given. */
   output<Port extends keyof OutputValues<C> & string>(name: Port): Reader<OutputValues<C>[Port]> {
     return this.#reader((signal) => this.#values(name, signal));
   }
@@ -137,6 +115,12 @@ export class Attachment<C extends Contract = AnyActions[string]> implements Asyn
         streams = new Map(event.value.outputs.filter((port) => !port.unary).map((port) => [port.name, []]));
         outputs = new Map(streams);
         aborted = undefined;
+      } else if (event.kind === "rewind") {
+        for (const name of outputs.keys()) {
+          const [stream, kept] = [streams.get(name), keptOf(event.value, name)];
+          if (stream) stream.splice(kept);
+          else if (kept === 0) outputs.delete(name);
+        }
       } else if (event.kind === "value") {
         const stream = streams.get(event.port);
         if (stream) stream.push(event.value);
@@ -174,13 +158,16 @@ export class Attachment<C extends Contract = AnyActions[string]> implements Asyn
   }
 
   async *#values(name: string, signal: AbortSignal): AsyncGenerator<Untyped, undefined> {
-    let given = Boolean(this.#options.after);
+    // Nothing tells how many values came before a cursor.
+    let given = this.#options.after ? Infinity : 0;
     for await (const event of this.#events(this.#options.after, signal)) {
       if (event.kind === "attempt") {
         if (given) throw new MeshError("ABORTED", `call ${this.#id} began again, so the values so far are void`);
         findPort(event.value, "output", name);
+      } else if (event.kind === "rewind" && given > keptOf(event.value, name)) {
+        throw new MeshError("ABORTED", `call ${this.#id} went back to its last step, so the latest values are void`);
       } else if (event.kind === "value" && event.port === name) {
-        given = true;
+        given++;
         yield event.value;
       } else if (event.kind === "end" && event.port === name && event.value) {
         throw event.value;
@@ -222,8 +209,7 @@ export class Attachment<C extends Contract = AnyActions[string]> implements Asyn
       session,
       "__attach__",
       { id: this.#id, after },
-      { signal },
-      "chunk",
+      { options: { signal }, raw: "chunk" },
     );
     requests.finish();
     try {

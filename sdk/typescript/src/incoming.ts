@@ -6,6 +6,7 @@ import { CANCEL, FINISH, type Frame, int, readStatus, status } from "./frames.js
 import { InPort } from "./inport.js";
 import { OutPort } from "./outport.js";
 import type { Exchange, Session } from "./session.js";
+import { type Owner, Steps } from "./steps.js";
 import { PortReader, PortWriter } from "./streams.js";
 
 /** How long a cancelled handler can still write. */
@@ -24,6 +25,7 @@ export class Incoming implements Exchange {
   readonly #cancelling = new AbortController();
   readonly #writers: PortWriter<unknown>[] = [];
   #cancellation: MeshError | undefined;
+  #steps: Steps | undefined;
   #grace: ReturnType<typeof setTimeout> | undefined;
 
   constructor(connection: Connection, session: Session, action: Action, start: Frame) {
@@ -32,11 +34,34 @@ export class Incoming implements Exchange {
     this.#session = session;
     this.#ref = ref;
     this.#action = action;
-    this.#context = new Context(connection, session, action.schema.name, start, this.#cancelling.signal);
+    const steps = (): Steps => {
+      this.#steps ??= this.#newSteps(connection);
+      return this.#steps;
+    };
+    this.#context = new Context(connection, session, action.schema.name, start, this.#cancelling.signal, steps);
     this.inPorts = action.signature.inputs.map((spec, index) => new InPort({ outbox, ref, index }, spec));
     this.outPorts = action.signature.outputs.map((spec, index) => new OutPort({ outbox, ref, index }, spec));
+    if (action.schema.metadata.steps) steps(); // they count what is written from the beginning
     session.add(ref, this);
     this.done = this.#run();
+  }
+
+  #newSteps({ stepScopes }: Connection): Steps {
+    const owner: Owner = {
+      session: this.#session,
+      ref: -this.#ref,
+      signal: this.#cancelling.signal,
+      outputs: this.outPorts,
+      writers: this.#writers,
+      report: (step, thrown) => this.#report(`step ${step} of action`, thrown),
+    };
+    return new Steps(owner, stepScopes);
+  }
+
+  /** Logs a failure that was not meant as a status. */
+  #report(what: string, thrown: unknown): void {
+    if (thrown instanceof MeshError || this.#cancellation) return;
+    console.error("%s %s failed in call %s:", what, this.#context.action, this.#context.id, thrown);
   }
 
   onFrame(frame: Frame): void {
@@ -65,9 +90,7 @@ export class Incoming implements Exchange {
       await this.#serve();
     } catch (thrown) {
       failure = statusOf(thrown);
-      if (!(thrown instanceof MeshError) && !this.#cancellation) {
-        console.error("action %s failed in call %s:", this.#context.action, this.#context.id, thrown);
-      }
+      this.#report("action", thrown);
     }
     for (const writer of this.#writers) await writer.settled();
     this.#finish(this.#cancellation ?? failure);

@@ -2,9 +2,9 @@ import type { Action } from "./action.js";
 import { Caller } from "./caller.js";
 import { Connection, type ConnectOptions } from "./connection.js";
 import type { Actions, AnyActions } from "./contract.js";
-import { type Status, type StatusJSON, statusFromJSON } from "./durable.js";
 import { type Schema, type SchemaJSON, schemaFromJSON } from "./schema.js";
 import { ask } from "./services.js";
+import { type Status, type StatusJSON, type Step, type StepJSON, statusFromJSON, stepFromJSON } from "./status.js";
 import { ignore } from "./wait.js";
 import { type ServeOptions, ServingWorker, type Worker } from "./worker.js";
 
@@ -50,6 +50,17 @@ export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
   /** Cancels a durable call, before or during its run. */
   async cancel(id: string): Promise<Status> {
     return statusFromJSON(await this.#ask("__cancel__", { id }));
+  }
+
+  /** Answers the wait of that name in a durable call. A signal that comes before its wait is kept. */
+  async signal(id: string, name: string, value: unknown = null): Promise<void> {
+    await this.#ask("__signal__", { id, name, value });
+  }
+
+  /** Returns the steps of a durable call that have finished or that wait. */
+  async steps(id: string): Promise<Step[]> {
+    const { steps } = await this.#ask<{ steps: StepJSON[] }>("__steps__", { id });
+    return steps.map(stepFromJSON);
   }
 
   /** Lists the durable calls that match. */

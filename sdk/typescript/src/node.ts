@@ -1,5 +1,6 @@
 // The package as Node loads it. Node 20 has no WebSocket, and that of later versions hides why a socket failed.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { WebSocket } from "ws";
 import { connect as connectWith } from "./mesh.js";
 
@@ -14,4 +15,5 @@ class NodeSocket extends WebSocket {
   }
 }
 
-export const connect: typeof connectWith = (url, options) => connectWith(url, { WebSocket: NodeSocket, ...options });
+export const connect: typeof connectWith = (url, options) =>
+  connectWith(url, { WebSocket: NodeSocket, AsyncLocalStorage, ...options });

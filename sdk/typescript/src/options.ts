@@ -31,10 +31,15 @@ export interface CallOptions {
   version?: string | undefined;
 }
 
+/** Numbers of values, by output. */
+export type Counts = Record<string, number>;
+
 /** Keys of Start's options that a program does not set by itself. */
 export interface EngineOptions {
   parent?: number | undefined;
-  submit?: { key?: string | undefined; attempts?: number | undefined; untyped: boolean };
+  submit?: object;
+  step?: string;
+  written?: Counts;
 }
 
 export function startFrame(ref: number, shape: Uint8Array, options: CallOptions, engine: EngineOptions): Frame {

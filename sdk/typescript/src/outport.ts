@@ -27,6 +27,8 @@ export class OutPort extends Condition {
   /** What a write throws from now on. */
   stopped: unknown;
   onStop: (() => void) | undefined;
+  /** Is told of each value, in the asynchronous context of its writer. */
+  onSend: (() => void) | undefined;
   readonly #address: PortAddress;
   readonly #codec: Codec;
   #ended = false;
@@ -84,6 +86,7 @@ export class OutPort extends Condition {
       this.#sendAlone(chunk ?? new Chunk(data, type));
     else this.#sendInRun(data, chunk?.type ?? type);
     this.#creditValues--;
+    this.onSend?.();
     if (unary) this.finish();
   }
 

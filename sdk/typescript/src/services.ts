@@ -19,8 +19,7 @@ export function openService(
   session: Session,
   name: string,
   request: object,
-  options: CallOptions = {},
-  raw?: Request["raw"],
+  { options = {}, engine = {}, raw }: Partial<Pick<Request, "options" | "engine" | "raw">> = {},
 ): Service {
   const schema = bareSchema(name, [barePort("request", JSON_TYPE, false)], [barePort("response", JSON_TYPE, false)]);
   const call = new Outgoing(session, {
@@ -29,7 +28,7 @@ export function openService(
     openInputs: ["request"],
     outputs: ["response"],
     options,
-    engine: {},
+    engine,
     raw,
   });
   const service = { call, requests: call.outPorts[0] as OutPort, responses: call.inPorts[0] as InPort };
@@ -44,7 +43,7 @@ export function openService(
 
 /** Returns the one response of a service. */
 export async function ask<T>(session: Session, name: string, request: object, options?: CallOptions): Promise<T> {
-  const { call, requests } = openService(session, name, request, options);
+  const { call, requests } = openService(session, name, request, { options });
   requests.finish();
   const { response } = await call.gather();
   return (response as T[])[0] as T;

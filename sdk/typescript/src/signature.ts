@@ -175,7 +175,7 @@ async function checked(
 }
 
 /** Returns the JSON Schema of what travels: what goes into an input's schema, or what comes out of an output's. */
-function describe(schema: StandardSchema, side: Side, what: string): JSONSchema {
+export function describe(schema: StandardSchema, side: Side, what: string): JSONSchema {
   const convert = schema["~standard"]?.jsonSchema?.[side];
   if (!convert)
     throw new TypeError(`${what} is no Standard Schema that gives JSON Schema, as those of zod 4.2 and later are`);

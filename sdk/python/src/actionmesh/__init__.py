@@ -7,11 +7,11 @@ from ._annotations import Header, Port
 from ._batch import batched
 from ._call import Call
 from ._context import Context, Identity, context
-from ._durable import Attachment, Event, Status
+from ._durable import Attachment, Event, Status, Step
 from ._errors import Code, Error
 from ._logs import Progress
 from ._mesh import ConnectOptions, Mesh, connect
-from ._options import CallOptions
+from ._options import CallOptions, SubmitOptions
 from ._run import run
 from ._schema import PortSchema, Schema
 from ._streams import Reader, Writer
@@ -42,6 +42,8 @@ __all__ = [
     "Schema",
     "ServeOptions",
     "Status",
+    "Step",
+    "SubmitOptions",
     "Worker",
     "Workspace",
     "WorkspaceConfig",

@@ -30,6 +30,8 @@ class ActionOptions(TypedDict, total=False):
     """Bounds each run of the handler, in seconds."""
     idempotent: bool
     """Lets the action run more than once for one call, so that a call can move when its worker is lost."""
+    steps: bool
+    """Lets the handler use Context.step and its kin. A durable call then goes on from its last finished step."""
     scopes: Sequence[str]
     """The rights that a caller needs, all of them."""
     max_children: int
@@ -60,6 +62,7 @@ _METADATA = (
     "version",
     "tags",
     "idempotent",
+    "steps",
     "read_only",
     "destructive",
     "open_world",

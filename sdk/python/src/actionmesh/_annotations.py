@@ -151,11 +151,16 @@ def _codec(field: FieldInfo, media_type: str, side: str, unary: bool) -> tuple[C
     if plain is not str and kind_of(media_type) in ("text", "bytes"):
         raise Mistake(f'has the media type "{media_type}", which carries only str or bytes; use one of those, or JSON')
     try:
-        json_schema = adapter.json_schema(mode="validation" if side == "input" else "serialization")
+        json_schema = json_schema_of(adapter, side)
     except pydantic.PydanticUserError:
         raise _unsupported(annotation) from None
     codec = TypedCodec(media_type, adapter, plain_text=plain is str and not _rules(field))
-    return codec, _self_contained(json_schema, json_schema.pop("$defs", {}), ())
+    return codec, json_schema
+
+
+def json_schema_of(adapter: pydantic.TypeAdapter[Any], side: str) -> dict[str, Any]:
+    json_schema = adapter.json_schema(mode="validation" if side == "input" else "serialization")
+    return dict(_self_contained(json_schema, json_schema.pop("$defs", {}), ()))
 
 
 def _has_stream(annotation: Any) -> bool:

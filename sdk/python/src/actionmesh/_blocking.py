@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from typing_extensions import Unpack
 
@@ -15,11 +15,15 @@ from ._call import Inputs
 from ._caller import Action
 from ._durable import Event
 from ._errors import Error
-from ._options import CallOptions
+from ._options import CallOptions, SubmitOptions
 from ._schema import Schema
 from ._streams import PortReader, PortWriter
 from ._threads import Portal, on_thread
 
+if TYPE_CHECKING:
+    from . import _context
+
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -156,17 +160,9 @@ class Caller:
         finally:
             portal.soon(call._leave)
 
-    def submit(
-        self,
-        action: Action,
-        inputs: Inputs | None = None,
-        *,
-        key: str | None = None,
-        attempts: int | None = None,
-        **options: Unpack[CallOptions],
-    ) -> str:
+    def submit(self, action: Action, inputs: Inputs | None = None, **options: Unpack[SubmitOptions]) -> str:
         portal, caller = self._route()
-        return portal.run(lambda: caller.submit(action, _off_loop(inputs), key=key, attempts=attempts, **options))
+        return portal.run(lambda: caller.submit(action, _off_loop(inputs), **options))
 
     def attach(self, id: str, *, after: str | None = None) -> Attachment:
         portal, caller = self._route()
@@ -175,6 +171,36 @@ class Caller:
     def describe(self, name: str, **options: Unpack[CallOptions]) -> Schema:
         portal, caller = self._route()
         return portal.run(lambda: caller.describe(name, **options))
+
+
+class Context(Caller):
+    """The blocking forms of the nested calls and the steps of actionmesh.Context."""
+
+    def __init__(self, portal: Portal, context: _context.Context[Any]) -> None:
+        super().__init__(portal, context)
+        self._context = context
+
+    def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._portal.run(lambda: self._context.step(name, function, *args, **kwargs))
+
+    def step_call(
+        self, name: str, action: Action, inputs: Inputs | None = None, **options: Unpack[CallOptions]
+    ) -> dict[str, Any]:
+        return self._portal.run(lambda: self._context.step_call(name, action, _off_loop(inputs), **options))
+
+    def sleep(self, name: str, seconds: float) -> None:
+        self._portal.run(lambda: self._context.sleep(name, seconds))
+
+    def wait(
+        self,
+        name: str,
+        type: Any = Any,
+        *,
+        prompt: str = "",
+        schema: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        return self._portal.run(lambda: self._context.wait(name, type, prompt=prompt, schema=schema, timeout=timeout))
 
 
 def _pull(portal: Portal, values: AsyncGenerator[T, None]) -> Iterator[T]:

@@ -14,7 +14,7 @@ from ._connection import Connection
 from ._definition import Definition, definition_of
 from ._durable import Attachment, untyped
 from ._errors import Error
-from ._options import CallOptions
+from ._options import CallOptions, SubmitOptions, split_submit
 from ._schema import Schema
 from ._session import Session
 from ._streams import PortReader
@@ -92,21 +92,10 @@ class Caller:
         finally:
             call._leave()
 
-    async def submit(
-        self,
-        action: Action,
-        inputs: Inputs | None = None,
-        *,
-        key: str | None = None,
-        attempts: int | None = None,
-        **options: Unpack[CallOptions],
-    ) -> str:
-        """Stores a durable call, with or without a worker, and returns its id.
-
-        One key gives one call. An idempotent action is attempted until that many of its workers have been lost.
-        """
+    async def submit(self, action: Action, inputs: Inputs | None = None, **given: Unpack[SubmitOptions]) -> str:
+        """Stores a durable call, with or without a worker, and returns its id."""
         inputs = inputs or {}
-        submit: dict[str, Any] = {"key": key or "", "attempts": attempts or 0}
+        submit, options = split_submit(given)
         try:
             schema = await self._schema(action, inputs, options)
         except Error as error:

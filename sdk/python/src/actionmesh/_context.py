@@ -9,22 +9,28 @@ import functools
 import json
 import logging
 import time
-from collections.abc import Mapping
-from typing import Any, Generic
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Generic, ParamSpec, overload
 
 import pydantic
-from typing_extensions import TypeVar
+from typing_extensions import TypeVar, Unpack
 
 from . import _blocking, _frames, _logs
-from ._caller import Caller
+from ._call import Inputs, Outgoing
+from ._caller import Action, Caller
 from ._connection import Connection
+from ._errors import Error
 from ._frames import DATA, LOG_PORT, Frame
+from ._options import CallOptions
 from ._session import Session
+from ._steps import Steps, return_type
 from ._threads import Portal
 from ._values import TEXT
 from ._workspace import Workspace
 
 A = TypeVar("A", default=object, covariant=True)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # The positions of the fields of Start.
 _ID, _ATTEMPT, _TIMEOUT, _HEADERS, _LOG, _LEVEL, _OPTIONS = 8, 9, 10, 11, 12, 13, 15
@@ -136,9 +142,9 @@ class Context(Caller, Generic[A]):
         return Workspace(self._session, self._engine_options())
 
     @functools.cached_property
-    def blocking(self) -> _blocking.Caller:
-        """Makes nested calls from a plain function."""
-        return _blocking.Caller(self._portal, self)
+    def blocking(self) -> _blocking.Context:
+        """Makes nested calls and takes steps from a plain function."""
+        return _blocking.Context(self._portal, self)
 
     @functools.cached_property
     def _portal(self) -> Portal:
@@ -150,6 +156,88 @@ class Context(Caller, Generic[A]):
             self._send_log(
                 message, {"level": "info", "channel": "progress", "done": f"{done:.15g}", "total": f"{total:.15g}"}
             )
+
+    @functools.cached_property
+    def _steps(self) -> Steps:
+        return Steps(self)
+
+    @overload
+    async def step(self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls function, unless an earlier run of this call has finished the step. The action needs steps=True.
+
+        So that every run gets the same, the result goes through JSON and comes back as the function's annotated return
+        type, and an exception comes back as an Error. A plain function runs on a thread.
+        """
+        return await self._steps.run(name, functools.partial(function, *args, **kwargs), return_type(function))
+
+    @property
+    def step_key(self) -> str:
+        """Inside a step's function, an idempotency key that is the same each time that this step runs. Else empty."""
+        return self._steps.key
+
+    async def step_call(
+        self, name: str, action: Action, inputs: Inputs | None = None, **options: Unpack[CallOptions]
+    ) -> dict[str, Any]:
+        """Is call as a step. In a durable call it makes a durable child, and holds no slot while that runs."""
+        inputs = inputs or {}
+        options.setdefault("wait_for_worker", self._options.get("stores_steps", False))
+        # Beside a step that waits, the call would be suspended while the schema is on its way.
+        with self._steps.open("hold", name):
+            schema = await self._schema(action, inputs, options)
+            as_step = {**self._engine_options(), "step": name, "written": self._steps.written()}
+            call = Outgoing(self._session, schema, inputs, tuple(schema.outputs), options, as_step)
+        try:
+            with self._steps.cancellation_first():
+                return await call.gather()
+        except Error as error:
+            self._was_stale(action, error)
+            raise
+
+    async def sleep(self, name: str, seconds: float) -> None:
+        """Returns once seconds have passed since the call first came here. Meanwhile a durable call holds no slot."""
+        await self._steps.sleep(name, seconds)
+
+    @overload
+    async def wait(
+        self,
+        name: str,
+        type: type[T],
+        *,
+        prompt: str = "",
+        schema: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> T: ...
+    @overload
+    async def wait(
+        self,
+        name: str,
+        type: Any = Any,
+        *,
+        prompt: str = "",
+        schema: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> Any: ...
+    async def wait(
+        self,
+        name: str,
+        type: Any = Any,
+        *,
+        prompt: str = "",
+        schema: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Returns the value of the signal with this name. Meanwhile the call, which must be durable, holds no slot.
+
+        Args:
+            type: What the value is returned as.
+            prompt: Tells whoever answers what the call asks.
+            schema: The JSON Schema that a signal must fit, by default that of type.
+            timeout: Seconds until the wait fails with DEADLINE_EXCEEDED.
+        """
+        return await self._steps.wait(name, type, prompt, schema, timeout)
 
     async def _live_session(self) -> Session:
         # On a new session, the ref of this call would name another.

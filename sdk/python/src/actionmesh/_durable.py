@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import datetime
 import json
+import math
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, Literal
 
@@ -26,9 +27,57 @@ _MEMBER = "application/vnd.actionmesh.member"
 _TIME = pydantic.TypeAdapter(datetime.datetime)
 
 
+def _time(text: str | None) -> datetime.datetime | None:
+    return _TIME.validate_python(text) if text else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """One step of a durable call.
+
+    Attributes:
+        ended: None until the step has finished.
+        until: The end of a sleep, or the timeout of a wait.
+        prompt: With schema, what a wait asks for.
+        child: The id of the durable call that the step has made.
+    """
+
+    name: str
+    kind: Literal["run", "call", "sleep", "wait"]
+    began: datetime.datetime
+    ended: datetime.datetime | None
+    until: datetime.datetime | None
+    error: Error | None
+    prompt: str
+    schema: Mapping[str, Any] | None
+    child: str
+
+
+def step_from_json(step: Mapping[str, Any]) -> Step:
+    return Step(
+        name=step["name"],
+        kind=step["kind"],
+        began=_TIME.validate_python(step["began"]),
+        ended=_time(step.get("ended")),
+        until=_time(step.get("until")),
+        error=error_from_json(step.get("error")),
+        prompt=step.get("prompt", ""),
+        schema=step.get("schema"),
+        child=step.get("child", ""),
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class Status:
-    """The state of a durable call, such as "waiting", "running" or "succeeded"."""
+    """The state of a durable call, such as "waiting", "running" or "succeeded".
+
+    Attributes:
+        parent: The id of the call of which this one is a step.
+        dormant: A waiting call waits for a signal, a child or the time until, and not for a worker.
+        waits: The steps that wait for a signal.
+        retried: How many retries the call has had.
+        setback: Why the last attempt of a waiting call has ended.
+    """
 
     id: str
     action: str
@@ -41,6 +90,12 @@ class Status:
     priority: int
     tenant: str
     version: str
+    parent: str
+    dormant: bool
+    until: datetime.datetime | None
+    waits: tuple[Step, ...]
+    retried: int
+    setback: Error | None
 
 
 def status_from_json(status: Mapping[str, Any]) -> Status:
@@ -56,6 +111,12 @@ def status_from_json(status: Mapping[str, Any]) -> Status:
         priority=status["priority"],
         tenant=status.get("tenant", ""),
         version=status.get("version", ""),
+        parent=status.get("parent", ""),
+        dormant=status.get("dormant", False),
+        until=_time(status.get("until")),
+        waits=tuple(map(step_from_json, status.get("waits", ()))),
+        retried=status.get("retried", 0),
+        setback=error_from_json(status.get("setback")),
     )
 
 
@@ -65,12 +126,14 @@ class Event:
 
     Attributes:
         kind: An "attempt" voids all earlier events. Then come each "value" and "end" of an output, each "log" record
-            and report of "progress", and at last the "finish".
-        value: The Schema of an attempt, the value of an output, a logging.LogRecord, or a Progress. For an end it is
-            the Error with which the output was aborted, or None.
+            and report of "progress", each "step" that has finished or begun to wait, and at last the "finish". A
+            "rewind" voids the values that came after the last finished step.
+        value: The Schema of an attempt, the value of an output, a logging.LogRecord, a Progress, or a Step. For an end
+            it is the Error with which the output was aborted, or None. For a rewind it says how many values of each
+            output are kept, counted from the call's beginning.
     """
 
-    kind: Literal["attempt", "value", "end", "log", "progress", "finish"]
+    kind: Literal["attempt", "value", "end", "log", "progress", "step", "rewind", "finish"]
     cursor: str
     attempt: int
     port: str
@@ -87,6 +150,10 @@ def _event(chunk: Chunk) -> Event | None:
         value = schema_from_json(json.loads(chunk.data))
     elif kind in ("end", "finish"):
         value = error_from_json(json.loads(chunk.data))
+    elif kind == "step":
+        value = step_from_json(json.loads(chunk.data))
+    elif kind == "rewind":
+        value = json.loads(chunk.data)["kept"]
     elif kind == "log":
         own = {key: text for key, text in attributes.items() if not key.startswith("@")}
         value = _logs.from_wire(chunk.data.decode(errors="replace"), chunk.time_ns, own)
@@ -119,37 +186,42 @@ class Attachment:
             call.leave()
 
     async def output(self, name: str) -> AsyncGenerator[Any, None]:
-        """Yields the values of one output. It raises ABORTED if a new attempt voids values that were given."""
-        given = self._after is not None
+        """Yields the values of one output. It raises ABORTED if a lost attempt voids values that were given."""
+        # Nothing tells how many values came before a cursor.
+        given = math.inf if self._after else 0
         async with contextlib.aclosing(self.__aiter__()) as events:
             async for event in events:
                 if event.kind == "attempt":
                     if given:
                         raise Error("ABORTED", f"call {self._id} began again, so the values so far are void")
                     find_port(event.value, "output", name)
+                elif event.kind == "rewind" and given > event.value.get(name, 0):
+                    raise Error("ABORTED", f"call {self._id} went back to its last step, so the latest values are void")
                 elif event.port == name and event.kind == "value":
-                    given = True
+                    given += 1
                     yield event.value
                 elif event.port == name and event.kind == "end" and event.value:
                     raise event.value
 
     async def result(self) -> dict[str, Any]:
         """Waits for the call to end, and returns all outputs of its last attempt as Mesh.call does."""
-        outputs: dict[str, Any] = {}
+        values: dict[str, list[Any]] = {}
+        streams: set[str] = set()
         aborted: Error | None = None
         async for event in Attachment(self._connection, self._id, None):
             if event.kind == "attempt":
                 streams = {name for name, port in event.value.outputs.items() if not port.unary}
-                outputs, aborted = {name: [] for name in streams}, None
-            elif event.kind == "value" and event.port in streams:
-                outputs[event.port].append(event.value)
+                values, aborted = {name: [] for name in streams}, None
+            elif event.kind == "rewind":
+                for name, held in values.items():
+                    del held[event.value.get(name, 0) :]
             elif event.kind == "value":
-                outputs[event.port] = event.value
+                values.setdefault(event.port, []).append(event.value)
             elif event.kind == "end":
                 aborted = aborted or event.value
         if aborted:
             raise aborted
-        return outputs
+        return {name: held if name in streams else held[-1] for name, held in values.items() if held or name in streams}
 
 
 async def untyped(action: str, inputs: Inputs) -> tuple[Schema, Inputs]:

@@ -18,6 +18,7 @@ from ._logs import logger
 from ._ports import InPort, OutPort, value_frames
 from ._schema import encode
 from ._session import Exchange, Session
+from ._steps import StepOutPort
 from ._streams import PortReader, PortWriter
 from ._threads import on_thread
 from ._values import MISFITS, explain
@@ -182,8 +183,12 @@ class Incoming(Exchange):
 
     def _open_output(self, index: int, name: str) -> PortWriter[Any]:
         schema = self._handler.definition.schema.outputs[name]
-        self.out_ports[index] = OutPort(self.session.outbox, self.ref, index, schema, "INTERNAL")
-        return PortWriter(self.out_ports[index])
+        has_steps = self._handler.definition.schema.metadata.get("steps")
+        port = (StepOutPort if has_steps else OutPort)(self.session.outbox, self.ref, index, schema, "INTERNAL")
+        self.out_ports[index] = port
+        if has_steps:
+            self._context._steps.outputs.append(port)
+        return PortWriter(port)
 
     def _open_yielded(self) -> PortWriter[Any]:
         return self._open_output(len(self.out_ports), self._handler.definition.result.ports[""].name)

@@ -14,7 +14,7 @@ from ._bridge import Bridge
 from ._caller import Caller
 from ._carrier import Carrier
 from ._connection import Connection
-from ._durable import Status, status_from_json
+from ._durable import Status, Step, status_from_json, step_from_json
 from ._schema import Schema, schema_from_json
 from ._services import open_service, response
 from ._session import Session
@@ -85,6 +85,14 @@ class Mesh(Caller):
         """Lists the durable calls that match."""
         found = await self._ask("__calls__", {"state": state, "action": action, "limit": limit})
         return [status_from_json(status) for status in found.get("calls") or ()]
+
+    async def signal(self, id: str, name: str, value: object = None) -> None:
+        """Answers the wait of that name in a durable call. A signal that comes before its wait is kept."""
+        await self._ask("__signal__", {"id": id, "name": name, "value": value})
+
+    async def steps(self, id: str) -> list[Step]:
+        """Returns the steps of a durable call that have finished or that wait."""
+        return [step_from_json(step) for step in (await self._ask("__steps__", {"id": id}))["steps"]]
 
     async def resubmit(self, id: str) -> str:
         """Stores a finished durable call anew, and returns the new id."""

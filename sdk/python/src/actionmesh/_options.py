@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import json
 import logging
 from collections.abc import Callable, Mapping
@@ -41,6 +42,44 @@ class CallOptions(TypedDict, total=False):
     """Only workers with this version of the action take the call."""
 
 
+class SubmitOptions(CallOptions, total=False):
+    """What submit takes as keyword arguments. The timeout is that of the whole call."""
+
+    key: str | None
+    """One key gives one call, however often it is submitted."""
+    attempts: int | None
+    """An idempotent action is attempted until this many of its workers have been lost."""
+    retries: int
+    """How often the call runs again after an error that may pass."""
+    backoff: float
+    """Seconds before the first retry, 1 by default. Each later one waits twice as long."""
+    after: float
+    """Seconds before the call may start."""
+    at: datetime.datetime
+    """When the call may start. With no time zone, it is local time."""
+
+
+def split_submit(options: SubmitOptions) -> tuple[dict[str, Any], CallOptions]:
+    """Returns the engine's option "submit", and the options that any call has."""
+    _check_names(options, SubmitOptions.__optional_keys__)
+    rest: Any = dict(options)
+    at = rest.pop("at", None)
+    submit = {
+        "key": rest.pop("key", None),
+        "attempts": rest.pop("attempts", None),
+        "retries": rest.pop("retries", None),
+        "backoff_seconds": rest.pop("backoff", None),
+        "after_seconds": rest.pop("after", None),
+        "at": at and at.astimezone(datetime.timezone.utc).isoformat(),
+    }
+    return submit, rest
+
+
+def _check_names(options: Mapping[str, object], known: frozenset[str]) -> None:
+    for name in options.keys() - known:
+        raise TypeError(f'a call has no option "{name}"{hint(name, sorted(known))}')
+
+
 # The options that the engine takes as they are, in the JSON object of Start.
 _ENGINE_OPTIONS = ("wait_for_worker", "priority", "tenant", "weight", "affinity", "version")
 
@@ -49,8 +88,7 @@ def start_frame(ref: int, shape: bytes, options: CallOptions, engine_options: Ma
     headers = _tracing.headers()
     if not options and not engine_options and not headers:
         return START, ref, 0, 0, 0, 0, shape
-    for name in options.keys() - CallOptions.__optional_keys__:
-        raise TypeError(f'a call has no option "{name}"{hint(name, sorted(CallOptions.__optional_keys__))}')
+    _check_names(options, CallOptions.__optional_keys__)
     for name, value in options.get("headers", {}).items():
         if not isinstance(value, str | bytes):
             raise TypeError(f'the header "{name}" must be str or bytes, not {type(value).__name__}')

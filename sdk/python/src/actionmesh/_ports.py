@@ -265,6 +265,10 @@ class OutPort(Waiters):
         # What a write raises from now on.
         self.stopped: BaseException | None = None
 
+    @property
+    def sent_values(self) -> int:
+        return self._sent_values
+
     def has_room(self) -> bool:
         return self._sent_values < self._granted_values and self._sent_bytes < self._granted_bytes
 

@@ -13,7 +13,7 @@ from typing_extensions import Self, Unpack
 
 from . import _mesh, _worker
 from ._blocking import Attachment, Call, Caller, Reader, Writer
-from ._durable import Status
+from ._durable import Status, Step
 from ._errors import Error
 from ._mesh import ConnectOptions
 from ._schema import Schema
@@ -105,6 +105,14 @@ class Mesh(Caller):
     def calls(self, *, state: str = "", action: str = "", limit: int = 0) -> list[Status]:
         portal, mesh = self._route()
         return portal.run(lambda: mesh.calls(state=state, action=action, limit=limit))
+
+    def signal(self, id: str, name: str, value: object = None) -> None:
+        portal, mesh = self._route()
+        portal.run(lambda: mesh.signal(id, name, value))
+
+    def steps(self, id: str) -> list[Step]:
+        portal, mesh = self._route()
+        return portal.run(lambda: mesh.steps(id))
 
     def resubmit(self, id: str) -> str:
         portal, mesh = self._route()

@@ -2,6 +2,7 @@ package python
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"iter"
 	"sync/atomic"
@@ -59,6 +60,9 @@ func (h *host) Variants(ctx context.Context, action string) ([]*mesh.Schema, err
 	return discovery.Schemas(ctx, h.conn, action)
 }
 
+// Vouch has nothing to do: a nested call has the identity of its parent.
+func (h *host) Vouch(context.Context, *mesh.Action) error { return nil }
+
 // Admit refuses nothing: each call bounds its own children.
 func (h *host) Admit() (func(), error) { return func() {}, nil }
 
@@ -94,6 +98,10 @@ func (h *host) Status(context.Context, string) (dispatcher.Status, error) {
 func (h *host) Cancel(context.Context, string) (dispatcher.Status, error) {
 	return dispatcher.Status{}, errNotOffered
 }
+
+func (h *host) Signal(context.Context, string, string, json.RawMessage) error { return errNotOffered }
+
+func (h *host) Steps(context.Context, string) ([]dispatcher.Step, error) { return nil, errNotOffered }
 
 func (h *host) List(context.Context, dispatcher.ListFilter) ([]dispatcher.Status, error) {
 	return nil, errNotOffered
