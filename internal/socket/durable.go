@@ -55,7 +55,7 @@ type callStatus struct {
 func statusOf(s dispatcher.Status) callStatus {
 	return callStatus{
 		s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version,
-		s.Parent, s.Dormant, s.Until.UTC(), stepStatusesOf(s.Waits), s.Retried, failureOf(s.Setback),
+		s.Parent, s.Dormant, s.Until.UTC(), stepStatusesOf(s.Waits()), s.Retried, failureOf(s.Setback),
 	}
 }
 

@@ -112,6 +112,7 @@ func (m *Member) Serve(ctx context.Context, bindings []mesh.Binding, cfg worker.
 	if err := registry.Register(bindings...); err != nil {
 		return nil, err
 	}
+	cfg.Executor = m.Dispatcher // for the children that are steps of a live call
 	return worker.Start(ctx, m.Conn, registry, cfg)
 }
 

@@ -196,3 +196,28 @@ func TestWhatAClientSendsIsBounded(t *testing.T) {
 	}
 	check.Fails(t, hoarder.Finished(1), mesh.ResourceExhausted, "budget")
 }
+
+func TestStepsAndSignalsNeedTheRightsOfTheirCalls(t *testing.T) {
+	s := open(t, door.Config{APIKeys: append(keys[:2:2], door.APIKey{Name: "bo", Key: "b", Actions: []string{"*"}})}, 0)
+	page, stepwise := s.dial("p"), mesh.Define[string, string]("page_tool", mesh.WithSteps())
+	page.Serve(stepwise.Schema())
+	bo, submit := s.dial("b"), start(1, "page_tool")
+	submit.Options = []byte(`{"submit": {}}`)
+	bo.Send(submit, data(1, mesh.TypeText, ""), end(1))
+	request := `{"id": "` + bo.Expect(wire.Finish, -1).Status.Details["id"] + `", "name": "go", "value": 1}`
+
+	page.Expect(wire.Start, 1)
+	child := start(2, "whoami")
+	child.Options = []byte(`{"parent": 1, "step": "child"}`)
+	page.Send(child, data(2, mesh.TypeText, ""), end(2))
+	check.Fails(t, page.Finished(2), mesh.NotFound, "whoami")
+
+	ann := s.dial("a")
+	for i, service := range []string{"__signal__", "__steps__"} {
+		ref := int64(2 + i)
+		ann.Request(ref, service, request)
+		check.Fails(t, ann.Finished(ref), mesh.NotFound, "no durable call")
+		bo.Request(ref, service, request)
+		check.OK(t, bo.Finished(ref))
+	}
+}

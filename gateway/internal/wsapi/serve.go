@@ -27,6 +27,7 @@ func (h *host) Serve(ctx context.Context, bindings []mesh.Binding, cfg worker.Co
 	if err := registry.Register(bindings...); err != nil {
 		return nil, err
 	}
+	cfg.Executor = h.core.Dispatcher // for the children that are steps of a live call, which have passed Vouch
 	w, err := worker.Start(ctx, h.core.Conn, registry, cfg)
 	if err != nil {
 		return nil, err

@@ -69,7 +69,7 @@ async def test_an_approval_a_sleep_and_a_child_share_one_slot(either, fails, cap
         ("rest", "sleep"),
         ("child", "call"),
     ]
-    assert (await either.status(steps[-1].child)).parent == id
+    assert [(child.id, child.parent) for child in await either.calls(parent=id)] == [(steps[-1].child, id)]
     assert [event.value async for event in either.attach(id) if event.kind == "step" and event.value.ended] == steps
 
 

@@ -8,6 +8,15 @@ import { type Status, type StatusJSON, type Step, type StepJSON, statusFromJSON,
 import { ignore } from "./wait.js";
 import { type ServeOptions, ServingWorker, type Worker } from "./worker.js";
 
+interface CallFilter {
+  state?: string;
+  action?: string;
+  /** Only the children of the call with this id. */
+  parent?: string;
+  needsSignal?: boolean;
+  limit?: number;
+}
+
 /** Calls and serves actions. When its socket is lost, live calls fail with UNAVAILABLE, and it connects again. */
 export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
   readonly #connection: Connection;
@@ -64,8 +73,8 @@ export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
   }
 
   /** Lists the durable calls that match. */
-  async calls(filter: { state?: string; action?: string; limit?: number } = {}): Promise<Status[]> {
-    const { calls } = await this.#ask<{ calls: StatusJSON[] }>("__calls__", filter);
+  async calls({ needsSignal, ...filter }: CallFilter = {}): Promise<Status[]> {
+    const { calls } = await this.#ask<{ calls: StatusJSON[] }>("__calls__", { ...filter, needs_signal: needsSignal });
     return calls.map(statusFromJSON);
   }
 

@@ -42,6 +42,7 @@ test("an approval, a sleep and a child share one slot", async (t) => {
   const [wait] = (await dormant(mesh, id)).waits;
   assert.deepEqual([wait.name, wait.prompt, wait.schema], ["approve", "Go on?", { type: "boolean" }]);
   assert.deepEqual(await mesh.call("double", { n: 1 }), { output: 2 });
+  assert.equal((await mesh.calls({ needsSignal: true }))[0].id, id);
   await fails(mesh.signal(id, "approve", "yes"), "INVALID_ARGUMENT");
   await mesh.signal(id, "approve", false);
   assert.deepEqual(await collect(mesh.attach(id).output("output")), ["begun", false, { output: 8 }]);

@@ -81,9 +81,12 @@ class Mesh(Caller):
         """Cancels a durable call, before or during its run."""
         return status_from_json(await self._ask("__cancel__", {"id": id}))
 
-    async def calls(self, *, state: str = "", action: str = "", limit: int = 0) -> list[Status]:
+    async def calls(
+        self, *, state: str = "", action: str = "", parent: str = "", needs_signal: bool = False, limit: int = 0
+    ) -> list[Status]:
         """Lists the durable calls that match."""
-        found = await self._ask("__calls__", {"state": state, "action": action, "limit": limit})
+        request = {"state": state, "action": action, "parent": parent, "needs_signal": needs_signal, "limit": limit}
+        found = await self._ask("__calls__", request)
         return [status_from_json(status) for status in found.get("calls") or ()]
 
     async def signal(self, id: str, name: str, value: object = None) -> None:

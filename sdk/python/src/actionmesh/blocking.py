@@ -102,9 +102,13 @@ class Mesh(Caller):
         portal, mesh = self._route()
         return portal.run(lambda: mesh.cancel(id))
 
-    def calls(self, *, state: str = "", action: str = "", limit: int = 0) -> list[Status]:
+    def calls(
+        self, *, state: str = "", action: str = "", parent: str = "", needs_signal: bool = False, limit: int = 0
+    ) -> list[Status]:
         portal, mesh = self._route()
-        return portal.run(lambda: mesh.calls(state=state, action=action, limit=limit))
+        return portal.run(
+            lambda: mesh.calls(state=state, action=action, parent=parent, needs_signal=needs_signal, limit=limit)
+        )
 
     def signal(self, id: str, name: str, value: object = None) -> None:
         portal, mesh = self._route()

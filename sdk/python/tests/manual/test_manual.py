@@ -130,3 +130,28 @@ class Host(am.Agent[Config, str]):
 async def test_an_agent(mesh):
     await mesh.serve(Host({"greeting": "Hi"}))
     assert await mesh.call("welcome") == {"output": "Hi, stranger!"}
+
+
+def write_draft(topic: str) -> str:
+    return f"all about {topic}"
+
+
+@am.action(steps=True)
+async def publish(topic: str, ctx: am.Context) -> str:
+    draft = await ctx.step("write", write_draft, topic)
+    if not await ctx.wait("approve", type=bool, prompt=f"Publish {draft}?", timeout=86400):
+        return "rejected"
+    await ctx.sleep("cool-off", 0.1)
+    counted = await ctx.step_call("count", words, {"text": draft})
+    return f"published {len(counted['output'])} words"
+
+
+@pytest.mark.asyncio
+async def test_steps(mesh, capsys):
+    await mesh.serve(publish, words)
+
+    id = await mesh.submit(publish, {"topic": "tides"})
+    await mesh.signal(id, "approve", True)
+    print(await mesh.attach(id).result())
+
+    assert capsys.readouterr().out == "{'output': 'published 3 words'}\n"

@@ -18,6 +18,7 @@ export async function run(url: string): Promise<void> {
   await serveAndCall(mesh);
   await bothWays(mesh);
   await typed(url);
+  await inSteps(mesh);
   await mesh.close();
 }
 
@@ -55,6 +56,22 @@ async function bothWays(mesh: Mesh): Promise<void> {
   await call.input("audio").put(new Uint8Array(320));
   console.log((await call.output("heard").next()).value);
   console.log(await call.result());
+}
+
+async function inSteps(mesh: Mesh): Promise<void> {
+  const publish = action("publish", { steps: true, input: { topic: z.string() } }, async ({ topic }, ctx) => {
+    const draft = await ctx.step("write", () => `all about ${topic}`);
+    const approved = await ctx.wait("approve", { schema: z.boolean(), prompt: `Publish ${draft}?` });
+    if (!approved) return "rejected";
+    await ctx.sleep("cool-off", 100);
+    const { result } = await ctx.stepCall("shout", "upper", { text: draft });
+    return result;
+  });
+  await mesh.serve(publish);
+
+  const id = await mesh.submit("publish", { topic: "tides" });
+  await mesh.signal(id, "approve", true);
+  console.log(await mesh.attach(id).result());
 }
 
 async function typed(url: string): Promise<void> {
