@@ -198,7 +198,10 @@ func TestWhatAClientSendsIsBounded(t *testing.T) {
 }
 
 func TestStepsAndSignalsNeedTheRightsOfTheirCalls(t *testing.T) {
-	s := open(t, door.Config{APIKeys: append(keys[:2:2], door.APIKey{Name: "bo", Key: "b", Actions: []string{"*"}})}, 0)
+	s := open(t, door.Config{APIKeys: []door.APIKey{
+		{Name: "ann", Key: "a"}, {Name: "bo", Key: "b"},
+		{Name: "page", Key: "p", Serve: []string{"page_*"}, Actions: []string{"page_*"}},
+	}}, 0)
 	page, stepwise := s.dial("p"), mesh.Define[string, string]("page_tool", mesh.WithSteps())
 	page.Serve(stepwise.Schema())
 	bo, submit := s.dial("b"), start(1, "page_tool")
