@@ -1,6 +1,7 @@
 import { MeshError, messageOf, refusal } from "./errors.js";
 import type { Schema } from "./schema.js";
 import { Session } from "./session.js";
+import type { ScopeStorage } from "./steps.js";
 import { backoff, sleep, unlessAborted } from "./wait.js";
 
 /** A socket that is lost sooner than this counts as a failure to connect. */
@@ -18,17 +19,21 @@ export interface ConnectOptions {
   WebSocket?: new (
     url: string,
   ) => unknown;
+  /** Lets the steps of a handler run concurrently. In Node it is the platform's by default. */
+  AsyncLocalStorage?: new () => ScopeStorage;
 }
 
 /** Keeps a session to one of some gateways, and opens another when that is lost, drains or has an old credential. */
 export class Connection {
   /** When the session should give way to one with a new credential. */
   renewAt = Infinity;
+  readonly stepScopes: ScopeStorage | undefined;
   readonly #urls: string[];
   readonly #options: ConnectOptions;
   readonly #closing = new AbortController();
   readonly #sessions = new Set<Session>();
-  readonly #schemas = new Map<string, { schema: Schema; expires: number }>();
+  /** By the action, and then by the version that was asked for, or "". */
+  readonly #schemas = new Map<string, Map<string, { schema: Schema; expires: number }>>();
   #session: Session | undefined;
   #opening: Promise<Session> | undefined;
   #failures = 0;
@@ -39,6 +44,7 @@ export class Connection {
     if (urls.length === 0) throw new TypeError("connect needs the address of a gateway");
     this.#urls = urls.map(socketURL);
     this.#options = options;
+    this.stepScopes = options.AsyncLocalStorage && new options.AsyncLocalStorage();
   }
 
   get closed(): AbortSignal {
@@ -69,13 +75,15 @@ export class Connection {
     return error.code === "UNAVAILABLE" || (error.code === "RESOURCE_EXHAUSTED" && error.notStarted);
   }
 
-  knownSchema(action: string): Schema | undefined {
-    const known = this.#schemas.get(action);
+  knownSchema(action: string, version = ""): Schema | undefined {
+    const known = this.#schemas.get(action)?.get(version);
     return known && Date.now() < known.expires ? known.schema : undefined;
   }
 
-  rememberSchema(schema: Schema): void {
-    this.#schemas.set(schema.name, { schema, expires: Date.now() + SCHEMA_MS });
+  rememberSchema(schema: Schema, version = ""): void {
+    const versions = this.#schemas.get(schema.name) ?? new Map();
+    versions.set(version, { schema, expires: Date.now() + SCHEMA_MS });
+    this.#schemas.set(schema.name, versions);
   }
 
   forgetSchema(action: string): void {

@@ -3,11 +3,14 @@ import type { Connection } from "./connection.js";
 import { textPairs } from "./errors.js";
 import { bin, DATA, type Frame, int, LOG_PORT, MAX_TEXT, pairs, pairsFit, text } from "./frames.js";
 import { LEVELS, type Level } from "./logs.js";
+import type { CallOptions } from "./options.js";
 import type { Session } from "./session.js";
-import { TEXT } from "./values.js";
+import type { Steps, WaitOptions } from "./steps.js";
+import { TEXT, type Untyped } from "./values.js";
 
 /** With this many bytes waiting for a slow network, log records are dropped. */
 const MAX_BACKLOG = 8 << 20;
+const DEFAULT_PRIORITY = 3;
 
 /** The verified caller: for whom the call is made, through whom, and with which rights. */
 export interface Identity {
@@ -18,13 +21,24 @@ export interface Identity {
   expires: Date;
 }
 
+/** The options of the engine's Start. */
+interface StartOptions {
+  identity?: Partial<Omit<Identity, "expires">> & { subject: string; expires: string };
+  priority?: number;
+  tenant?: string;
+  stores_steps?: boolean;
+}
+
 /** Sends records to a caller that asked for them. */
 export type Logger = Record<
   "debug" | "info" | "warn" | "error",
   (message: string, attributes?: Record<string, unknown>) => void
 >;
 
-/** The call that a handler is running. Calls made with it are nested: they inherit its deadline, log and trace. */
+/**
+ * The call that a handler is running. Calls made with it are nested: they inherit its deadline, log, trace,
+ * priority and tenant.
+ */
 export class Context extends Caller {
   readonly action: string;
   readonly id: string;
@@ -36,6 +50,10 @@ export class Context extends Caller {
   readonly headers: Readonly<Record<string, string>>;
   /** The caller, if the call has a token that the gateway trusts or has signed. */
   readonly identity: Identity | undefined;
+  /** From 1, the most urgent, to 5. */
+  readonly priority: number;
+  /** Whom the call is for, or an empty string. */
+  readonly tenant: string;
   /** Aborts when the call is cancelled, with a MeshError as its reason. */
   readonly signal: AbortSignal;
   readonly log: Logger = {
@@ -46,10 +64,19 @@ export class Context extends Caller {
   };
   readonly #session: Session;
   readonly #ref: number;
+  readonly #steps: () => Steps;
+  readonly #storesSteps: boolean;
   /** The lowest level that the caller wants. */
   readonly #logLevel: number;
 
-  constructor(connection: Connection, session: Session, action: string, start: Frame, signal: AbortSignal) {
+  constructor(
+    connection: Connection,
+    session: Session,
+    action: string,
+    start: Frame,
+    signal: AbortSignal,
+    steps: () => Steps,
+  ) {
     const [, ref, , , , , , , id, attempt, timeout, headers, wantsLog, level, , options] = start;
     super(connection, { session, ref: int(ref) });
     this.action = action;
@@ -57,9 +84,25 @@ export class Context extends Caller {
     this.attempt = int(attempt) || 1;
     this.deadline = timeout ? Date.now() + int(timeout) / 1000 : undefined;
     this.headers = pairs(headers);
-    this.identity = identityOf(text(options));
+    const {
+      identity,
+      priority = DEFAULT_PRIORITY,
+      tenant = "",
+      stores_steps: storesSteps = false,
+    }: StartOptions = JSON.parse(text(options) || "{}");
+    this.identity = identity && {
+      actors: [],
+      actions: [],
+      scopes: [],
+      ...identity,
+      expires: new Date(identity.expires),
+    };
+    this.priority = priority;
+    this.tenant = tenant;
     this.signal = signal;
     this.#session = session;
+    this.#steps = steps;
+    this.#storesSteps = storesSteps;
     this.#ref = int(ref);
     this.#logLevel = wantsLog ? int(level) : Infinity;
   }
@@ -71,6 +114,39 @@ export class Context extends Caller {
   /** Tells the caller, if it asked, how far the handler has come. It never waits. */
   progress(done: number, total = 0, message = ""): void {
     this.#log("info", message, { channel: "progress", done, total });
+  }
+
+  /**
+   * Calls fn, unless an earlier run of this call has finished the step. The action needs the option `steps`. So that
+   * every run gets the same, the result goes through JSON, and what is thrown comes back as a MeshError. fn is given an
+   * idempotency key, which is the same each time that this step runs.
+   */
+  step<T>(name: string, fn: (key: string) => T | Promise<T>): Promise<T> {
+    return this.#steps().run(name, fn);
+  }
+
+  /** Is call as a step. In a durable call it makes a durable child, and holds no slot while that runs. */
+  stepCall(
+    name: string,
+    action: string,
+    inputs: object = {},
+    options: CallOptions = {},
+  ): Promise<Record<string, Untyped>> {
+    const waiting = { ...options, waitForWorker: options.waitForWorker ?? this.#storesSteps };
+    const cancelling = options.signal ? AbortSignal.any([options.signal, this.signal]) : this.signal;
+    return this.#steps().child(name, (written) =>
+      this.beginWith(action, inputs, { ...waiting, signal: cancelling }, () => ({ step: name, written: written() })),
+    );
+  }
+
+  /** Returns once delay milliseconds have passed since the call first came here. Meanwhile a durable call holds no slot. */
+  sleep(name: string, delay: number): Promise<void> {
+    return this.#steps().sleep(name, delay);
+  }
+
+  /** Returns the value of the signal with this name. Meanwhile the call, which must be durable, holds no slot. */
+  wait<T = Untyped>(name: string, options: WaitOptions<T> = {}): Promise<T> {
+    return this.#steps().wait(name, options);
   }
 
   #log(level: Level, message: string, given: Record<string, unknown> = {}): void {
@@ -91,11 +167,4 @@ export class Context extends Caller {
       attributes,
     ]);
   }
-}
-
-function identityOf(options: string): Identity | undefined {
-  const { identity }: { identity?: Partial<Identity> & { subject: string; expires: string } } = JSON.parse(
-    options || "{}",
-  );
-  return identity && { actors: [], actions: [], scopes: [], ...identity, expires: new Date(identity.expires) };
 }

@@ -2,11 +2,20 @@ import type { Action } from "./action.js";
 import { Caller } from "./caller.js";
 import { Connection, type ConnectOptions } from "./connection.js";
 import type { Actions, AnyActions } from "./contract.js";
-import { type Status, type StatusJSON, statusFromJSON } from "./durable.js";
 import { type Schema, type SchemaJSON, schemaFromJSON } from "./schema.js";
 import { ask } from "./services.js";
+import { type Status, type StatusJSON, type Step, type StepJSON, statusFromJSON, stepFromJSON } from "./status.js";
 import { ignore } from "./wait.js";
 import { type ServeOptions, ServingWorker, type Worker } from "./worker.js";
+
+interface CallFilter {
+  state?: string;
+  action?: string;
+  /** Only the children of the call with this id. */
+  parent?: string;
+  needsSignal?: boolean;
+  limit?: number;
+}
 
 /** Calls and serves actions. When its socket is lost, live calls fail with UNAVAILABLE, and it connects again. */
 export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
@@ -52,9 +61,20 @@ export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
     return statusFromJSON(await this.#ask("__cancel__", { id }));
   }
 
+  /** Answers the wait of that name in a durable call. A signal that comes before its wait is kept. */
+  async signal(id: string, name: string, value: unknown = null): Promise<void> {
+    await this.#ask("__signal__", { id, name, value });
+  }
+
+  /** Returns the steps of a durable call that have finished or that wait. */
+  async steps(id: string): Promise<Step[]> {
+    const { steps } = await this.#ask<{ steps: StepJSON[] }>("__steps__", { id });
+    return steps.map(stepFromJSON);
+  }
+
   /** Lists the durable calls that match. */
-  async calls(filter: { state?: string; action?: string; limit?: number } = {}): Promise<Status[]> {
-    const { calls } = await this.#ask<{ calls: StatusJSON[] }>("__calls__", filter);
+  async calls({ needsSignal, ...filter }: CallFilter = {}): Promise<Status[]> {
+    const { calls } = await this.#ask<{ calls: StatusJSON[] }>("__calls__", { ...filter, needs_signal: needsSignal });
     return calls.map(statusFromJSON);
   }
 

@@ -14,7 +14,7 @@ from ._connection import Connection
 from ._definition import Definition, definition_of
 from ._durable import Attachment, untyped
 from ._errors import Error
-from ._options import CallOptions
+from ._options import CallOptions, SubmitOptions, split_submit
 from ._schema import Schema
 from ._session import Session
 from ._streams import PortReader
@@ -92,21 +92,10 @@ class Caller:
         finally:
             call._leave()
 
-    async def submit(
-        self,
-        action: Action,
-        inputs: Inputs | None = None,
-        *,
-        key: str | None = None,
-        attempts: int | None = None,
-        **options: Unpack[CallOptions],
-    ) -> str:
-        """Stores a durable call, with or without a worker, and returns its id.
-
-        One key gives one call. An idempotent action is attempted until that many of its workers have been lost.
-        """
+    async def submit(self, action: Action, inputs: Inputs | None = None, **given: Unpack[SubmitOptions]) -> str:
+        """Stores a durable call, with or without a worker, and returns its id."""
         inputs = inputs or {}
-        submit: dict[str, Any] = {"key": key or "", "attempts": attempts or 0}
+        submit, options = split_submit(given)
         try:
             schema = await self._schema(action, inputs, options)
         except Error as error:
@@ -124,9 +113,9 @@ class Caller:
         return Attachment(self._connection, id, after)
 
     async def describe(self, name: str, **options: Unpack[CallOptions]) -> Schema:
-        """Returns the schema of an action."""
+        """Returns the schema of an action, or of the version in the options."""
         self._connection.forget_schema(name)
-        return await self._connection.fetch_schema(name, options)
+        return await self._connection.fetch_schema(name, (), options)
 
     @overload
     def remote(  # type: ignore[overload-overlap]
@@ -176,11 +165,11 @@ class Caller:
         """Returns the schema to call with. It takes the time that this took off the timeout in options."""
         if not isinstance(action, str):
             return require_definition(action).schema
-        schema = self._connection.known_schema(action)
+        schema = self._connection.known_schema(action, options.get("version") or "")
         if schema and inputs.keys() <= schema.inputs.keys():
             return schema
         began = time.monotonic()
-        schema = await self._connection.fetch_schema(action, options)
+        schema = await self._connection.fetch_schema(action, inputs, options)
         if timeout := options.get("timeout"):
             options["timeout"] = timeout - (time.monotonic() - began)
         return schema

@@ -14,7 +14,7 @@ from ._bridge import Bridge
 from ._caller import Caller
 from ._carrier import Carrier
 from ._connection import Connection
-from ._durable import Status, status_from_json
+from ._durable import Status, Step, status_from_json, step_from_json
 from ._schema import Schema, schema_from_json
 from ._services import open_service, response
 from ._session import Session
@@ -64,7 +64,9 @@ class Mesh(Caller):
         for handler in worker._handlers.values():
             # The engine may still remember an action that this one replaces. It adds ports of its own for asking.
             if not handler.definition.serving.get("asking"):
-                self._connection.remember_schema(schema_from_json(handler.definition.schema.to_json()))
+                schema = schema_from_json(handler.definition.schema.to_json())
+                self._connection.forget_schema(schema.name)
+                self._connection.remember_schema(schema)
         return worker
 
     async def actions(self) -> list[Schema]:
@@ -79,10 +81,21 @@ class Mesh(Caller):
         """Cancels a durable call, before or during its run."""
         return status_from_json(await self._ask("__cancel__", {"id": id}))
 
-    async def calls(self, *, state: str = "", action: str = "", limit: int = 0) -> list[Status]:
+    async def calls(
+        self, *, state: str = "", action: str = "", parent: str = "", needs_signal: bool = False, limit: int = 0
+    ) -> list[Status]:
         """Lists the durable calls that match."""
-        found = await self._ask("__calls__", {"state": state, "action": action, "limit": limit})
+        request = {"state": state, "action": action, "parent": parent, "needs_signal": needs_signal, "limit": limit}
+        found = await self._ask("__calls__", request)
         return [status_from_json(status) for status in found.get("calls") or ()]
+
+    async def signal(self, id: str, name: str, value: object = None) -> None:
+        """Answers the wait of that name in a durable call. A signal that comes before its wait is kept."""
+        await self._ask("__signal__", {"id": id, "name": name, "value": value})
+
+    async def steps(self, id: str) -> list[Step]:
+        """Returns the steps of a durable call that have finished or that wait."""
+        return [step_from_json(step) for step in (await self._ask("__steps__", {"id": id}))["steps"]]
 
     async def resubmit(self, id: str) -> str:
         """Stores a finished durable call anew, and returns the new id."""
