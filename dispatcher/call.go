@@ -6,6 +6,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/steer"
@@ -14,7 +15,7 @@ import (
 )
 
 // A call is the caller's side of one action on the mesh. It waits in a group or
-// has a session with a worker. Its methods run under the peer's lock.
+// has a session with a worker, or both while it moves. Its methods run under the peer's lock.
 type call struct {
 	d      *Dispatcher
 	action *mesh.Action
@@ -43,11 +44,14 @@ type call struct {
 	waiter  sched.Waiter[*call]
 	group   *group
 	session *exchange.Session
+	remote  *peer.Remote // of the session
 	// attempts counts the workers that may have started the call.
 	attempts int
 	// running says that the worker has confirmed the attempt, and movable that
 	// both sides call the action idempotent.
 	running, movable bool
+	// travels is nil until the call is known to be resumable, or has to move.
+	travels *travels
 	// cancelled is why the caller gave up, and lost why the last attempt ended.
 	cancelled, lost error
 
@@ -122,7 +126,7 @@ func (c *call) closeSession() {
 }
 
 // bind commits a call that has left its waitlist to one worker.
-func (c *call) bind(now time.Duration, to *exchange.Mux, ref int64, idempotent bool) {
+func (c *call) bind(now time.Duration, to *peer.Remote, ref int64, idempotent, resumable bool) {
 	if c.group.shared {
 		c.group.turns.now = max(c.group.turns.now, c.waiter.Rank)
 	}
@@ -135,7 +139,13 @@ func (c *call) bind(now time.Duration, to *exchange.Mux, ref int64, idempotent b
 	if !idempotent {
 		backstage.MarkNotIdempotent(c.action)
 	}
-	c.session = to.Open(ref, c, c.outputs, c.ports.Log)
+	if resumable && c.target.peer == "" {
+		c.keepDelivered()
+	}
+	c.session, c.remote = to.Mux.Open(ref, c, c.receivers(), c.ports.Log), to
+	if c.resumable() {
+		c.session.Keep(c.travels.delivered)
+	}
 	c.d.bound[c] = struct{}{}
 	if c.cancelled != nil {
 		c.session.Cancel(c.cancelled)
@@ -148,9 +158,10 @@ func (c *call) started() {
 	if !c.running {
 		c.running = true
 		c.action.Accept()
-		if c.streamed != nil {
-			c.session.Transmit(c.streamed, nil)
+		if inputs := c.inputsToSend(); inputs != nil {
+			c.session.Transmit(inputs, nil)
 		}
+		c.noteArrival()
 	}
 }
 
@@ -159,11 +170,13 @@ func (c *call) Handle(now time.Duration, f *wire.Frame) {
 	switch {
 	case f.Kind == wire.Started:
 		c.started()
+	case f.Kind == wire.Leave:
+		c.seek(now, drained)
 	case f.Kind != wire.Finish:
 	case f.Outcome == wire.Requeue && !c.running:
 		c.requeue(now)
 	case f.Outcome != wire.Ended:
-		c.Ended(now, mesh.Errorf(mesh.Unavailable, "%s", f.Status.Message))
+		c.lose(now, drained, mesh.Errorf(mesh.Unavailable, "%s", f.Status.Message))
 	case c.cancelled != nil:
 		c.finish(c.cancelled)
 	default:
@@ -174,6 +187,7 @@ func (c *call) Handle(now time.Duration, f *wire.Frame) {
 
 // requeue is for a call that its worker has handed back without starting it.
 func (c *call) requeue(now time.Duration) {
+	c.stopSeeking()
 	c.closeSession()
 	c.attempts--
 	if c.cancelled != nil {
@@ -183,25 +197,8 @@ func (c *call) requeue(now time.Duration) {
 	}
 }
 
-// mayMove reports whether a call whose worker was lost with err may go to another.
-func (c *call) mayMove(err error) bool {
-	return c.movable && c.target.peer == "" && mesh.CodeOf(err) == mesh.Unavailable && c.attempts < limit.Attempts
-}
-
 // Ended implements exchange.Owner: the worker is lost.
-func (c *call) Ended(now time.Duration, err error) {
-	c.closeSession()
-	if c.cancelled != nil {
-		c.finish(c.cancelled)
-		return
-	}
-	if !c.mayMove(err) || !c.ports.Restart() {
-		c.finish(unstarted(err, false))
-		return
-	}
-	c.lost, c.spilled = err, true
-	c.join(now)
-}
+func (c *call) Ended(now time.Duration, err error) { c.lose(now, lost, err) }
 
 // cancel is for a caller whose context has ended.
 func (c *call) cancel(cause error) {
@@ -210,6 +207,7 @@ func (c *call) cancel(cause error) {
 	}
 	c.cancelled = cause
 	if c.session != nil {
+		c.stopSeeking()
 		c.session.Cancel(cause)
 		return
 	}
@@ -254,7 +252,11 @@ func (c *call) refuse(err error) {
 
 func (c *call) finish(err error) {
 	if !c.finished {
+		c.stopSeeking()
 		c.closeSession()
+		if c.resumable() {
+			c.travels.delivered.Release()
+		}
 		c.finished, c.err = true, err
 		close(c.done)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/peer"
@@ -49,6 +50,7 @@ type Dispatcher struct {
 	rosters *roster.Set
 	waiting int
 	bound   map[*call]struct{} // the calls that have a worker
+	kept    exchange.Allowance
 	// reported says that the last report of demand had waiting calls.
 	reported bool
 	reportAt time.Duration
@@ -65,6 +67,7 @@ func New(conn *transport.Conn, cfg Config) (*Dispatcher, error) {
 		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn), config: cfg,
 		pools: map[poolKey]*pool{}, bound: map[*call]struct{}{},
 	}
+	d.kept.Most = int(cmp.Or(d.bus.MemoryBytes, limit.StreamMemory) / 4)
 	d.rosters = roster.NewSet(d.peer, d.bus.Namespace)
 	d.schemas, _ = lru.New[schemaKey, knownSchema](schemasKept) // fails only for a size under 1
 	var err error

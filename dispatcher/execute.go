@@ -41,6 +41,7 @@ func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to target) err
 	if c.attempts > 0 {
 		telemetry.Metrics().QueueWait(ctx, a.Name(), c.boundAt-c.began)
 	}
+	c.traceMoves(ctx)
 	// The worker may have finished before it heard that an input had failed.
 	for i := 0; c.err == nil && i < len(c.inputs); i++ {
 		if err := c.inputs[i].State().Err; err != nil {

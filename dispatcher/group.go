@@ -75,7 +75,7 @@ func (g *group) waiting(now time.Duration) int {
 
 func (g *group) add(now time.Duration, c *call) {
 	g.weight = c.steering.Weight
-	c.waiter.WaitsForWorker = c.waitsForWorker || g.provisional()
+	c.waiter.WaitsForWorker = c.waitsForWorker || g.provisional() || c.seeking() != ""
 	c.waiter.Rank = int64(c.began)
 	if g.shared {
 		c.waiter.Rank = g.turns.join(c.steering.Share)
@@ -130,7 +130,11 @@ func (g *group) share() steer.Share {
 func (g *group) clear(err error) {
 	for _, w := range g.waitlist.Clear() {
 		w.Call.leftGroup()
-		w.Call.refuse(err)
+		if w.Call.seeking() != "" {
+			w.Call.stopSeeking()
+		} else {
+			w.Call.refuse(err)
+		}
 	}
 }
 
@@ -209,19 +213,19 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 		if w == nil {
 			return false
 		}
-		w.Call.bind(now, from.Mux, ref, true)
+		w.Call.bind(now, from, ref, true, f.Resumable)
 		w.Call.started()
 	case wire.Claim:
 		w := g.waitlist.Claimed(now, ref)
-		if w == nil {
+		if w == nil || w.Call.seeking() != "" && !w.Call.switchWorkers() {
 			return false
 		}
 		start := wire.Frame{
 			Kind: wire.Start, Ref: g.d.peer.NewRef(nil), Worker: f.Worker, Token: f.Token,
 			Shape: g.pinned, Ancestors: g.ancestors, Call: w.Call.invocation(), Steering: g.steering(w.Call.steering.Share),
 		}
-		start.Waiting, start.Age = g.waitlist.Backlog(now)
-		w.Call.bind(now, from.Mux, start.Ref, f.Idempotent)
+		start.Waiting, start.Age = g.waitlist.Standing(now)
+		w.Call.bind(now, from, start.Ref, f.Idempotent, f.Resumable)
 		from.Mux.Send(&start)
 	}
 	return true

@@ -30,6 +30,7 @@ type Action struct {
 
 	// On the serving side only.
 	attempt  int       // 0 in a local run
+	moved    bool      // it carries on from another worker
 	verified bool      // a verifier has checked the action's scopes
 	owner    run.Owner // nil in a local run
 	registry *Registry

@@ -74,6 +74,7 @@ type toolJSON struct {
 	Scopes         []string   `json:"scopes,omitempty"`
 	Agent          *AgentInfo `json:"agent,omitempty"`
 	Steps          bool       `json:"steps,omitempty"`
+	Resumable      bool       `json:"resumable,omitempty"`
 }
 
 // MarshalJSON writes the document with actions, ports and headers sorted by name.
@@ -107,7 +108,7 @@ func (d Description) MarshalJSON() ([]byte, error) {
 	out := actionJSON{
 		Name: s.Name, Description: s.Description, Runnable: d.Runnable,
 		Inputs: portsToJSON(s.Inputs), Outputs: portsToJSON(s.Outputs), OutputToJSONField: s.OutputToJSONField,
-		Tool: toolJSON{s.Title, s.ToolName, s.Version, s.Tags, s.Timeout.Seconds(), s.Idempotent, s.ReadOnly, s.Destructive, s.OpenWorld, s.Internal, s.Scopes, s.Agent, s.Steps},
+		Tool: toolJSON{s.Title, s.ToolName, s.Version, s.Tags, s.Timeout.Seconds(), s.Idempotent, s.ReadOnly, s.Destructive, s.OpenWorld, s.Internal, s.Scopes, s.Agent, s.Steps, s.Resumable},
 	}
 	for _, h := range s.Headers {
 		header := headerJSON{Name: h.Name, Description: h.Description, HasDefault: h.Default != nil, Required: h.Required}
@@ -145,7 +146,7 @@ func (d *Description) UnmarshalJSON(data []byte) error {
 	s := &Schema{
 		Name: in.Name, Description: in.Description, OutputToJSONField: in.OutputToJSONField,
 		Inputs: portsFromJSON(in.Inputs), Outputs: portsFromJSON(in.Outputs),
-		Title: tool.Title, ToolName: tool.ToolName, Version: tool.Version, Tags: tool.Tags, Scopes: tool.Scopes, Agent: tool.Agent, Steps: tool.Steps,
+		Title: tool.Title, ToolName: tool.ToolName, Version: tool.Version, Tags: tool.Tags, Scopes: tool.Scopes, Agent: tool.Agent, Steps: tool.Steps, Resumable: tool.Resumable,
 		Timeout:    time.Duration(tool.TimeoutSeconds*1e6+0.5) * time.Microsecond,
 		Idempotent: tool.Idempotent, ReadOnly: tool.ReadOnly, Destructive: tool.Destructive, OpenWorld: tool.OpenWorld, Internal: tool.Internal,
 	}

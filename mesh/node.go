@@ -78,7 +78,7 @@ func (n *Node) status(ctx context.Context, err error) error {
 	switch err { // the queue returns these bare
 	case nil:
 		return nil
-	case queue.ErrEnded, queue.ErrUnary:
+	case queue.ErrEnded, queue.ErrUnary, queue.ErrDelivered:
 		return errorf(FailedPrecondition, "port %q: %w", n.Name(), err)
 	case ctx.Err():
 		return contextError(ctx)

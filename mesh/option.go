@@ -48,6 +48,9 @@ func Idempotent() Option { return schemaOption(func(s *Schema) { s.Idempotent = 
 // WithSteps sets [Schema.Steps].
 func WithSteps() Option { return schemaOption(func(s *Schema) { s.Steps = true }) }
 
+// Resumable sets [Schema.Resumable].
+func Resumable() Option { return schemaOption(func(s *Schema) { s.Resumable = true }) }
+
 // WithScopes adds to [Schema.Scopes]. Where no verifier of package auth checks
 // them, every call is refused.
 func WithScopes(scopes ...string) Option {

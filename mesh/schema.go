@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,6 +37,9 @@ type Schema struct {
 	// Steps says that the handler uses package step. A durable call of it goes on
 	// from its last finished step when its worker is lost.
 	Steps bool
+	// Resumable says that the handler can carry on from what its reader already has. A
+	// call then moves to another worker when its own is lost or drained. See [Writer.Delivered].
+	Resumable bool
 	// Scopes are the rights that a caller needs, all of them. See package auth.
 	Scopes []string
 
@@ -146,6 +150,9 @@ func (s *Schema) check() error {
 	}
 	if s.Timeout < 0 {
 		return fmt.Errorf("the timeout %v is negative", s.Timeout)
+	}
+	if s.Steps && s.Resumable {
+		return errors.New("it cannot both have steps and be resumable; make the resumable part an action that a step calls")
 	}
 	if s.ToolName != "" {
 		if err := naming.Check("tool name", s.ToolName); err != nil {

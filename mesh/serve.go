@@ -84,7 +84,7 @@ func (e *endpoint) NewRun(ctx context.Context, call run.Invocation, owner run.Ow
 	s := e.entry.newServing(call.ID, e.registry, e.nested)
 	a := &s.action
 	a.ancestors, a.headers, a.ports.Log = call.Ancestors, call.Headers, call.Log
-	a.attempt, a.owner = call.Attempt, owner
+	a.attempt, a.moved, a.owner = call.Attempt, call.Moved, owner
 	a.inheritShare(call.Share)
 	a.makePorts()
 	published := a.ports
@@ -104,6 +104,9 @@ func (s *serving) Handle(ctx context.Context) {
 	a := &s.action
 	s.context = handlerContext{ctx, a}
 	ctx, watch := observe(&s.context, a, trace.SpanKindServer)
+	if a.moved {
+		a.noteMove(ctx)
+	}
 	err := error(errGoexit)
 	defer func() {
 		status := a.handlerStatus(err)

@@ -12,7 +12,9 @@ import (
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
 	"github.com/actionmesh/actionmesh/internal/steps"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wait"
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -27,6 +29,15 @@ func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoin
 		}
 		d.book = steps.NewBook(&stepStore{recorder: r, parent: *d.stored}, start.Past.Steps, d.stored.Retried, d.stored.Hasty)
 		defer d.book.Close()
+	}
+	var delivered map[string]*queue.Past
+	moved := d.stored.Resumes(start.Schema)
+	if moved {
+		if delivered, err = d.stored.Delivered(ctx); mesh.CodeOf(err) == mesh.DataLoss {
+			return d.stored.Refuse(ctx, err)
+		} else if err != nil {
+			return err
+		}
 	}
 	poked := func() {
 		lateGrown.Wake()
@@ -43,10 +54,11 @@ func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoin
 		meta, _ := d.ticket.Metadata() // the broker writes it
 		waited = time.Since(meta.Timestamp)
 	}
+	d.noteMove()
 	if err := d.stored.Start(ctx, start); err != nil {
 		return err
 	}
-	call := run.Invocation{ID: d.stored.ID, Attempt: d.stored.Attempt, Headers: request.Headers, Share: d.stored.Steering().Share, Log: queue.NewLog(slog.LevelInfo)}
+	call := run.Invocation{ID: d.stored.ID, Attempt: d.stored.Attempt, Moved: moved, Headers: request.Headers, Share: d.stored.Steering().Share, Log: queue.NewLog(slog.LevelInfo)}
 	if d.stored.Deadline != 0 {
 		call.Deadline = time.UnixMilli(d.stored.Deadline)
 	}
@@ -54,7 +66,7 @@ func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoin
 		d.waited = waited
 		d.prepare(now, endpoint, call)
 	})
-	r.open(start.Past)
+	r.open(start.Past, delivered)
 	var feeders sync.WaitGroup
 	defer feeders.Wait() // they end with the handler's context
 	for i, port := range start.Schema.Inputs {
@@ -68,12 +80,30 @@ func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoin
 		}
 	}
 	d.w.peer.Do(func(time.Duration) {
+		if start.Schema.Resumable {
+			d.resumedShape = wire.Resumed(request.Shape())
+		}
 		if d.stopCause != nil {
 			d.run.Stop(d.stopCause)
+		} else if d.w.draining {
+			d.leave()
 		}
 		d.start()
 	})
 	return r.record(ctx)
+}
+
+// noteMove is for a call that is about to begin.
+func (d *durableCall) noteMove() {
+	c := d.stored
+	if c.Wake != 0 || c.Setback() == nil { // a retry is no move
+		return
+	}
+	reason := "drained"
+	if c.WasLost() {
+		reason = "lost"
+	}
+	telemetry.Moved(c.Action, c.ID, c.Worker, reason)
 }
 
 // poke has the steps that wait look again.

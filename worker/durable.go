@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
@@ -12,6 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/wait"
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -34,11 +36,16 @@ type durableCall struct {
 	crowded chan chan struct{}
 	left    chan struct{}
 
+	// cut says that it is resumable, and that the worker has stopped its handler.
+	cut atomic.Bool
+
 	// These are written under the peer's lock, and no longer once finished is closed.
 	stopCause      error // why the handler was first told to stop
 	wasInterrupted bool  // that was because the worker is closing
 	status         error
-	finished       chan struct{}
+	// resumedShape is, once its handler runs, that of a call which could take a resumable one's place.
+	resumedShape []byte
+	finished     chan struct{}
 }
 
 func newDurableCall(ticket job.Ticket, queue job.Queue, ackWait time.Duration) *durableCall {
@@ -62,10 +69,27 @@ func (d *durableCall) hasFinished() bool {
 	}
 }
 
-func (d *durableCall) interrupt(cause error) {
+func (d *durableCall) interrupt(_ time.Duration, cause error) {
+	if d.stopCause == nil && d.resumedShape != nil && !d.hasFinished() {
+		d.cut.Store(true) // before the handler can make anything of being stopped
+	}
 	if d.stop(cause) {
 		d.wasInterrupted = true
 	}
+}
+
+// leave gives a resumable call up as soon as another worker has a slot for it.
+func (d *durableCall) leave() {
+	if d.resumedShape == nil {
+		return
+	}
+	go func() {
+		if d.w.awaitRoom(d.run.Context(), d.action, d.resumedShape, d.call.Share) {
+			d.w.peer.Do(func(now time.Duration) {
+				d.interrupt(now, mesh.Errorf(mesh.Unavailable, "worker %s was drained", d.w.id))
+			})
+		}
+	}()
 }
 
 // stop stops the handler, even one that has yet to begin, and reports whether it
@@ -149,6 +173,9 @@ func (d *durableCall) handOver(ctx context.Context) error {
 // outwait keeps the ticket until a silent worker answers or counts as lost.
 func (d *durableCall) outwait(ctx context.Context) (delay time.Duration, _ error) {
 	c := d.stored
+	if c.Absent(ctx) {
+		return 0, c.Lose(ctx)
+	}
 	if !c.ConfirmLoss(ctx, d.ackWait) {
 		return d.renewal, nil
 	}
@@ -219,7 +246,10 @@ func (d *durableCall) place(ctx context.Context) (delay time.Duration, _ error) 
 		return retryDelay, nil
 	}
 	if err := endpoint.Accepts(request.Inputs, request.Outputs); err != nil {
-		return d.passOn(ctx, request, err)
+		return d.passOn(ctx, request.Shape(), err)
+	}
+	if c.Resumable && !schema.Resumable && !c.Idempotent {
+		return d.passOn(ctx, wire.Resumed(request.Shape()), d.w.errNotResumable(c.Action))
 	}
 	if delay, elsewhere := d.belongsElsewhere(ctx, request, schema.Version); elsewhere {
 		return delay, nil
@@ -234,17 +264,17 @@ func (d *durableCall) place(ctx context.Context) (delay time.Duration, _ error) 
 		return retryDelay, nil
 	}
 	idempotent := schema.Steps || schema.Idempotent && request.Idempotent
-	return 0, d.attempt(ctx, request, endpoint, job.Attempt{Worker: d.w.id, Schema: schema, Idempotent: idempotent, Company: company})
+	return 0, d.attempt(ctx, request, endpoint, job.Attempt{Worker: d.w.id, Schema: schema, Idempotent: idempotent, Company: company, Ticket: d.ticket.Reply()})
 }
 
 // passOn leaves a call whose ports this worker lacks to another, or refuses it
 // with cause if no worker has them.
-func (d *durableCall) passOn(ctx context.Context, request *job.Request, cause error) (delay time.Duration, _ error) {
+func (d *durableCall) passOn(ctx context.Context, shape []byte, cause error) (delay time.Duration, _ error) {
 	meta, _ := d.ticket.Metadata() // the broker writes it
 	if meta.NumDelivered < unfitDeliveries || time.Since(meta.Timestamp) < d.w.bus.Lease {
 		return retryDelay, nil
 	}
-	if d.w.anotherFits(ctx, d.stored.Action, request.Shape()) {
+	if d.w.anotherFits(ctx, d.stored.Action, shape) {
 		return fitQueryTime, nil
 	}
 	return 0, d.stored.Refuse(ctx, cause)

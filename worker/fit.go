@@ -26,6 +26,8 @@ type fit struct {
 	// The positions in the schema of the shape's ports.
 	inputs, outputs []int
 	idempotent      bool
+	// resumable is the action's, and moved says that the shape is that of a call which resumes.
+	resumable, moved bool
 }
 
 // fits remembers fits by the encoded shape, until the registry changes.
@@ -68,6 +70,10 @@ func (w *Worker) newFit(encoded []byte) *fit {
 	if err := w.checkVersion(schema, pin); err != nil {
 		return &fit{err: err}
 	}
+	moved := shape.Unresume()
+	if moved && !schema.Resumable {
+		return &fit{err: w.errNotResumable(shape.Action)}
+	}
 	if err := endpoint.Accepts(shape.Inputs, shape.Outputs); err != nil {
 		return &fit{err: err}
 	}
@@ -76,9 +82,13 @@ func (w *Worker) newFit(encoded []byte) *fit {
 		request.Kind = sched.Builtin
 	}
 	return &fit{
-		endpoint: endpoint, request: request, version: schema.Version, pinned: pin != "", idempotent: schema.Idempotent,
+		endpoint: endpoint, request: request, version: schema.Version, pinned: pin != "", idempotent: schema.Idempotent, resumable: schema.Resumable, moved: moved,
 		inputs: positions(schema.Inputs, shape.Inputs), outputs: positions(schema.Outputs, shape.Outputs),
 	}
+}
+
+func (w *Worker) errNotResumable(action string) error {
+	return mesh.Errorf(mesh.Unavailable, "the call has lost its worker, and %q is not resumable at worker %s", action, w.id)
 }
 
 func (w *Worker) checkVersion(schema *mesh.Schema, pin string) error {

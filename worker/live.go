@@ -8,6 +8,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
 	"github.com/actionmesh/actionmesh/internal/sched"
@@ -22,21 +23,31 @@ type liveCall struct {
 	session *exchange.Session
 	// interrupted is why the worker, and not the caller, stopped the handler.
 	interrupted error
+	// movable says that it is resumable, and that its caller knows what that is.
+	movable bool
 
 	inputRoom, outputRoom [2]*queue.Queue
 }
 
 // startLive runs the call in an Offer or a Start frame on permit.
-func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Frame, fit *fit, permit *sched.Permit) {
+func (w *Worker) startLive(now time.Duration, from *peer.Remote, f *wire.Frame, fit *fit, permit *sched.Permit) {
+	caller := from.Mux
 	if caller.Has(-f.Ref) {
 		w.slots.Free(now, permit) // a repeat
 		return
 	}
-	c := new(liveCall)
+	c := &liveCall{movable: fit.resumable && from.Revision() > 0}
 	w.admit(now, &c.task, c, fit.request, f.Call.ID, permit)
-	c.prepare(now, fit.endpoint, invocationOf(f))
+	call := invocationOf(f)
+	call.Moved = fit.moved
+	c.prepare(now, fit.endpoint, call)
 	inputs := pick(c.inputRoom[:0], c.ports.Inputs, fit.inputs, func(q *queue.Queue) { q.Finish(queue.Closed, nil) })
 	outputs := pick(c.outputRoom[:0], c.ports.Outputs, fit.outputs, (*queue.Queue).Discard)
+	if fit.moved {
+		delivered := exchange.NewDeliveredInput()
+		inputs = append(inputs, delivered)
+		c.readPast = func(ctx context.Context) error { return exchange.ReadDelivered(ctx, delivered, outputs) }
+	}
 	c.session = caller.Open(-f.Ref, c, inputs, nil)
 	c.session.SpareUnary()
 
@@ -46,7 +57,7 @@ func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Fram
 	}
 	// A caller with inputs to stream waits for this frame. For others it can
 	// wait for the result, and save a message.
-	if started := (wire.Frame{Kind: wire.Started, Ref: -f.Ref}); complete {
+	if started := (wire.Frame{Kind: wire.Started, Ref: -f.Ref, Resumable: c.movable}); complete {
 		caller.SendSoon(&started)
 	} else {
 		caller.Send(&started)
@@ -58,6 +69,9 @@ func (w *Worker) startLive(now time.Duration, caller *exchange.Mux, f *wire.Fram
 	}
 	c.session.Transmit(outputs, c.ports.Log)
 	c.start()
+	if w.draining {
+		c.leave()
+	}
 }
 
 func invocationOf(f *wire.Frame) run.Invocation {
@@ -93,8 +107,18 @@ func (c *liveCall) finish(now time.Duration, status error) {
 	}
 }
 
-func (c *liveCall) interrupt(cause error) {
+func (c *liveCall) leave() {
+	if c.movable {
+		c.session.Leave()
+	}
+}
+
+func (c *liveCall) interrupt(now time.Duration, cause error) {
 	c.interrupted = cause
+	if c.movable {
+		// What a handler makes of being stopped must not become part of the answer.
+		c.session.Cut(now, exchange.StatusOf(cause))
+	}
 	c.run.Stop(cause)
 }
 

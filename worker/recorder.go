@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -47,20 +48,27 @@ func newRecorder(d *durableCall) *recorder {
 	return r
 }
 
-// open takes the ports of a run that has not begun. past is nil if the call has no steps.
-func (r *recorder) open(past *job.Past) {
+// open takes the ports of a run that has not begun. past is nil if the call has no steps,
+// and delivered unless it resumes.
+func (r *recorder) open(past *job.Past, delivered map[string]*queue.Past) {
 	var repeats steps.Counts
 	if past != nil {
 		repeats = past.Repeats()
 	}
 	for _, port := range r.ports.Outputs {
-		source, name := &job.Source{Queue: port, HoldsEnd: past != nil || r.stored.Retries > 0}, port.Port().Name
+		source, name := &job.Source{Queue: port, HoldsEnd: past != nil || r.stored.Retries > 0 || r.stored.Resumable}, port.Port().Name
 		if past != nil && past.Ended[name] {
 			port.Discard()
 			continue
 		} else if past != nil {
 			port.SetTally(steps.Count)
 			source.Repeats.Store(repeats[name])
+		}
+		if had := delivered[name]; had != nil {
+			port.SetPast(had)
+			if port.Port().Unary {
+				source.Repeats.Store(1) // its reader may have it
+			}
 		}
 		r.outputs = append(r.outputs, source)
 	}
@@ -119,11 +127,16 @@ func (r *recorder) recordUntilFinished(ctx context.Context) (err error) {
 	for err == nil {
 		// If the handler had finished before the gathering, that has seen all it wrote.
 		finished := r.hasFinished()
-		if all := r.gather(); all && finished {
+		all := r.gather()
+		if r.cut.Load() {
+			<-r.finished
+			return r.stored.Requeue(ctx, r.stopCause)
+		}
+		if all && finished {
 			return r.recordStatus(ctx)
 		}
 		if len(r.frames) > 0 {
-			if err := r.stored.Append(ctx, r.frames, r.stored.Summary); err != nil {
+			if err := r.stored.Append(ctx, r.frames, r.summary()); err != nil {
 				return err
 			}
 			r.ready.Wake() // there may be more
@@ -144,6 +157,14 @@ func (r *recorder) recordUntilFinished(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+// summary returns the call as it is with the frames that have been gathered.
+func (r *recorder) summary() job.Summary {
+	if slices.ContainsFunc(r.outputs, func(port *job.Source) bool { return port.Taken() > port.Repeats.Load() }) {
+		return r.stored.Progress()
+	}
+	return r.stored.Summary
 }
 
 // checkpoint serves a request, and all others that wait.
@@ -208,7 +229,7 @@ func (r *recorder) recordSuspension(ctx context.Context) error {
 func (r *recorder) recordStatus(ctx context.Context) error {
 	c, status := r.stored, r.status
 	if status != nil && r.wasInterrupted {
-		if c.Idempotent || mesh.NotStarted(status) {
+		if c.Idempotent || c.Resumable || mesh.NotStarted(status) {
 			return c.Requeue(ctx, r.stopCause)
 		}
 		status = r.stopCause

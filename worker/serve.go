@@ -11,9 +11,10 @@ import (
 
 // A wantKey identifies a caller's offer or want, and how to answer it.
 type wantKey struct {
-	caller     *peer.Remote
-	ref        int64
-	idempotent bool
+	caller *peer.Remote
+	ref    int64
+	// These are the action's.
+	idempotent, resumable bool
 	// puller is set, and nothing else, for the want of a durable queue.
 	puller *puller
 }
@@ -55,7 +56,7 @@ func (w *Worker) serveRequest(now time.Duration, from *peer.Remote, f *wire.Fram
 	if w.closed {
 		return false
 	}
-	key := wantKey{caller: from, ref: f.Ref, idempotent: fit.idempotent}
+	key := wantKey{caller: from, ref: f.Ref, idempotent: fit.idempotent, resumable: fit.resumable}
 	if f.Kind == wire.Want {
 		return w.slots.Want(now, key, requestOf(f, fit), f.Waiting, f.Age)
 	}
@@ -64,7 +65,7 @@ func (w *Worker) serveRequest(now time.Duration, from *peer.Remote, f *wire.Fram
 	case permit == nil:
 		return false
 	case fit.idempotent && f.Call.ID != "":
-		w.startLive(now, from.Mux, f, fit, permit)
+		w.startLive(now, from, f, fit, permit)
 	default:
 		w.claim(key, w.slots.Hold(now, permit))
 	}
@@ -81,7 +82,7 @@ func (w *Worker) serveStart(now time.Duration, from *peer.Remote, f *wire.Frame,
 		from.Mux.Send(&wire.Frame{Kind: wire.Finish, Ref: -f.Ref, Outcome: wire.Requeue})
 		return
 	}
-	w.startLive(now, from.Mux, f, fit, permit)
+	w.startLive(now, from, f, fit, permit)
 }
 
 func (w *Worker) claim(key wantKey, token int64) {
@@ -89,7 +90,7 @@ func (w *Worker) claim(key wantKey, token int64) {
 		key.puller.claimed(token)
 		return
 	}
-	key.caller.Tell(&wire.Frame{Kind: wire.Claim, Ref: -key.ref, Worker: w.number, Token: token, Idempotent: key.idempotent})
+	key.caller.Tell(&wire.Frame{Kind: wire.Claim, Ref: -key.ref, Worker: w.number, Token: token, Idempotent: key.idempotent, Resumable: key.resumable})
 }
 
 func (w *Worker) release(now time.Duration, token int64) {

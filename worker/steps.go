@@ -57,7 +57,7 @@ func (s *stepStore) AwaitRepeats(patience time.Duration) bool {
 // elsewhere, and the handler does not take that error for its step's own.
 func (s *stepStore) interruptOn(ctx context.Context, err error) error {
 	if mesh.CodeOf(err) == mesh.Unavailable && ctx.Err() == nil {
-		s.w.peer.Do(func(time.Duration) { s.interrupt(err) })
+		s.w.peer.Do(func(now time.Duration) { s.interrupt(now, err) })
 	}
 	return err
 }

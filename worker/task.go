@@ -10,6 +10,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // yieldTime is how long a call on a borrowed slot waits on a port before its
@@ -21,8 +22,10 @@ const yieldTime = 100 * time.Millisecond
 type delivery interface {
 	// finish takes the call's status. The delivery then calls [task.delivered].
 	finish(now time.Duration, status error)
+	// leave says that the worker is draining, so that a resumable call should move.
+	leave()
 	// interrupt stops the handler because the worker is closing.
-	interrupt(cause error)
+	interrupt(now time.Duration, cause error)
 }
 
 // A task is one call on a worker, live or durable, for as long as it has a permit.
@@ -43,6 +46,8 @@ type task struct {
 	waited time.Duration
 	// book is nil unless the call is durable and has steps.
 	book *steps.Book
+	// readPast, for a call that has moved, gives the outputs what their reader has had.
+	readPast func(context.Context) error
 
 	// The task is over when its handler is no longer running and its delivery is done.
 	running, isDelivered bool
@@ -75,6 +80,11 @@ func (t *task) start() {
 }
 
 func (t *task) execute() {
+	if t.readPast != nil {
+		if err := t.readPast(t.run.Context()); err != nil {
+			t.run.Stop(mesh.Errorf(mesh.DataLoss, "the values that the call has delivered cannot be read: %v", err))
+		}
+	}
 	t.run.Execute(telemetry.Extract(t.run.Context(), t.call.Headers))
 }
 

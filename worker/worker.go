@@ -215,7 +215,8 @@ func (w *Worker) Ready(ctx context.Context) error {
 	return w.checkHealth(ctx)
 }
 
-// Drain takes no more calls, waits for those that run, and closes the worker.
+// Drain takes no more calls, waits for those that run, and closes the worker. Resumable
+// ones move as soon as another worker has a slot.
 // If ctx ends first, they fail with an UNAVAILABLE that says so, idempotent ones
 // move to another worker where they can, and Drain returns ctx's error.
 func (w *Worker) Drain(ctx context.Context) error {
@@ -242,6 +243,11 @@ func (w *Worker) close(cause error) {
 }
 
 func (w *Worker) drain() {
+	if !w.draining && !w.closed {
+		for t := range w.tasks {
+			t.delivery.leave()
+		}
+	}
 	w.draining = true
 	w.stopTaking()
 	w.slots.Drain()
@@ -291,13 +297,13 @@ func (m *machine) Reconnected(time.Duration) {
 
 func (m *machine) Denied(string, error) {}
 
-func (m *machine) Closed(_ time.Duration, cause error) {
+func (m *machine) Closed(now time.Duration, cause error) {
 	if m.closed {
 		return
 	}
 	m.closed = true
 	for t := range m.tasks {
-		t.delivery.interrupt(cause)
+		t.delivery.interrupt(now, cause)
 	}
 	(*Worker)(m).drain()
 	close(m.quit)

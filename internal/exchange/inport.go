@@ -95,6 +95,9 @@ func (p *inPort) data(f *wire.Frame) error {
 	if p.unpaid.Reaches(overrun) {
 		return errNoCredit
 	}
+	if p.session.delivered != nil {
+		p.session.delivered.add(p.number, value) // before a reader can change it
+	}
 	p.push(value)
 	return nil
 }

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -10,7 +11,7 @@ import (
 
 // An Owner is one side of a call. Its methods run under the carrier's lock.
 type Owner interface {
-	// Handle takes a Started, Cancel or Finish frame. now means nothing for a Cancel.
+	// Handle takes a Started, Cancel, Leave or Finish frame. now means nothing for a Cancel.
 	Handle(now time.Duration, f *wire.Frame)
 	// Ended says that the session has closed itself: with nil after it sent its
 	// Finish frame, and otherwise because its carrier was lost.
@@ -36,6 +37,8 @@ type Session struct {
 	status    wire.Status
 	// eviction is why the budget has failed a port, and with it the call.
 	eviction error
+	// delivered, if not nil, gets each value that arrives.
+	delivered *Delivered
 }
 
 // Open returns a session whose frames carry ref, which must not be in use. It
@@ -57,6 +60,14 @@ func (s *Session) SpareUnary() {
 	for i := range s.in {
 		s.in[i].spared = s.in[i].queue.Port().Unary
 	}
+}
+
+// Keep adds each value that arrives from now on to delivered.
+func (s *Session) Keep(delivered *Delivered) { s.delivered = delivered }
+
+// Evicted reports whether the budget has failed a port, which has then dropped values.
+func (s *Session) Evicted() bool {
+	return s.eviction != nil || slices.ContainsFunc(s.in, func(p inPort) bool { return p.eviction() != nil })
 }
 
 // evicted ends the call of a port that the budget has failed, on both sides.
@@ -103,6 +114,13 @@ func (s *Session) Cancel(cause error) {
 	s.mux.Send(&wire.Frame{Kind: wire.Cancel, Ref: s.ref, Status: StatusOf(cause)})
 }
 
+// Leave asks the caller's side to move the call.
+func (s *Session) Leave() {
+	if !s.closed {
+		s.mux.Send(&wire.Frame{Kind: wire.Leave, Ref: s.ref})
+	}
+}
+
 // Finish sends what the ports still hold, whatever their credit, then the
 // Finish frame, and closes the session. Writes must have been stopped.
 func (s *Session) Finish(now time.Duration, outcome wire.Outcome, status wire.Status) {
@@ -121,6 +139,16 @@ func (s *Session) Finish(now time.Duration, outcome wire.Outcome, status wire.St
 	}
 	s.pollOutputs()
 	s.carrier.Schedule(true)
+}
+
+// Cut ends the session at once, for a call that goes on elsewhere. Nothing more that the
+// handler writes reaches the caller.
+func (s *Session) Cut(now time.Duration, status wire.Status) {
+	if !s.closed && !s.finishing {
+		s.outcome, s.status = wire.Interrupted, status
+		s.mux.Send(s.finishFrame())
+		s.finished(now)
+	}
 }
 
 func (s *Session) finishFrame() *wire.Frame {
@@ -189,12 +217,12 @@ func (s *Session) receive(now time.Duration, f *wire.Frame) error {
 		for i := range s.in {
 			if err := s.in[i].eviction(); err != nil {
 				f.Outcome, f.Status = wire.Ended, StatusOf(err)
-			} else if s.in[i].pieces != nil {
+			} else if s.in[i].pieces != nil && f.Outcome != wire.Interrupted {
 				return errCutValue
 			}
 		}
 		s.owner.Handle(now, f)
-	case wire.Started, wire.Cancel:
+	case wire.Started, wire.Cancel, wire.Leave:
 		s.owner.Handle(now, f)
 	}
 	return nil

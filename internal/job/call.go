@@ -100,11 +100,13 @@ func (c *Call) Check(ctx context.Context) error {
 // Alive reports whether the worker that runs the call answers.
 func (c *Call) Alive(ctx context.Context) bool { return c.control(ctx, "") }
 
-func (c *Call) control(ctx context.Context, request string) bool {
+func (c *Call) control(ctx context.Context, request string) bool { return c.ask(ctx, request) == nil }
+
+func (c *Call) ask(ctx context.Context, request string) error {
 	ctx, cancel := context.WithTimeout(ctx, jet.RequestTimeout)
 	defer cancel()
 	_, err := c.store.bus.NATS.RequestWithContext(ctx, c.store.bus.Namespace.Control(c.ID), []byte(request))
-	return err == nil
+	return err
 }
 
 // poke tells a call's worker, which also polls, that something has come for the call.
@@ -121,8 +123,8 @@ func (s *Store) Status(ctx context.Context, id string) (*Call, error) {
 			return nil, err
 		}
 		changed, err := c.Expire(ctx)
-		if !changed && c.abandoned(ctx) {
-			changed, err = true, c.Lose(ctx)
+		if !changed && (time.Since(c.Updated) > absencePause && c.Absent(ctx) || c.abandoned(ctx)) {
+			changed, err = true, c.loseFromAfar(ctx)
 		}
 		if err == nil && changed {
 			err = c.conclude(ctx)

@@ -36,6 +36,8 @@ type Follower struct {
 	stored   uint64
 	silence  silence
 	queuedAt time.Time
+	// watches says that the call was last seen running, and can move.
+	watches bool
 
 	// run is that of the cursor, until its entry has been read.
 	run uint32
@@ -98,7 +100,7 @@ func (f *Follower) seek(ctx context.Context, c *Call, from Place) error {
 		if c.State == Waiting && !c.Suspended {
 			f.void = append(f.void, span{c.Checkpoint, c.at.Number})
 		}
-	} else if c.State == Waiting && c.Attempt > 0 {
+	} else if c.State == Waiting && c.Attempt > 0 && !c.Resumable {
 		start = c.at
 	}
 	switch {
@@ -165,6 +167,7 @@ func (f *Follower) checkRun(ctx context.Context, e entry) error {
 func (f *Follower) give(e entry) (Entry, error) {
 	had := f.previous
 	f.previous = entry{at: e.at, call: e.call, writer: e.writer, sequence: e.sequence}
+	f.watches = e.call.State == Running && e.call.movable()
 	f.noteSchema(e)
 	given := Entry{Place: Place{e.call.Begin, e.at, runOf(e)}, Call: e.call, Frames: e.body}
 	if !e.call.Steps || e.at.Number != e.call.Checkpoint && !e.call.State.Final() {
@@ -197,6 +200,9 @@ func (f *Follower) noteSchema(e entry) {
 func (f *Follower) wait(ctx context.Context) error {
 	s := f.log.store
 	longest := s.bus.Lease / 10
+	if f.watches {
+		longest = min(longest, 2*absencePause)
+	}
 	f.poll = min(max(2*f.poll, firstPoll), longest)
 	select {
 	case <-f.woken:
@@ -226,8 +232,8 @@ func (f *Follower) tend(ctx context.Context, c *Call) (err error) {
 	lease := c.store.bus.Lease
 	if c.State != Running {
 		f.silence = silence{}
-	} else if lost, _ := f.silence.lasts(ctx, c, lostLeases*lease); lost {
-		err = c.Lose(ctx)
+	} else if lost, answered := f.silence.lasts(ctx, c, lostLeases*lease); lost || !answered && c.Absent(ctx) {
+		err = c.loseFromAfar(ctx)
 	}
 	if err == nil {
 		_, err = c.Expire(ctx)

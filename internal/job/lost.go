@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -52,14 +53,28 @@ func (c *Call) Lose(ctx context.Context) error {
 	switch {
 	case c.overdue(0):
 		return c.Refuse(ctx, c.errLostAndLate())
-	case !c.Idempotent:
+	case !c.movable():
 		return c.Finish(ctx, nil, mesh.Errorf(mesh.Unavailable, "worker %s was lost while it had the call, which may have run; it is not idempotent, so it is not tried again", c.Worker))
 	case c.Strikes >= exhaustingStrikes || c.Lost >= c.MaxAttempts+excusedLosses:
 		next := c.Summary
 		next.State = Exhausted
 		return c.end(ctx, nil, next, mesh.Errorf(mesh.Unavailable, "the call is out of attempts: %d workers were lost while they ran it", c.Lost))
 	}
-	return c.Requeue(ctx, mesh.Errorf(mesh.Unavailable, "worker %s was lost", c.Worker))
+	return c.Requeue(ctx, c.errLost())
+}
+
+func (c *Call) errLost() error { return mesh.Errorf(mesh.Unavailable, "worker %s was lost", c.Worker) }
+
+// WasLost reports whether a waiting call's last worker was lost, and did not hand it back.
+func (c *Call) WasLost() bool { return errors.Is(c.Setback(), c.errLost()) }
+
+// loseFromAfar is Lose for one who has no ticket of the call.
+func (c *Call) loseFromAfar(ctx context.Context) error {
+	err := c.Lose(ctx)
+	if err == nil && c.State == Waiting {
+		c.handBack()
+	}
+	return err
 }
 
 func (c *Call) errLostAndLate() error {

@@ -83,6 +83,13 @@ type Summary struct {
 	Company Company `json:"company,omitempty"`
 	Strikes int     `json:"strikes,omitempty"`
 
+	// Resumable says that the next attempt carries on from this one's outputs, and Moves counts
+	// the lost workers after which that has happened. Ticket is the subject on which the ticket
+	// of a call that can move is handed back.
+	Resumable bool   `json:"resumable,omitempty"`
+	Moves     int    `json:"moves,omitempty"`
+	Ticket    string `json:"ticket,omitempty"`
+
 	// The rest is format 2. Parent is the call that made this one as a step.
 	Parent string `json:"parent,omitempty"`
 	// Retried of Retries have been used. Backoff is in milliseconds.
@@ -148,6 +155,9 @@ type label struct {
 	Call   Summary `json:"call,omitzero"`
 	// Of is the call that a record outside a log belongs to.
 	Of string `json:"of,omitempty"`
+	// Adrift says that a resumable call waits for its next worker. It is stored as running,
+	// or a reader of an older release would take its outputs so far for void.
+	Adrift bool `json:"adrift,omitempty"`
 }
 
 // A record is one message of a journal.
@@ -172,5 +182,8 @@ func readRecord(header nats.Header, sequence uint64, stored time.Time, body []by
 		return r, mesh.Errorf(mesh.DataLoss, "message %d in the store is not a record of a call", sequence)
 	}
 	r.Call.Extended = r.Format > 1
+	if r.Adrift {
+		r.Call.State = Waiting
+	}
 	return r, nil
 }

@@ -16,6 +16,8 @@ type Attempt struct {
 	// Idempotent says that the call may run again if the worker is lost.
 	Idempotent bool
 	Company    Company
+	// Ticket is the subject that takes the answers to the call's ticket.
+	Ticket string
 	// Past is that of a call with steps.
 	Past *Past
 }
@@ -34,11 +36,19 @@ func (c *Call) Start(ctx context.Context, a Attempt) error {
 	if !c.Suspended {
 		next.Attempt++
 	}
-	next.State, next.Worker, next.Idempotent, next.Begin = Running, a.Worker, a.Idempotent, c.at
+	next.State, next.Worker, next.Idempotent = Running, a.Worker, a.Idempotent
+	next.Resumable, next.Ticket = a.Schema.Resumable, ""
+	if next.movable() {
+		next.Ticket = a.Ticket
+	}
 	next.Company, next.Wake, next.Suspended, next.Lease = a.Company, 0, false, 0
 	if now, _ := c.store.readSettings(ctx); now.replaces {
 		next.Lease = c.store.bus.Lease.Milliseconds()
 	}
+	if c.Resumes(a.Schema) {
+		return c.append(ctx, forState, nil, next) // to readers, it is the same attempt
+	}
+	next.Begin = c.at
 	var past []byte
 	next.Steps, next.Checkpoint = a.Past != nil, 0
 	if next.Steps {

@@ -56,6 +56,9 @@ func (w *writer) write(ctx context.Context, need need, body []byte, before, afte
 			l.Call = before
 		}
 		l.Format = l.Call.format()
+		if l.Call.State == Waiting && l.Call.Resumable {
+			l.Call.State, l.Adrift = Running, true
+		}
 		if err := w.writeRecord(ctx, l, body[:min(len(body), size)]); err != nil || !l.More {
 			return err
 		}

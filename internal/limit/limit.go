@@ -32,6 +32,12 @@ const (
 	Replay = 8 << 20
 	// Attempts is how many workers may be lost under one idempotent call.
 	Attempts = 3
+	// Delivered is how much of a resumable live call's outputs its caller keeps. Once all
+	// its calls keep a quarter of its memory for streams, DeliveredFloor is.
+	Delivered      = 8 << 20
+	DeliveredFloor = 64 << 10
+	// Moves is how many workers may be lost under one resumable call that gets on in between.
+	Moves = 16
 	// StoredError is the longest error that is stored with a durable call.
 	StoredError = 16 << 10
 	// Retention is the default for how long durable calls are stored.

@@ -21,8 +21,10 @@ const (
 	ackBytes, ackBatches = 256 << 10, 128
 
 	firstResend, lastResend = 500 * time.Millisecond, 2 * time.Second
-	// probesPerLease is how often a silent peer is asked for a sign of life.
+	// probesPerLease is how often a silent peer is asked for a sign of life. However long
+	// the lease, that is after longestProbe, since the broker may answer that it is gone.
 	probesPerLease = 20
+	longestProbe   = 500 * time.Millisecond
 	// StallLeases is how many leases a link may make no progress while both of
 	// its ends are alive. That outlasts a JetStream election.
 	StallLeases = 3
@@ -209,7 +211,7 @@ func (l *Link) Tick(now, slack time.Duration, inUse bool) (due Due) {
 	}
 	silence, interval := now-l.heard, l.lease/probesPerLease
 	due.Silent = silence+slack >= l.lease
-	if silence >= interval && now-l.probed >= interval {
+	if pause := min(interval, longestProbe); silence >= pause && now-l.probed >= pause {
 		due.Probe, l.probed = true, now
 	}
 	if len(l.unacked) == 0 {

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bytes"
+	"strconv"
 	"sync"
 	"time"
 
@@ -32,6 +33,8 @@ const (
 type sender struct {
 	core   []byte // frames for core NATS
 	ackDue bool
+	// probing has the broker report if nobody gets the next of them.
+	probing bool
 
 	// urgent frames leave as soon as the link is idle, and others after a moment.
 	urgent bool
@@ -136,7 +139,11 @@ func (r *Remote) flush(now time.Duration, overdue bool) {
 func (r *Remote) flushCore() {
 	for frames := r.core; len(frames) > 0 || r.ackDue; {
 		size := exchange.WholeFrames(frames, r.bodyLimit())
-		r.peer.pump.post(r.peerSubject, "", r.seal(newMessage(frames[:size]), 0, false))
+		var reply string
+		if r.probing {
+			reply, r.probing = r.peer.inbox+probeReply+strconv.FormatInt(r.instance, 10), false
+		}
+		r.peer.pump.post(r.peerSubject, reply, r.seal(newMessage(frames[:size]), 0, false))
 		frames = frames[size:]
 	}
 	r.core = r.core[:0]

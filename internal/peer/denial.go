@@ -20,8 +20,8 @@ func (p *Peer) watchDenials() {
 	p.bus.NATS.SetErrorHandler(func(nc *nats.Conn, sub *nats.Subscription, err error) {
 		switch p, subject := watcher.Value(), jet.DeniedPublish(err); {
 		case p == nil:
-		case subject == p.mailbox.js.API("STREAM.INFO."+p.mailbox.stream), strings.Contains(subject, ".API.STREAM.UPDATE."):
-			return // the peer can do without the answer, and a store without its upgrade
+		case subject == p.mailbox.js.API("STREAM.INFO."+p.mailbox.stream), strings.Contains(subject, ".API.STREAM.UPDATE."), strings.HasPrefix(subject, "$JS.ACK."+string(p.bus.Namespace)+"_queue_"):
+			return // the peer can do without the answer, a store without its upgrade, and a ticket comes back by itself
 		case subject != "":
 			p.denied(subject)
 		case jet.IsOutOfSubscriptions(err):

@@ -43,14 +43,15 @@ func (p *Peer) answerInspection(now time.Duration, msg *nats.Msg) {
 }
 
 // brokerAnswered takes what the broker says to a publish: a stream's answer to
-// a batch, or that nobody got some offers or a want.
+// a batch, or that nobody got a probe, some offers or a want.
 func (p *Peer) brokerAnswered(now time.Duration, token string, msg *nats.Msg) {
 	noResponders := jet.NoResponders(msg)
-	if instance, ok := strings.CutPrefix(token, batchReply); ok {
-		number, _ := strconv.ParseInt(instance, 10, 64)
-		if r := p.remotes[number]; r != nil {
-			r.stored(noResponders, msg.Data)
-		}
+	if r := p.remoteIn(token, batchReply); r != nil {
+		r.stored(noResponders, msg.Data)
+		return
+	}
+	if r := p.remoteIn(token, probeReply); r != nil && noResponders {
+		r.unheard(now)
 		return
 	}
 	for text := range strings.SplitSeq(token, string(refSeparator)) {
@@ -58,6 +59,16 @@ func (p *Peer) brokerAnswered(now time.Duration, token string, msg *nats.Msg) {
 			p.askers[ref].NoResponders(now, ref)
 		}
 	}
+}
+
+// remoteIn returns the remote that the last token of a reply subject names after a prefix, or nil.
+func (p *Peer) remoteIn(token, prefix string) *Remote {
+	instance, ok := strings.CutPrefix(token, prefix)
+	if !ok {
+		return nil
+	}
+	number, _ := strconv.ParseInt(instance, 10, 64)
+	return p.remotes[number]
 }
 
 // receive takes any message of another peer. server is the worker whose

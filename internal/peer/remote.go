@@ -17,8 +17,8 @@ const (
 	// forgetAfter is how long an idle remote is remembered.
 	forgetAfter = 2 * time.Minute
 	maxRemotes  = 1 << 16
-	// batchReply begins the last token of a batch's reply subject.
-	batchReply = "b"
+	// These begin the last token of the reply subject of a batch, and of a probe.
+	batchReply, probeReply = "b", "p"
 )
 
 // A Remote is another peer, or this one, as the far end of a link.
@@ -42,6 +42,8 @@ type Remote struct {
 	link     link.Link
 	lastSeen time.Duration
 	listed   bool // in the pump's list
+	// absent says that the broker has found no subscription of it since it was last heard.
+	absent bool
 	// reason is why this side ended the last epoch, and trouble what the stream
 	// said to the last batch, if it refused it.
 	reason, trouble error
@@ -90,9 +92,36 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 func (r *Remote) hear(now time.Duration, h *wire.Header) {
 	r.lastSeen, r.lag, r.revision = now, h.Lag, h.Revision
 	r.maxPayload = max(h.MaxPayload, limit.MinPayload)
+	if r.absent {
+		r.setAbsent(now, false)
+	}
 	// The window in an offer or a want is for strangers, and may be the smaller one.
 	if h.To != 0 || r.Mux.Sessions() == 0 {
 		r.window = h.Window
+	}
+}
+
+// A Watcher is a [Machine] that wants to know when the broker has no subscription of a
+// remote, and when that is heard again. The remote may only be reconnecting, so its
+// calls keep their lease.
+type Watcher interface {
+	Absent(now time.Duration, r *Remote, absent bool)
+}
+
+func (r *Remote) setAbsent(now time.Duration, absent bool) {
+	r.absent = absent
+	for m := range r.peer.machines {
+		if watcher, ok := m.(Watcher); ok {
+			watcher.Absent(now, r, absent)
+		}
+	}
+}
+
+// unheard takes the broker's word that nobody got a probe. After a restart of the broker,
+// that only says who has reconnected first.
+func (r *Remote) unheard(now time.Duration) {
+	if now >= r.peer.settledAt && r.link.Silence(now) > 0 {
+		r.setAbsent(now, true)
 	}
 }
 
@@ -161,6 +190,7 @@ func (r *Remote) tick(now time.Duration) {
 	default:
 		r.resend(due.Resend)
 		if due.Probe {
+			r.probing = true
 			r.Tell(&wire.Frame{Kind: wire.Probe})
 		} else if due.Ack {
 			r.acknowledge()

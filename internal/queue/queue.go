@@ -83,6 +83,7 @@ type Queue struct {
 	drainer Waker // woken once, when there is something to take
 	feed    *feed
 	kept    *retention
+	past    *Past
 }
 
 // Init names the queue's port.

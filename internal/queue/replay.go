@@ -46,6 +46,13 @@ func (q *Queue) keep(s Segment) {
 	q.kept.segments = append(q.kept.segments, s)
 }
 
+// CanRewind reports whether Rewind would succeed.
+func (q *Queue) CanRewind() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.read == 0 || q.kept != nil
+}
+
 // Rewind makes the stream readable from its start again, if it can.
 func (q *Queue) Rewind() bool {
 	q.mu.Lock()

@@ -21,6 +21,10 @@ func (q *Queue) put(ctx context.Context, mediaType string, meta *Meta, data []by
 		return err
 	}
 	q.mu.Lock()
+	if q.past != nil && !q.past.asked && !q.port.Unary {
+		q.mu.Unlock()
+		return ErrDelivered
+	}
 	if rules := q.rules; rules != nil && rules.Write != nil {
 		q.mu.Unlock()
 		if err := rules.Write(mediaType, data); err != nil {

@@ -63,6 +63,8 @@ type Endpoint interface {
 type Invocation struct {
 	ID      string
 	Attempt int // from 1
+	// Moved says that it is resumable, and carries on from another worker.
+	Moved bool
 	// Ancestors are the ids of the calls above it, the root first.
 	Ancestors []string
 	Headers   map[string]string

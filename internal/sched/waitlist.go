@@ -24,6 +24,9 @@ const (
 	// unfitWait is how long a refused call waits for a worker that fits.
 	unfitWait = 750 * time.Millisecond
 
+	// HeadStart is how much older a call counts that is ahead.
+	HeadStart = 365 * 24 * time.Hour
+
 	never time.Duration = -1
 )
 
@@ -44,6 +47,8 @@ type Waiter[C any] struct {
 	Eager bool
 	// WaitsForWorker keeps the call waiting even if nobody serves its action.
 	WaitsForWorker bool
+	// Ahead says that the call has had a slot, and goes before those that have not.
+	Ahead bool
 	// MayHaveStarted is set when an eager call leaves with its offer unanswered.
 	MayHaveStarted bool
 
@@ -119,6 +124,15 @@ func (l *Waitlist[C]) Backlog(now time.Duration) (int, time.Duration) {
 	return len(l.waiting), now - l.waiting.first().joined
 }
 
+// Standing is Backlog as workers are told it. They serve the oldest first.
+func (l *Waitlist[C]) Standing(now time.Duration) (int, time.Duration) {
+	waiting, age := l.Backlog(now)
+	if waiting > 0 && l.waiting.first().Ahead {
+		age += HeadStart
+	}
+	return waiting, age
+}
+
 // Waiting yields the calls that wait for a claim, the oldest first and the rest
 // in no order.
 func (l *Waitlist[C]) Waiting() iter.Seq[*Waiter[C]] { return l.waiting.values() }
@@ -152,19 +166,23 @@ func (l *Waitlist[C]) offerOrEnqueue(now time.Duration, w *Waiter[C]) {
 }
 
 func (l *Waitlist[C]) enqueue(now time.Duration, w *Waiter[C]) {
-	l.waiting.set(&w.node, w.Rank)
+	rank := w.Rank
+	if w.Ahead {
+		rank -= int64(HeadStart)
+	}
+	l.waiting.set(&w.node, rank)
 	// Telling workers only of each doubling keeps a burst to a few messages.
-	if len(l.waiting) >= 2*l.advertised {
+	if len(l.waiting) >= 2*l.advertised || w.Ahead && l.waiting.first() == w {
 		l.advertise(now)
 	}
 }
 
 func (l *Waitlist[C]) advertise(now time.Duration) {
-	waiting, age := l.Backlog(now)
+	waiting, age := l.Standing(now)
 	l.want = l.effects.Want(l.want, waiting, age)
 	l.advertised = waiting
 	l.renewAt = now + renewal
-	if age < time.Second && !l.Served(l.waiting.first()) {
+	if first := l.waiting.first(); now-first.joined < time.Second && !l.Served(first) {
 		l.renewAt = now + firstRenewal
 	}
 }

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -11,8 +12,8 @@ import (
 
 // Instruments are the metrics of the mesh. Methods on nil do nothing.
 type Instruments struct {
-	calls, bytes, policies metric.Int64Counter
-	duration, queueWait    metric.Float64Histogram
+	calls, bytes, policies, moves metric.Int64Counter
+	duration, queueWait           metric.Float64Histogram
 }
 
 func newInstruments(provider metric.MeterProvider) *Instruments {
@@ -32,6 +33,7 @@ func newInstruments(provider metric.MeterProvider) *Instruments {
 		calls:     counter("actionmesh.calls", "{call}", "Finished calls."),
 		bytes:     counter("actionmesh.link.io", "By", "Bytes of the batches on links."),
 		policies:  counter("actionmesh.policy.events", "{event}", "Decisions taken by policies."),
+		moves:     counter("actionmesh.call.moves", "{move}", "Calls that went on at another worker."),
 		duration:  seconds("actionmesh.call.duration", "Time from the start of a call to its status."),
 		queueWait: seconds("actionmesh.call.queue_wait", "Time that a call waited for a worker."),
 	}
@@ -59,6 +61,17 @@ func (m *Instruments) QueueWait(ctx context.Context, action string, took time.Du
 		m.queueWait.Record(ctx, took.Seconds(), metric.WithAttributes(ActionKey.String(action)))
 	}
 }
+
+// Moved records, in the process log too, that a call has left a worker that was "lost" or "drained".
+func Moved(action, id, from, reason string) {
+	slog.Info("actionmesh: a call has moved to another worker", "action", action, "call_id", id, "from", from, "reason", reason)
+	if m := Metrics(); m != nil {
+		m.moves.Add(context.Background(), 1, metric.WithAttributes(ActionKey.String(action), ReasonKey.String(reason)))
+	}
+}
+
+// ReasonKey says why a call has moved.
+const ReasonKey = attribute.Key("actionmesh.reason")
 
 // LinkBytes records traffic. direction is "sent" or "received".
 func (m *Instruments) LinkBytes(direction string, bytes int) {

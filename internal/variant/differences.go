@@ -21,6 +21,7 @@ func Differences(a, b *mesh.Schema) []string {
 		{"the scopes", slices.Sorted(slices.Values(a.Scopes)), slices.Sorted(slices.Values(b.Scopes))},
 		{"whether it is idempotent", a.Idempotent, b.Idempotent},
 		{"whether it has steps", a.Steps, b.Steps},
+		{"whether it is resumable", a.Resumable, b.Resumable},
 		{"whether it is internal", a.Internal, b.Internal},
 		{"the timeout", a.Timeout, b.Timeout},
 		{"the tool name", a.ToolName, b.ToolName},

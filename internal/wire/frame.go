@@ -36,6 +36,7 @@ const (
 	Credit  Kind = 20 // a reader has room for more
 	Cancel  Kind = 21 // a caller has given up
 	Finish  Kind = 22 // the last frame of a call
+	Leave   Kind = 23 // a worker is draining, and asks for a resumable call to be moved
 )
 
 // Frames that are stored with a durable call, besides Data, End and Finish.
@@ -56,7 +57,7 @@ const (
 	Ended Outcome = iota
 	// Requeue says that the call did not start, and should go to any worker.
 	Requeue
-	// Interrupted says that the worker is going away. An idempotent call may move.
+	// Interrupted says that the worker is going away. An idempotent or resumable call may move.
 	Interrupted
 )
 
@@ -118,6 +119,7 @@ type Frame struct {
 	// Worker tells apart the workers of one peer. Token names a held slot.
 	Worker, Token int64
 	Idempotent    bool
+	Resumable     bool
 	// Waiting is how many calls a want stands for, and Age how old the oldest is.
 	Waiting int
 	Age     time.Duration
@@ -173,6 +175,9 @@ func (f *Frame) fields(c *coder) {
 	case Claim:
 		f.claim(c)
 		c.boolean(&f.Idempotent)
+		c.boolean(&f.Resumable)
+	case Started:
+		c.boolean(&f.Resumable)
 	case Release:
 		f.claim(c)
 	case Start:
@@ -217,7 +222,7 @@ func (f *Frame) fields(c *coder) {
 		c.bytes(&f.Schema, true)
 	case Select:
 		c.text(&f.Name)
-	case Busy, Probe, Started:
+	case Busy, Probe, Leave:
 	}
 }
 
@@ -335,6 +340,28 @@ func (s *Shape) Unpin() string {
 	version := s.Outputs[last][len(pinPrefix):]
 	s.Outputs = s.Outputs[:last]
 	return version
+}
+
+// deliveredInput is the last input of a call that has moved. Its one value is what the
+// reader has had. A worker whose action is not resumable lacks it, and so refuses the call.
+const deliveredInput = "__delivered"
+
+// Resumed returns a well-formed encoded shape as that of a call that has moved.
+func Resumed(encoded []byte) []byte {
+	var s Shape
+	_ = s.Read(encoded)
+	s.Inputs = append(s.Inputs, deliveredInput)
+	return s.Append(nil)
+}
+
+// Unresume undoes [Resumed], and reports whether there was anything to undo.
+func (s *Shape) Unresume() bool {
+	last := len(s.Inputs) - 1
+	if last < 0 || s.Inputs[last] != deliveredInput {
+		return false
+	}
+	s.Inputs = s.Inputs[:last]
+	return true
 }
 
 // Append appends the encoded shape to data.

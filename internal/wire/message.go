@@ -12,7 +12,7 @@ import (
 // Version is the protocol version. A message with another is dropped.
 const Version = 1
 
-// Revision is that of this program. Peers of revision 0 know nothing of steering.
+// Revision is that of this program. Peers of revision 0 know nothing of steering or resuming.
 const Revision = 1
 
 // BodyOffset is where a message's body begins.

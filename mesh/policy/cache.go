@@ -76,6 +76,8 @@ func markDegraded(ctx context.Context) {
 
 func (c *cache) serve(ctx context.Context, a *mesh.Action, next mesh.Handler) error {
 	key, cacheable := c.keyOf(ctx, a)
+	// A call that has moved writes only the rest of its answer.
+	cacheable = cacheable && len(backstage.Ports(a).Delivered()) == 0
 	for cacheable {
 		kept, f, leads := c.lookup(key)
 		switch {
