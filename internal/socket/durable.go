@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/stepjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -44,52 +45,23 @@ type callStatus struct {
 	Tenant    string           `json:"tenant,omitempty"`
 	Version   string           `json:"version,omitempty"`
 
-	Parent  string       `json:"parent,omitempty"`
-	Dormant bool         `json:"dormant,omitempty"`
-	Until   time.Time    `json:"until,omitzero"`
-	Waits   []stepStatus `json:"waits,omitempty"`
-	Retried int          `json:"retried,omitempty"`
-	Setback *failure     `json:"setback,omitempty"`
+	stepjson.Standing
 }
 
 func statusOf(s dispatcher.Status) callStatus {
 	return callStatus{
 		s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version,
-		s.Parent, s.Dormant, s.Until.UTC(), stepStatusesOf(s.Waits()), s.Retried, failureOf(s.Setback),
+		stepjson.StandingOf(s),
 	}
-}
-
-type stepStatus struct {
-	Name   string              `json:"name"`
-	Kind   dispatcher.StepKind `json:"kind"`
-	Began  time.Time           `json:"began"`
-	Ended  time.Time           `json:"ended,omitzero"`
-	Until  time.Time           `json:"until,omitzero"`
-	Error  *failure            `json:"error,omitempty"`
-	Prompt string              `json:"prompt,omitempty"`
-	Schema json.RawMessage     `json:"schema,omitempty"`
-	Child  string              `json:"child,omitempty"`
-}
-
-func stepStatusOf(s dispatcher.Step) stepStatus {
-	return stepStatus{s.Name, s.Kind, s.Began.UTC(), s.Ended.UTC(), s.Until.UTC(), failureOf(s.Err), s.Prompt, s.Schema, s.Child}
-}
-
-func stepStatusesOf(steps []dispatcher.Step) []stepStatus {
-	statuses := make([]stepStatus, len(steps))
-	for i, step := range steps {
-		statuses[i] = stepStatusOf(step)
-	}
-	return statuses
 }
 
 type stepList struct {
-	Steps []stepStatus `json:"steps"`
+	Steps []stepjson.Step `json:"steps"`
 }
 
 func listSteps(ctx context.Context, s *service, request callID) (stepList, error) {
 	steps, err := s.Steps(ctx, request.ID)
-	return stepList{stepStatusesOf(steps)}, err
+	return stepList{stepjson.List(steps)}, err
 }
 
 type signalRequest struct {
@@ -181,7 +153,7 @@ func chunkOf(event dispatcher.Event) (chunk mesh.Chunk, err error) {
 	case dispatcher.EventEnd, dispatcher.EventFinish:
 		chunk, err = mesh.Encode(mesh.TypeJSON, failureOf(event.Err))
 	case dispatcher.EventStep:
-		chunk, err = mesh.Encode(mesh.TypeJSON, stepStatusOf(*event.Step))
+		chunk, err = mesh.Encode(mesh.TypeJSON, stepjson.Of(*event.Step))
 	case dispatcher.EventRewind:
 		chunk, err = mesh.Encode(mesh.TypeJSON, map[string]map[string]int64{"kept": event.Kept})
 	default:
