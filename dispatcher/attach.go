@@ -30,7 +30,8 @@ const (
 	EventLog
 	// EventFinish is the last event. It comes with the call's status.
 	EventFinish
-	// EventStep says that a step has finished, or has begun to wait.
+	// EventStep says that a step has finished, or has begun. One that neither waits nor
+	// follows output says only the first.
 	EventStep
 	// EventRewind says that a call with steps goes on from its last finished one, and that
 	// values which came after that are not part of the answer. Kept says which are.

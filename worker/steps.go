@@ -87,7 +87,13 @@ func (s *stepStore) ReadChild(ctx context.Context, id string, a *mesh.Action) er
 	if err != nil {
 		return err
 	}
-	return reader.Stored(id).Execute(ctx, a)
+	err = reader.Stored(id).Execute(ctx, a)
+	if mesh.CodeOf(err) == mesh.Unavailable {
+		if state, _ := s.ChildState(ctx, id); state != steps.ChildFailed { // so the error is the store's
+			return s.interruptOn(ctx, err)
+		}
+	}
+	return err
 }
 
 // childReader returns a dispatcher, which the worker makes only if a call has a child.

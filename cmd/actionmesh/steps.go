@@ -71,7 +71,7 @@ func (a *app) printSteps(report statusReport) error {
 		case step.Ended.IsZero() && report.State.Final():
 			state = "left"
 		case step.Ended.IsZero():
-			state = "waiting"
+			state = "begun"
 		}
 		rows = append(rows, []any{step.Name, step.Kind, state, step.Began.Local().Format(time.DateTime), step.Child, detail})
 	}

@@ -42,14 +42,14 @@ func (c *Call) signal(ctx context.Context, name string) (*slot, error) {
 }
 
 // set fails with ErrReplaced if the slot has changed since it was read.
-func (s *slot) set(ctx context.Context, to slot) error {
+func (s *slot) set(ctx context.Context, need need, to slot) error {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false) // which could take the value past one record
 	if err := encoder.Encode(to); err != nil {
 		return err
 	}
-	return s.journal.write(ctx, forWork, body.Bytes(), Summary{}, Summary{})
+	return s.journal.write(ctx, need, body.Bytes(), Summary{}, Summary{})
 }
 
 func (c *Call) readAsking(ctx context.Context) error {
@@ -108,13 +108,14 @@ func (c *Call) storeSignal(ctx context.Context, name string, value json.RawMessa
 		return mesh.Errorf(mesh.FailedPrecondition, "call %s has ended as %s, and takes no signal", c.ID, c.State)
 	case c.Attempt > 0 && !c.Steps:
 		return mesh.Errorf(mesh.FailedPrecondition, "the action %q has no steps, so call %s takes no signal", c.Action, c.ID)
-	case at >= 0:
-		if err := c.checkSignal(c.Asking[at], value); err != nil {
-			return err
-		}
+	case at < 0: // nothing bounds these, so they may not take the room of other calls
+		return held.set(ctx, forNewCall, slot{Value: value})
+	}
+	if err := c.checkSignal(c.Asking[at], value); err != nil {
+		return err
 	}
 	c.store.guard(ctx, c.ID)
-	return held.set(ctx, slot{Value: value})
+	return held.set(ctx, forWork, slot{Value: value})
 }
 
 func (c *Call) checkSignal(wait steps.Step, value json.RawMessage) error {
@@ -139,9 +140,9 @@ func (c *Call) TakeSignal(ctx context.Context, wait steps.Step, last bool, dropp
 				return held.Value, nil
 			}
 			dropped(misfit)
-			err = held.set(ctx, slot{})
+			err = held.set(ctx, forWork, slot{})
 		case last && held.Closed != wait.Until:
-			err = held.set(ctx, slot{Closed: wait.Until})
+			err = held.set(ctx, forWork, slot{Closed: wait.Until})
 		default:
 			return nil, nil
 		}

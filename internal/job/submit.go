@@ -111,8 +111,8 @@ func (s *Store) prepare(ctx context.Context, sub *Submission, summary *Summary) 
 		return nil, err
 	}
 	now, err := s.upgrade(ctx)
-	if err == nil && time.Until(sub.NotBefore) > now.retention/2 {
-		err = s.needUpgrade(now, "a call that starts so much later")
+	if err == nil && summary.Extended {
+		err = s.needUpgrade(now, "a call with steps, retries or a delay")
 	}
 	if err != nil {
 		return nil, err

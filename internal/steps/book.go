@@ -66,6 +66,7 @@ type Book struct {
 
 	mu      sync.Mutex
 	unsaved []Step
+	written Counts          // when a step last ended
 	bytes   int             // of all results
 	waits   map[string]Step // for signals
 	// pastEarlier says that the next step to begin comes after all earlier ones.
@@ -197,9 +198,22 @@ func (b *Book) unlockAndUnwind() error {
 	return ErrSuspended
 }
 
-func (b *Book) leave(o *op) {
+// followsOutput reports whether o is alone, and values have been written since a step last ended.
+func (b *Book) followsOutput(o *op, written Counts) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for port, count := range written {
+		if count > b.written[port] {
+			return o.alone
+		}
+	}
+	return false
+}
+
+func (b *Book) leave(o *op, written Counts) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.written = written
 	delete(b.active, o)
 	if b.suspension == nil {
 		delete(b.waits, o.Name)

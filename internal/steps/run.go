@@ -59,6 +59,12 @@ func Run(ctx context.Context, name string, fn func(context.Context) (json.RawMes
 		return nil, backstage.ContextError(ctx)
 	}
 	s, before := &scope{action: o.action, name: name, wrote: Counts{}}, o.written()
+	// What was written since the last step then stands, even if the worker is lost in this one.
+	if o.book != nil && !o.stored && o.book.followsOutput(o, before) {
+		if err := o.open(); err != nil {
+			return nil, err
+		}
+	}
 	result, err := fn(context.WithValue(ctx, scopeKey{}, s))
 	if o.book != nil {
 		o.Wrote = o.wroteSince(before, s)

@@ -29,8 +29,8 @@ const (
 // Counts are numbers of values, by output.
 type Counts map[string]int64
 
-// A Step is what is stored of one. All kinds but KindRun are stored twice: when they
-// begin, and when they have finished.
+// A Step is what is stored of one. It is stored when it has finished, and also when it
+// begins if it waits or follows output.
 type Step struct {
 	Name     string `json:"name"`
 	Kind     Kind   `json:"kind"`
@@ -138,7 +138,7 @@ func (o *op) checkPlace(ctx context.Context) error {
 
 func (o *op) leave() {
 	if o.book != nil {
-		o.book.leave(o)
+		o.book.leave(o, o.written())
 	}
 }
 

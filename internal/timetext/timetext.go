@@ -12,11 +12,14 @@ import (
 	"time"
 )
 
-var days = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
+var (
+	days        = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
+	spaceByUnit = regexp.MustCompile(` *([a-z]+) *`)
+)
 
 // Duration reads one such as 90s, 1h30m or 30d, in which a day is 24 hours.
 func Duration(text string) (time.Duration, error) {
-	rest, whole := strings.ToLower(strings.ReplaceAll(text, " ", "")), 0
+	rest, whole := spaceByUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "$1"), 0
 	if match := days.FindStringSubmatch(rest); match != nil {
 		whole, _ = strconv.Atoi(match[1]) // they are digits
 		rest = cmp.Or(match[2], "0")

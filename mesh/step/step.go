@@ -60,6 +60,7 @@ func Key(ctx context.Context) string { return steps.Key(ctx) }
 // cancelled if its parent ends first. While it runs, the parent holds no slot. The
 // writers of in get their values once the child has finished.
 func Call[In, Out any](ctx context.Context, name string, contract mesh.Contract[In, Out], in In, opts ...mesh.CallOption) (Out, error) {
+	steps.Hold(ctx)() // the call would never reach its step if the parent has just been suspended
 	return contract.Invoke(ctx, steps.Child(name), in, opts...)
 }
 

@@ -85,7 +85,7 @@ export class Run {
     if (type === 'error' && problem.code === 'CANCELLED') return this.#finish('cancelled');
     if (type !== 'event') return this.#finish(type === 'error' ? 'failed' : 'lost', errorOf(problem));
     if (kind === 'start') return this.#timed && fill(this.#parts.about, callLink(payload.id));
-    this.#setState(kind === 'step' && !payload.ended ? 'waiting' : 'running');
+    this.#setState(kind === 'step' && !payload.ended && payload.kind !== 'run' ? 'waiting' : 'running');
     if (kind === 'value') this.#pane(payload.port).add(payload);
     else if (kind === 'end') this.#pane(payload.port).end(!payload.error);
     else if (kind === 'progress') this.#progress = payload;

@@ -57,7 +57,7 @@ export function stepsSection(id, signal) {
 
 function stepTable(steps) {
   return table(['Step', 'State', 'Kind', 'Began', 'Took#', 'Detail'], steps.map(({name, kind, began, ended, until, error, child}) => el('tr',
-    el('td.name', name), el('td', badge(!ended ? 'waiting' : error ? 'failed' : 'succeeded')), el('td', kind), el('td.muted', moment(began)),
+    el('td.name', name), el('td', badge(!ended ? (kind === 'run' ? 'running' : 'waiting') : error ? 'failed' : 'succeeded')), el('td', kind), el('td.muted', moment(began)),
     el('td.number', ended ? duration((new Date(ended) - new Date(began)) / 1000) : '–'),
     el('td', child && callLink(child), error ? ` ${error.code}: ${error.message}` : !ended && until && `until ${moment(until)}`))))[0];
 }
