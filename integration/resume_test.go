@@ -115,8 +115,8 @@ func (l *listener) endsAt(t *testing.T, w *meshtest.Worker) {
 	check.Contains(t, l.log.String(), "the call has moved")
 }
 
-// liveAndDurable runs with a lease that outlasts the test, so nothing moves by waiting for it.
-func liveAndDurable(t *testing.T, test func(t *testing.T, m *meshtest.Mesh, durable bool)) {
+// withLongLease runs with a lease that outlasts the test, so nothing moves by waiting for it.
+func withLongLease(t *testing.T, test func(t *testing.T, m *meshtest.Mesh, durable bool)) {
 	t.Parallel()
 	for name, durable := range map[string]bool{"live": false, "durable": true} {
 		t.Run(name, func(t *testing.T) {
@@ -127,7 +127,7 @@ func liveAndDurable(t *testing.T, test func(t *testing.T, m *meshtest.Mesh, dura
 }
 
 func TestAStreamOutlivesOneWorkerAfterAnother(t *testing.T) {
-	liveAndDurable(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
+	withLongLease(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
 		w := m.AddWorker(worker.Config{}, reciter(2000))
 		l := listen(t, m, durable, 9000)
 		for move := range 4 {
@@ -141,7 +141,7 @@ func TestAStreamOutlivesOneWorkerAfterAnother(t *testing.T) {
 }
 
 func TestADrainHandsAStreamOverOnceAnotherWorkerHasASlot(t *testing.T) {
-	liveAndDurable(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
+	withLongLease(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
 		first := m.AddWorker(worker.Config{}, reciter(3))
 		l := listen(t, m, durable, 9)
 		l.hears(t, 0, 3)
@@ -160,7 +160,7 @@ func TestADrainHandsAStreamOverOnceAnotherWorkerHasASlot(t *testing.T) {
 }
 
 func TestADrainWithNoOtherWorkerLetsAStreamFinish(t *testing.T) {
-	liveAndDurable(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
+	withLongLease(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
 		ctx, release := check.Context(t), make(chan none)
 		w := m.AddWorker(worker.Config{}, recite.Bind(func(ctx context.Context, in recital) (string, error) {
 			_ = in.Spoken.Put(ctx, "word 0")
@@ -183,7 +183,7 @@ func TestADrainWithNoOtherWorkerLetsAStreamFinish(t *testing.T) {
 }
 
 func TestAnIdempotentCallMovesWithoutWaitingForItsLease(t *testing.T) {
-	liveAndDurable(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
+	withLongLease(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
 		ctx, again, started := check.Context(t), mesh.Define[none, int]("again", mesh.Idempotent()), make(chan none, 2)
 		handler := again.Bind(func(ctx context.Context, _ none) (int, error) {
 			attempt := mesh.FromContext(ctx).Attempt()
@@ -208,7 +208,7 @@ func TestAnIdempotentCallMovesWithoutWaitingForItsLease(t *testing.T) {
 }
 
 func TestAHandlerThatIgnoresWhatWasDeliveredCannotGlue(t *testing.T) {
-	liveAndDurable(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
+	withLongLease(t, func(t *testing.T, m *meshtest.Mesh, durable bool) {
 		first := m.AddWorker(worker.Config{}, reciter(1))
 		l := listen(t, m, durable, 2)
 		l.hears(t, 0, 1)

@@ -136,7 +136,7 @@ func TestALostWorkerCostsOnlyTheStepThatWasRunning(t *testing.T) {
 	check.Equal(t, []string{<-keys, <-keys}, []string{id + "/c", id + "/c"})
 	_, written := awaitReport(t, m, id)
 	check.Equal(t, written, want)
-	for event := range m.Dispatcher().Attach(ctx, id, atVoid) {
+	for event := range m.Dispatcher().Attach(ctx, id, atVoid) { //nolint:errcheck // an error has no kind
 		check.Equal(t, event.Kind, dispatcher.EventRewind)
 		break
 	}
