@@ -16,6 +16,9 @@ import (
 	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	metricnoop "go.opentelemetry.io/otel/metric/noop"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -175,4 +178,30 @@ func TestMetricsNameTheirProcessAndCoverManyActions(t *testing.T) {
 	_, target, _ := strings.Cut(metrics, "\ntarget_info{")
 	check.Contains(t, target, `service_name="actionmesh"`, "service_instance_id=", "service_version=", `site="edge"`)
 	check.Eventually(t, "the malformed pair is reported", func() bool { return strings.Contains(p.Err.String(), "missing value") })
+}
+
+func TestAMoveShowsInTheTraceAndTheMetrics(t *testing.T) {
+	exporter, reader := tracetest.NewInMemoryExporter(), sdkmetric.NewManualReader()
+	traceTo(t, exporter)
+	otel.SetMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
+	t.Cleanup(func() { otel.SetMeterProvider(metricnoop.NewMeterProvider()) })
+	m := meshtest.New(t, reciter(1))
+	l := listen(t, m, false, 2)
+	l.hears(t, 0, 1)
+	next := m.AddWorker(worker.Config{}, reciter(1))
+	check.OK(t, m.Workers()[0].Drain(check.Context(t)))
+	l.hears(t, 1, 2)
+	l.endsAt(t, next)
+	var events []string
+	for _, span := range exporter.GetSpans() {
+		for _, event := range span.Events {
+			events = append(events, span.Name+" "+event.Name)
+		}
+	}
+	check.Contains(t, strings.Join(events, ";"), "recite resumed", "call recite moved")
+	check.Eventually(t, "the move is counted", func() bool {
+		var metrics metricdata.ResourceMetrics
+		check.OK(t, reader.Collect(t.Context(), &metrics))
+		return strings.Contains(fmt.Sprint(metrics), "actionmesh.call.moves")
+	})
 }

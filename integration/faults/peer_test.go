@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/samples"
@@ -291,6 +292,38 @@ func mixedCall(ctx context.Context, ex mesh.Executor, n int) (err error) {
 	return err
 }
 
+// gapInStream returns the time from a fault of a resumable call's worker to the first value of the next.
+func gapInStream(b *testing.B, durable bool, fault func(*meshtest.Worker)) time.Duration {
+	ctx, talk, speakers := check.Context(b), mesh.Define[mesh.Writer[string], none]("talk", mesh.Resumable()), make(chan string, 1<<16)
+	handler := talk.Bind(func(ctx context.Context, out mesh.Writer[string]) (_ none, err error) {
+		out.Delivered(ctx)
+		for ; err == nil; time.Sleep(20 * time.Millisecond) {
+			err = out.Put(ctx, worker.ID(ctx))
+		}
+		return none{}, err
+	})
+	m := meshtest.New(b, handler)
+	var ex mesh.Executor = m
+	if durable {
+		id, err := dispatcher.Submit(ctx, m.Dispatcher(), talk, mesh.Writer[string]{}, dispatcher.SubmitOptions{})
+		check.OK(b, err)
+		ex = m.Dispatcher().Stored(id)
+	}
+	defer talk.Start(ctx, ex, mesh.Each(func(_ context.Context, id string) error {
+		speakers <- id
+		return nil
+	})).Cancel()
+	first := <-speakers
+	next := m.AddWorker(worker.Config{}, handler)
+	defer next.Close()
+	time.Sleep(time.Second) // it has then found the queue
+	began := time.Now()
+	go fault(m.Workers()[0])
+	for <-speakers == first {
+	}
+	return time.Since(began)
+}
+
 // BenchmarkReactions times the reactions to faults that the guarantees state,
 // and reports the slowest of each.
 func BenchmarkReactions(b *testing.B) {
@@ -325,6 +358,15 @@ func BenchmarkReactions(b *testing.B) {
 			return since(m.Workers()[0].Kill, wait.Start(b.Context(), m, none{}).Done())
 		})
 	})
+	for name, fault := range map[string]func(*meshtest.Worker){
+		"killed": (*meshtest.Worker).Kill, "drained": func(w *meshtest.Worker) { _ = w.Drain(b.Context()) },
+	} {
+		for _, durable := range []bool{false, true} {
+			b.Run(fmt.Sprintf("stream of a %s worker, durable %v", name, durable), func(b *testing.B) {
+				slowest(b, func() time.Duration { return gapInStream(b, durable, fault) })
+			})
+		}
+	}
 	b.Run("killed caller", func(b *testing.B) {
 		m := meshtest.New(b, waiting)
 		slowest(b, func() time.Duration { return since(process.Start(b, "call", "-s", m.URL(), "wait").Kill, ended) })

@@ -2,6 +2,7 @@ package promises
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
@@ -11,10 +12,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
+	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker"
 )
 
 // A mix is a mesh whose callers are of one release, and whose broker, workers and
@@ -279,4 +284,43 @@ func TestAReleasedStoreComesToKeepUnfinishedCalls(t *testing.T) {
 	check.Eventually(t, "a later call that has ended is past the retention", func() bool { return current.start(t, "status", marker).Exit() == 1 })
 	released.serve(t, "worker", "--samples")
 	check.Equal(t, released.run(t, "attach", waiting), "PATIENT")
+}
+
+func TestAReleasedCallerOfAResumableAction(t *testing.T) {
+	t.Parallel()
+	released, _ := releases(t)
+	m := meshtest.Start(t, meshtest.Config{Lease: time.Second})
+	released.url = m.URL()
+	count := mesh.Func("count", func(ctx context.Context, out mesh.Writer[int]) (none struct{}, _ error) {
+		next := 1
+		for _, err := range out.Delivered(ctx) {
+			if next++; err != nil {
+				return none, err
+			}
+		}
+		if err := out.Put(ctx, next); err != nil || next == 2 {
+			return none, err
+		}
+		<-ctx.Done()
+		return none, ctx.Err()
+	}, mesh.Resumable())
+	closeUnder := func(args func() []string) *process.Process {
+		first := m.AddWorker(worker.Config{}, count)
+		reader := released.start(t, args()...)
+		reader.Await("1\n")
+		check.OK(t, first.Close())
+		return reader
+	}
+	fails(t, closeUnder(func() []string { return []string{"call", "count"} }), "UNAVAILABLE", "was closed")
+
+	// A durable call moves all the same, and no released reader can tell.
+	var id string
+	early := closeUnder(func() []string {
+		id = released.run(t, "submit", "count")
+		return []string{"attach", id}
+	})
+	late := released.start(t, "attach", id)
+	late.Await("1\n")
+	m.AddWorker(worker.Config{}, count)
+	check.Equal(t, []string{succeeds(t, early), succeeds(t, late)}, []string{"1\n2", "1\n2"})
 }

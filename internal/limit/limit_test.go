@@ -23,7 +23,7 @@ func TestTheManualListsTheLimits(t *testing.T) {
 	kib := func(size int) string { return fmt.Sprint(size>>10, " KiB") }
 	check.Equal(t, strings.Join(listed, " ")+"\n", fmt.Sprintln(
 		mib(limit.Value), limit.Ports, limit.Name, limit.ObjectPath, limit.MediaType, kib(limit.Headers), limit.Pairs, mib(limit.ErrorMessage),
-		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, kib(limit.Patterns), mib(limit.Replay), limit.Attempts, limit.Waiting,
+		kib(limit.StoredError), limit.Nesting, limit.Children, limit.Depth, kib(limit.Patterns), mib(limit.Replay), limit.Attempts, mib(limit.Delivered), limit.Moves, limit.Waiting,
 		limit.Slots, limit.SteeringKey, limit.RouteVersions, kib(limit.BufferBytes), mib(limit.WindowBytes),
 		mib(limit.StreamMemory), mib(limit.ProcessMemory), mib(limit.SocketBatch), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, limit.Series, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
