@@ -10,7 +10,6 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/job"
-	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -56,8 +55,6 @@ type Event struct {
 	// Kept is, for an [EventRewind], how many values of each output stand, counted from
 	// the call's beginning.
 	Kept map[string]int64
-
-	end queue.End
 }
 
 // A Cursor is a place in the log of one durable call. The zero Cursor is the
@@ -161,7 +158,7 @@ func (r *replay) frame(entry *job.Entry, f *wire.Frame) error {
 	case f.Kind == wire.Data:
 		return r.values(f)
 	case f.Kind == wire.End && e.Port != job.LogPort:
-		e.end, e.Err = f.End, exchange.ErrorOf(f.Status)
+		e.Err = exchange.ErrorOf(f.Status)
 		r.emit(EventEnd)
 		e.Err = nil
 	case f.Kind == wire.Finish && f.Outcome == wire.Ended:

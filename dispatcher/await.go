@@ -2,10 +2,7 @@ package dispatcher
 
 import (
 	"context"
-	"slices"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
-	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -29,55 +26,5 @@ type stored struct {
 }
 
 func (s *stored) Execute(ctx context.Context, a *mesh.Action) error {
-	ports := backstage.Ports(a)
-	for event, err := range s.Attach(ctx, s.id, Cursor{}) {
-		if event.Schema != nil && event.Schema.Name != a.Name() {
-			return mesh.Errorf(mesh.FailedPrecondition, "call %s is of the action %q, not %q", s.id, event.Schema.Name, a.Name())
-		}
-		if err == nil {
-			err = deliver(ctx, a, ports, &event)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkOutputs keeps an output that the worker lacks from passing for an empty one.
-func checkOutputs(ports *queue.Ports, served *mesh.Schema) error {
-	_, outputs := ports.InUse(nil, nil)
-	for _, name := range queue.Names(nil, outputs) {
-		if served != nil && !slices.ContainsFunc(served.Outputs, func(port mesh.Port) bool { return port.Name == name }) {
-			return mesh.Errorf(mesh.FailedPrecondition, "the worker that took the call has no output %q; submit it with a writer for that port", name)
-		}
-	}
-	return nil
-}
-
-func errVoided(event *Event) error {
-	return mesh.Errorf(mesh.Aborted, "the worker was lost or the call has failed, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
-}
-
-func deliver(ctx context.Context, a *mesh.Action, ports *queue.Ports, event *Event) error {
-	at := slices.IndexFunc(ports.Outputs, func(port *queue.Queue) bool { return port.Port().Name == event.Port })
-	switch {
-	case event.Kind == EventAttempt:
-		a.Accept()
-		if slices.ContainsFunc(ports.Outputs, func(port *queue.Queue) bool { return !port.Unwrite() }) {
-			return errVoided(event)
-		}
-		return checkOutputs(ports, event.Schema)
-	case event.Kind == EventRewind:
-		return errVoided(event)
-	case event.Kind == EventLog && ports.Log != nil:
-		chunk := event.Chunk
-		ports.Log.Add(queue.Segment{Type: chunk.Type, Data: chunk.Data, Meta: &queue.Meta{Time: chunk.Time, Attributes: chunk.Attributes}})
-	case at < 0:
-	case event.Kind == EventValue:
-		return (*mesh.Node)(ports.Outputs[at]).Put(ctx, event.Chunk)
-	case event.Kind == EventEnd:
-		ports.Outputs[at].Finish(event.end, event.Err)
-	}
-	return nil
+	return s.jobs.Answer(ctx, s.id, a)
 }

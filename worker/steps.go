@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/steps"
@@ -83,33 +82,11 @@ func (s *stepStore) ChildState(ctx context.Context, id string) (steps.ChildState
 }
 
 func (s *stepStore) ReadChild(ctx context.Context, id string, a *mesh.Action) error {
-	reader, err := s.w.childReader()
-	if err != nil {
-		return err
-	}
-	err = reader.Stored(id).Execute(ctx, a)
+	err := s.w.jobs.Answer(ctx, id, a)
 	if mesh.CodeOf(err) == mesh.Unavailable {
 		if state, _ := s.ChildState(ctx, id); state != steps.ChildFailed { // so the error is the store's
 			return s.interruptOn(ctx, err)
 		}
 	}
 	return err
-}
-
-// childReader returns a dispatcher, which the worker makes only if a call has a child.
-func (w *Worker) childReader() (_ *dispatcher.Dispatcher, err error) {
-	w.children.Lock()
-	defer w.children.Unlock()
-	if w.children.reader == nil {
-		w.children.reader, err = dispatcher.New(w.conn, dispatcher.Config{})
-	}
-	return w.children.reader, err
-}
-
-func (w *Worker) closeChildReader() {
-	w.children.Lock()
-	defer w.children.Unlock()
-	if w.children.reader != nil {
-		_ = w.children.reader.Close() // it returns no error
-	}
 }

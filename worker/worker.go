@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/bus"
@@ -46,7 +45,6 @@ type Config struct {
 
 // A Worker claims and runs calls. It is safe for concurrent use.
 type Worker struct {
-	conn     *transport.Conn
 	bus      *bus.Conn
 	peer     *peer.Peer
 	registry *mesh.Registry
@@ -62,10 +60,6 @@ type Worker struct {
 	jobs          *job.Store
 	queuesChanged wait.Signal
 	quarantine    quarantine
-	children      struct {
-		sync.Mutex
-		reader *dispatcher.Dispatcher
-	}
 	// suspected has Health run early.
 	suspected wait.Signal
 	health    healthChecks
@@ -111,7 +105,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		return nil, mesh.Errorf(mesh.InvalidArgument, "a worker of %d slots can reserve 0 to %d, not %d", cfg.Slots, cfg.Slots-1, cfg.ReservedSlots)
 	}
 	w := &Worker{
-		conn: conn, bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
+		bus: connection.Bus(conn), peer: connection.Peer(conn), jobs: connection.Jobs(conn),
 		registry: registry, service: backstage.IsService(registry), config: cfg,
 		queuesChanged: wait.NewSignal(), suspected: wait.NewSignal(), routesChanged: wait.NewSignal(),
 		tasks: map[*task]struct{}{}, meanTimes: map[string]time.Duration{},
@@ -160,7 +154,6 @@ func (w *Worker) detach(time.Duration) {
 func (w *Worker) serve() {
 	defer close(w.stopped)
 	defer w.peer.Do(w.detach)
-	defer w.closeChildReader()
 	if !w.service {
 		defer telemetry.ObserveSlots(w.id, w.slotsInUse)()
 	}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/stepjson"
-	"github.com/actionmesh/actionmesh/mesh"
 )
 
 func (a *app) attachCommand() *cobra.Command {
@@ -75,13 +75,13 @@ func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs, resu
 	switch event.Kind {
 	case dispatcher.EventAttempt:
 		if resumes || !outputs.Restart() {
-			return errVoided(event)
+			return job.ErrVoided(event.Attempt)
 		}
 		if event.Attempt > 1 {
 			fmt.Fprintf(a.Err, "note: this is attempt %d\n", event.Attempt)
 		}
 	case dispatcher.EventRewind:
-		return errVoided(event)
+		return job.ErrVoided(event.Attempt)
 	case dispatcher.EventStep:
 		if step := event.Step; step.Kind == dispatcher.StepWait && step.Ended.IsZero() {
 			fmt.Fprintln(a.Err, oneLine(strings.TrimSpace(fmt.Sprintf("note: the call waits for the signal %q. %s", step.Name, step.Prompt))))
@@ -92,10 +92,6 @@ func (a *app) deliverEvent(event dispatcher.Event, outputs *portio.Outputs, resu
 		fmt.Fprintln(a.Err, oneLine(event.Chunk.Attributes["level"]+": "+string(event.Chunk.Data)))
 	}
 	return event.Err
-}
-
-func errVoided(event dispatcher.Event) error {
-	return mesh.Errorf(mesh.Aborted, "the worker was lost or the call has failed, and attempt %d has begun; drop the output so far, and attach again", event.Attempt)
 }
 
 var eventNames = map[dispatcher.EventKind]string{

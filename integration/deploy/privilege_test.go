@@ -139,6 +139,7 @@ func TestTheReleasedPermissionsAreEnoughForPlainCalls(t *testing.T) {
 	first := process.Other(t, released, append([]string{"submit", "upper", "text=makes the store"}, submitter...)...).Begin()
 	check.Equal(t, first.Exit(), 0)
 	submitter.callsLive(t)
-	check.Contains(t, submitter.does(t, "calls"), submitter.callsDurably(t))
+	id := submitter.callsDurably(t)
+	check.Contains(t, submitter.does(t, "calls"), id)
 	check.Contains(t, submitter.cannot(t, "submit", "upper", "text=a", "--after", "30d"), "FAILED_PRECONDITION", "update the streams")
 }

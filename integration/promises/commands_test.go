@@ -17,7 +17,7 @@ import (
 var (
 	// notRun are commands that run this suite, measure, install, or need a
 	// container engine, a cluster or A11's client.
-	notRun = regexp.MustCompile(`(?m)^(go (test|install|get|run \./(cmd/actionmesh/internal/release|integration/bench))|\.ci/run|npm|docker|helm|node upper\.mjs).*\n`)
+	notRun = regexp.MustCompile(`(?m)^(go (test|install|get|run \./(cmd/actionmesh/internal/release|integration/bench))|\.ci/run|npm|micromamba|\(cd \.\./|docker|helm|node upper\.mjs).*\n`)
 	// needs are the programs that a script needs if it matches.
 	needs = map[string]string{
 		"bash": ``, "curl": `curl `, "jq": `jq `, "openssl": `openssl `, "nats": `(?m)^nats `, "python3": `examples/(tools|records)`,

@@ -128,6 +128,9 @@ func (c *Call) abandoned(ctx context.Context) bool {
 	if c.State != Running || lease == 0 || time.Since(c.Updated) < lostLeases*lease {
 		return false
 	}
+	if c.overdue(-lostLeases*lease) && !c.overdue(0) {
+		return false // its deadline is about to end it, and until then its worker may come back
+	}
 	beat, err := c.store.get(ctx, getRequest{Last: c.store.beatOf(c.Worker)})
 	if ignoreAbsent(err) != nil || time.Since(beat.time) < lostLeases*lease {
 		return false

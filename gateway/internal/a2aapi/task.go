@@ -51,7 +51,9 @@ type task struct {
 	size      int64
 	tally     *door.Tally
 
-	cursor dispatcher.Cursor
+	// These are of the last event read.
+	cursor  dispatcher.Cursor
+	attempt int
 	// begun holds the artifacts of this attempt that have a part.
 	begun map[string]bool
 	// aborted is the error of the first output to fail.
@@ -135,7 +137,7 @@ func (t *task) follow(ctx context.Context, pauses bool, emit func(a2a.Event) err
 	}
 	take := func(event dispatcher.Event) error {
 		if event.Kind == dispatcher.EventAttempt && len(t.begun) > 0 && t.gathering == noArtifacts {
-			return mesh.Errorf(mesh.Aborted, "task %s has lost its worker or failed, and another attempt has begun; drop its artifacts, and subscribe to it again", t.ID)
+			return mesh.Errorf(mesh.Aborted, "task %s has lost its worker or failed, and attempt %d has begun; drop its artifacts, and subscribe to it again", t.ID, max(event.Attempt, t.attempt+1))
 		}
 		update, err := t.apply(event)
 		if err == nil && update != nil {
@@ -193,7 +195,7 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 		update, err = t.addValue(event)
 	}
 	if err == nil {
-		t.cursor = event.Cursor
+		t.cursor, t.attempt = event.Cursor, event.Attempt
 	}
 	return update, err
 }
