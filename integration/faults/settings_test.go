@@ -80,7 +80,8 @@ func TestAWorkerThatLosesSubscriptionsSaysSoAndRecovers(t *testing.T) {
 	w, err := worker.Start(ctx, connect(t, url, cfg), registry, worker.Config{})
 	check.OK(t, err)
 	check.OK(t, registry.Register(numberedActions(1, 30)...))
-	for catalog := range discovery.Watch(ctx, connect(t, url, cfg)) {
+	for catalog, err := range discovery.Watch(ctx, connect(t, url, cfg)) {
+		check.OK(t, err)
 		if len(catalog.Workers) > 0 && catalog.Workers[0].Unhealthy != "" {
 			break
 		}

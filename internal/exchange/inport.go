@@ -65,7 +65,7 @@ func (p *inPort) release() {
 }
 
 func (p *inPort) data(f *wire.Frame) error {
-	if p.eviction() != nil {
+	if p.evicted() {
 		return nil // its writer gets no more credit, and the call is ending
 	}
 	p.size += len(f.Data)
@@ -122,6 +122,8 @@ func (p *inPort) eviction() *mesh.Error {
 	return p.account.eviction.Load()
 }
 
+func (p *inPort) evicted() bool { return p.eviction() != nil }
+
 func (p *inPort) push(value queue.Segment) {
 	unary := p.queue.Port().Unary
 	if !p.watching && !unary {
@@ -140,7 +142,7 @@ func (p *inPort) push(value queue.Segment) {
 
 func (p *inPort) end(f *wire.Frame) error {
 	switch {
-	case p.eviction() != nil:
+	case p.evicted():
 	case p.pieces != nil:
 		return errCutValue
 	case p.ended || f.End == queue.Open || f.End > queue.Aborted:

@@ -67,7 +67,7 @@ func (s *Session) Keep(delivered *Delivered) { s.delivered = delivered }
 
 // Evicted reports whether the budget has failed a port, which has then dropped values.
 func (s *Session) Evicted() bool {
-	return s.eviction != nil || slices.ContainsFunc(s.in, func(p inPort) bool { return p.eviction() != nil })
+	return s.eviction != nil || slices.ContainsFunc(s.in, func(p inPort) bool { return p.evicted() })
 }
 
 // evicted ends the call of a port that the budget has failed, on both sides.
