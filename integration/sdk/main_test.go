@@ -23,14 +23,14 @@ func TestMain(m *testing.M) {
 type language struct {
 	name             string
 	fixtures, runner func(t *testing.T, url string) *process.Process
-	// stepwise serves the action "squares".
-	stepwise func(t *testing.T, url string) *process.Process
-	carriers []carrier
+	// stepwise serves the action "squares", and resuming some that are resumable.
+	stepwise, resuming func(t *testing.T, url string) *process.Process
+	carriers           []carrier
 }
 
 var languages = []language{
-	{"python", pythonProgram("fixtures.py"), pythonProgram("runner.py"), pythonProgram("stepwise.py"), []carrier{bridge, webSocket}},
-	{"typescript", nodeProgram("fixtures"), nodeProgram("runner"), nodeStepwise, []carrier{webSocket}},
+	{"python", pythonProgram("fixtures.py"), pythonProgram("runner.py"), pythonProgram("stepwise.py"), pythonProgram("resuming.py"), []carrier{bridge, webSocket}},
+	{"typescript", nodeProgram("fixtures"), nodeProgram("runner"), nodeScript("stepwise.js"), nodeScript("resuming.js"), []carrier{webSocket}},
 }
 
 // A carrier is a way for an SDK to reach a mesh.

@@ -19,8 +19,11 @@ func nodeProgram(role string) func(*testing.T, string) *process.Process {
 	}
 }
 
-func nodeStepwise(t *testing.T, url string) *process.Process {
-	return process.Node(t, filepath.Join("tests", "programs", "stepwise.js"), url)
+// nodeScript is [pythonProgram] for Node.
+func nodeScript(name string) func(*testing.T, string) *process.Process {
+	return func(t *testing.T, url string) *process.Process {
+		return process.Node(t, filepath.Join("tests", "programs", name), url)
+	}
 }
 
 // outsideGo begins a test in which the race detector would see nothing.

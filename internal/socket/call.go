@@ -138,6 +138,9 @@ func (c *call) admit(action string) (base context.Context, err error) {
 	case action == stepService:
 		c.release, err = c.parent.admitStep(c)
 		return c.conn.base, err
+	case action == deliveredService && c.parent != nil && o.Submit == nil && o.Step == nil:
+		c.release, err = c.parent.admitReading()
+		return c.parent.ctx, err
 	}
 	base = c.conn.base
 	if c.parent != nil {

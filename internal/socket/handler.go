@@ -3,6 +3,7 @@ package socket
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
@@ -26,10 +27,13 @@ type served struct {
 type handler struct {
 	conn    *conn
 	ref     int64
+	action  *mesh.Action
 	ctx     context.Context // for its nested calls
 	session *exchange.Session
 	// steps are its open calls of "__step__". They are under the connection's mu.
 	steps map[*call]struct{}
+	// readings counts its open calls of "__delivered__", also under mu.
+	readings int
 
 	// These are set before done is closed.
 	status error
@@ -39,10 +43,11 @@ type handler struct {
 
 // handlerOptions are the options of the engine's Start frame.
 type handlerOptions struct {
-	Identity    *identity `json:"identity,omitempty"`
-	Priority    int       `json:"priority,omitempty"`
-	Tenant      string    `json:"tenant,omitempty"`
-	StoresSteps bool      `json:"stores_steps,omitempty"`
+	Identity    *identity        `json:"identity,omitempty"`
+	Priority    int              `json:"priority,omitempty"`
+	Tenant      string           `json:"tenant,omitempty"`
+	StoresSteps bool             `json:"stores_steps,omitempty"`
+	Delivered   map[string]int64 `json:"delivered,omitempty"`
 }
 
 type identity struct {
@@ -56,7 +61,7 @@ type identity struct {
 // handle is the mesh.Handler of the action. It returns only when the SDK's own
 // handler has, so that a handler which ignores a cancel keeps its slot.
 func (s *served) handle(ctx context.Context, a *mesh.Action) error {
-	h := &handler{conn: s.conn, ctx: ctx, done: make(chan struct{})}
+	h := &handler{conn: s.conn, action: a, ctx: ctx, done: make(chan struct{})}
 	h.begin(s, a)
 	select {
 	case <-h.done:
@@ -86,10 +91,11 @@ func (s *served) startFrame(ctx context.Context, a *mesh.Action) wire.Frame {
 	}
 	steering := backstage.Steering(a)
 	options := handlerOptions{Priority: steering.Priority, Tenant: steering.Tenant, StoresSteps: steps.Stored(ctx)}
+	options.Delivered = backstage.Ports(a).Delivered()
 	if id := auth.FromContext(ctx); id != nil {
 		options.Identity = &identity{id.Subject, id.Actors, id.Actions, id.Scopes, id.Expires.UTC()}
 	}
-	if options != (handlerOptions{}) {
+	if !reflect.ValueOf(options).IsZero() {
 		f.Options, _ = json.Marshal(options) // a verified token has a time that encodes
 	}
 	return f

@@ -26,7 +26,7 @@ func init() { // a literal would be an initialization cycle, through the calls o
 	services = map[string]serveFunc{
 		"__schema__": unary(schema), "__actions__": unary(actions),
 		"__status__": unary(status), "__cancel__": unary(cancel), "__calls__": unary(calls), "__resubmit__": unary(resubmit),
-		"__attach__": attach, "__serve__": serve, "__workspace__": useWorkspace,
+		"__attach__": attach, "__serve__": serve, "__workspace__": useWorkspace, deliveredService: delivered,
 		stepService: serveStep, "__signal__": unary(signal), "__steps__": unary(listSteps),
 	}
 }

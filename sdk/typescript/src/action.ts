@@ -20,6 +20,8 @@ export interface ActionOptions<I, O> {
   timeout?: number;
   /** Lets the action run more than once for one call, so that a call can move when its worker is lost. */
   idempotent?: boolean;
+  /** Lets a call move when its worker is lost or drained. The handler goes on from ctx.delivered. */
+  resumable?: boolean;
   /** Lets the handler use ctx.step and its kin. A durable call then goes on from its last finished step. */
   steps?: boolean;
   /** The rights that a caller needs, all of them. */
@@ -77,6 +79,7 @@ const METADATA = [
   "version",
   "tags",
   "idempotent",
+  "resumable",
   "steps",
   "readOnly",
   "destructive",

@@ -1,9 +1,11 @@
 import { Caller } from "./caller.js";
 import type { Connection } from "./connection.js";
+import { Delivered } from "./delivered.js";
 import { textPairs } from "./errors.js";
 import { bin, DATA, type Frame, int, LOG_PORT, MAX_TEXT, pairs, pairsFit, text } from "./frames.js";
 import { LEVELS, type Level } from "./logs.js";
 import type { CallOptions } from "./options.js";
+import type { OutPort } from "./outport.js";
 import type { Session } from "./session.js";
 import type { Steps, WaitOptions } from "./steps.js";
 import { TEXT, type Untyped } from "./values.js";
@@ -27,6 +29,7 @@ interface StartOptions {
   priority?: number;
   tenant?: string;
   stores_steps?: boolean;
+  delivered?: Record<string, number>;
 }
 
 /** Sends records to a caller that asked for them. */
@@ -42,7 +45,7 @@ export type Logger = Record<
 export class Context extends Caller {
   readonly action: string;
   readonly id: string;
-  /** Counts from 1. It is higher when an idempotent call has lost a worker. */
+  /** Counts from 1. It is higher when the call has moved from another worker. */
   readonly attempt: number;
   /** When the call is cancelled, on the clock of Date.now(). */
   readonly deadline: number | undefined;
@@ -66,6 +69,7 @@ export class Context extends Caller {
   readonly #ref: number;
   readonly #steps: () => Steps;
   readonly #storesSteps: boolean;
+  readonly #delivered: Delivered;
   /** The lowest level that the caller wants. */
   readonly #logLevel: number;
 
@@ -75,6 +79,7 @@ export class Context extends Caller {
     action: string,
     start: Frame,
     signal: AbortSignal,
+    outputs: OutPort[],
     steps: () => Steps,
   ) {
     const [, ref, , , , , , , id, attempt, timeout, headers, wantsLog, level, , options] = start;
@@ -89,6 +94,7 @@ export class Context extends Caller {
       priority = DEFAULT_PRIORITY,
       tenant = "",
       stores_steps: storesSteps = false,
+      delivered = {},
     }: StartOptions = JSON.parse(text(options) || "{}");
     this.identity = identity && {
       actors: [],
@@ -104,6 +110,7 @@ export class Context extends Caller {
     this.#steps = steps;
     this.#storesSteps = storesSteps;
     this.#ref = int(ref);
+    this.#delivered = new Delivered(session, this.#ref, outputs, delivered);
     this.#logLevel = wantsLog ? int(level) : Infinity;
   }
 
@@ -114,6 +121,14 @@ export class Context extends Caller {
   /** Tells the caller, if it asked, how far the handler has come. It never waits. */
   progress(done: number, total = 0, message = ""): void {
     this.#log("info", message, { channel: "progress", done, total });
+  }
+
+  /**
+   * Returns the values that a stream's reader has had from earlier workers of a resumable call. Write only what follows
+   * them. A stream that has such values cannot be written before they have been read. Name the port if there are several.
+   */
+  delivered<T = Untyped>(port?: string): Promise<T[]> {
+    return this.#delivered.read(port) as Promise<T[]>;
   }
 
   /**

@@ -38,9 +38,10 @@ export class Incoming implements Exchange {
       this.#steps ??= this.#newSteps(connection);
       return this.#steps;
     };
-    this.#context = new Context(connection, session, action.schema.name, start, this.#cancelling.signal, steps);
     this.inPorts = action.signature.inputs.map((spec, index) => new InPort({ outbox, ref, index }, spec));
     this.outPorts = action.signature.outputs.map((spec, index) => new OutPort({ outbox, ref, index }, spec));
+    const { signal } = this.#cancelling;
+    this.#context = new Context(connection, session, action.schema.name, start, signal, this.outPorts, steps);
     if (action.schema.metadata.steps) steps(); // they count what is written from the beginning
     session.add(ref, this);
     this.done = this.#run();

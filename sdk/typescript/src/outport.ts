@@ -26,6 +26,8 @@ export class OutPort extends Condition {
   readonly spec: PortSpec;
   /** What a write throws from now on. */
   stopped: unknown;
+  /** What a write throws for as long as it is set. */
+  refusal: MeshError | undefined;
   onStop: (() => void) | undefined;
   /** Is told of each value, in the asynchronous context of its writer. */
   onSend: (() => void) | undefined;
@@ -73,6 +75,7 @@ export class OutPort extends Condition {
   write(value: unknown): Promise<void> | undefined {
     if (this.#ended) throw new MeshError("FAILED_PRECONDITION", `${this.spec.label} has ended`);
     if (this.stopped) throw this.stopped;
+    if (this.refusal) throw this.refusal;
     this.send(this.encode(value));
     return this.#address.outbox.pause();
   }

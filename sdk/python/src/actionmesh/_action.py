@@ -30,6 +30,8 @@ class ActionOptions(TypedDict, total=False):
     """Bounds each run of the handler, in seconds."""
     idempotent: bool
     """Lets the action run more than once for one call, so that a call can move when its worker is lost."""
+    resumable: bool
+    """Lets a call move when its worker is lost or drained. The handler goes on from Context.delivered."""
     steps: bool
     """Lets the handler use Context.step and its kin. A durable call then goes on from its last finished step."""
     scopes: Sequence[str]
@@ -62,6 +64,7 @@ _METADATA = (
     "version",
     "tags",
     "idempotent",
+    "resumable",
     "steps",
     "read_only",
     "destructive",

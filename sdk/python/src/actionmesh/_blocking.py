@@ -174,11 +174,14 @@ class Caller:
 
 
 class Context(Caller):
-    """The blocking forms of the nested calls and the steps of actionmesh.Context."""
+    """The blocking forms of the methods of actionmesh.Context that wait."""
 
     def __init__(self, portal: Portal, context: _context.Context[Any]) -> None:
         super().__init__(portal, context)
         self._context = context
+
+    def delivered(self, port: str | None = None) -> list[Any]:
+        return self._portal.run(lambda: self._context.delivered(port))
 
     def step(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._portal.run(lambda: self._context.step(name, function, *args, **kwargs))

@@ -19,9 +19,11 @@ from . import _blocking, _frames, _logs
 from ._call import Inputs, Outgoing
 from ._caller import Action, Caller
 from ._connection import Connection
+from ._delivered import Delivered
 from ._errors import Error
 from ._frames import DATA, LOG_PORT, Frame
 from ._options import CallOptions
+from ._schema import Schema
 from ._session import Session
 from ._steps import Steps, return_type
 from ._threads import Portal
@@ -67,12 +69,13 @@ class Context(Caller, Generic[A]):
     """Whether the call was cancelled. A plain function that neither reads nor writes streams learns it here."""
     _finished = False
 
-    def __init__(self, connection: Connection, session: Session, action: str, start: Frame) -> None:
+    def __init__(self, connection: Connection, session: Session, schema: Schema, start: Frame) -> None:
         self._connection = connection
         self._session = session
         self._start = start
         self._began = time.time()
-        self.action = action
+        self._own_schema = schema
+        self.action = schema.name
         if self._field(_LOG):
             # Not before it is needed, since logging.basicConfig does nothing once the root logger has a handler.
             logging.getLogger().addHandler(_to_caller)
@@ -86,7 +89,7 @@ class Context(Caller, Generic[A]):
 
     @property
     def attempt(self) -> int:
-        """Counts from 1. It is higher when an idempotent call has lost a worker."""
+        """Counts from 1. It is higher when the call has moved from another worker."""
         return self._field(_ATTEMPT) or 1
 
     @property
@@ -143,7 +146,7 @@ class Context(Caller, Generic[A]):
 
     @functools.cached_property
     def blocking(self) -> _blocking.Context:
-        """Makes nested calls and takes steps from a plain function."""
+        """Makes nested calls, takes steps and reads what was delivered, from a plain function."""
         return _blocking.Context(self._portal, self)
 
     @functools.cached_property
@@ -156,6 +159,20 @@ class Context(Caller, Generic[A]):
             self._send_log(
                 message, {"level": "info", "channel": "progress", "done": f"{done:.15g}", "total": f"{total:.15g}"}
             )
+
+    @functools.cached_property
+    def _delivered(self) -> Delivered:
+        return Delivered(self._session, self._start[1], self._own_schema, self._options.get("delivered", {}))
+
+    async def delivered(self, port: str | None = None) -> list[Any]:
+        """Returns the values that a stream's reader has had from earlier workers of a resumable call.
+
+        Write only what follows them. A stream that has such values cannot be written before they have been read.
+
+        Args:
+            port: The name of the output, if the action has several streams.
+        """
+        return await self._delivered.read(port)
 
     @functools.cached_property
     def _steps(self) -> Steps:

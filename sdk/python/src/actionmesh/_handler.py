@@ -12,6 +12,7 @@ from . import _blocking, _frames, _tracing
 from ._agent import Agent
 from ._context import Context, current
 from ._definition import Definition, Parameter
+from ._delivered import MovedOutPort
 from ._errors import Error, error_of
 from ._frames import ABORTED, COMPLETE, END, FINISH, Frame
 from ._logs import logger
@@ -183,11 +184,17 @@ class Incoming(Exchange):
 
     def _open_output(self, index: int, name: str) -> PortWriter[Any]:
         schema = self._handler.definition.schema.outputs[name]
-        has_steps = self._handler.definition.schema.metadata.get("steps")
-        port = (StepOutPort if has_steps else OutPort)(self.session.outbox, self.ref, index, schema, "INTERNAL")
-        self.out_ports[index] = port
-        if has_steps:
+        metadata, outbox = self._handler.definition.schema.metadata, self.session.outbox
+        port: OutPort
+        if metadata.get("steps"):
+            port = StepOutPort(outbox, self.ref, index, schema, "INTERNAL")
             self._context._steps.outputs.append(port)
+        elif metadata.get("resumable") and name in self._context._delivered.unread:
+            port = MovedOutPort(outbox, self.ref, index, schema, "INTERNAL")
+            port.delivered = self._context._delivered
+        else:
+            port = OutPort(outbox, self.ref, index, schema, "INTERNAL")
+        self.out_ports[index] = port
         return PortWriter(port)
 
     def _open_yielded(self) -> PortWriter[Any]:

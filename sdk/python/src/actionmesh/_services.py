@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -29,9 +30,12 @@ def open_service(
     options: CallOptions | None = None,
     engine_options: Mapping[str, Any] | None = None,
     whole_chunks: bool = False,
+    read_as: PortSchema | None = None,
     keep_open: bool = False,
 ) -> Outgoing:
     schema = _schema(service, whole_chunks)
+    if read_as:
+        schema = dataclasses.replace(schema, outputs={"response": dataclasses.replace(read_as, name="response")})
     call = Outgoing(session, schema, {}, ("response",), options or {}, engine_options or {}, ("request",))
     try:
         for request in requests:

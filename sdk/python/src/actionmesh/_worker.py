@@ -230,7 +230,7 @@ class Worker:
         handler = self._by_shape.get(shape)
         if handler is None:
             handler = self._by_shape[shape] = self._handlers[_frames.action_of(shape)]
-        context: Context = Context(self._connection, session, handler.definition.schema.name, start)
+        context: Context = Context(self._connection, session, handler.definition.schema, start)
         Incoming(session, handler, context, self._running, start[1])
 
     async def _stop_calls(self) -> None:
