@@ -1,9 +1,13 @@
-"""Chat with a small language model on the CPU. Concurrent calls share each step of the model."""
+"""Chat with a small language model on the CPU. Concurrent calls share each step of the model.
+
+An answer outlives its worker: the next one goes on from the tokens that the reader has.
+"""
 
 import asyncio
 import dataclasses
+import json
 import os
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 import torch
@@ -15,6 +19,9 @@ MODEL = os.environ.get("CHAT_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 BATCH_SIZE = 8
 # The most tokens in a prompt and its answer, which bounds the memory of a batch.
 CONTEXT = 2048
+
+# A piece of an answer. Its attribute "tokens" has its ids, since encoding the text again could give others.
+Piece = Annotated[am.Chunk, am.Port(type="text/plain")]
 
 
 class Message(pydantic.BaseModel):
@@ -59,29 +66,30 @@ class Chat:
     def __exit__(self, *exc: object) -> None:
         del self.model
 
-    @am.action(slots=BATCH_SIZE, tags=["chat"])
-    async def chat(self, messages: list[Message], text: am.Writer[str], options: Options | None = None) -> Answer:
+    @am.action(slots=BATCH_SIZE, tags=["chat"], resumable=True)
+    async def chat(
+        self, ctx: am.Context, messages: list[Message], text: am.Writer[Piece], options: Options | None = None
+    ) -> Answer:
         """Answers the last of the messages, token by token."""
         options = options or Options()
         prompt = self.encode(messages)
         limit = min(options.max_tokens, CONTEXT - len(prompt))
-        sequence = Sequence(list(prompt), options.temperature)
+        said = [token for piece in await ctx.delivered() for token in json.loads(piece.attributes["tokens"])]
+        sequence = Sequence(prompt + said, options.temperature)
         reason: Literal["stop", "length", "cancelled"] = "length"
-        count = sent = 0
+        count, sent, unsent = len(said), len(self.decode(said)), []
         try:
             while count < limit and reason == "length":
                 token = await self.next_token(sequence)
                 sequence.tokens.append(token)
+                unsent.append(token)
                 count += 1
                 if token == self.tokenizer.eos_token_id:
                     reason = "stop"
-                # A character can span tokens, and is held back until it is whole.
-                answer = self.tokenizer.decode(sequence.tokens[len(prompt) :], skip_special_tokens=True).rstrip(
-                    "\ufffd"
-                )
+                answer = self.decode(sequence.tokens[len(prompt) :])
                 if len(answer) > sent:
-                    await text.put(answer[sent:])
-                    sent = len(answer)
+                    await text.put(am.Chunk(answer[sent:].encode(), "text/plain", {"tokens": json.dumps(unsent)}))
+                    sent, unsent = len(answer), []
         except asyncio.CancelledError:
             reason = "cancelled"  # the caller still gets the usage
         return Answer(Usage(len(prompt), count, len(prompt) + count), reason)
@@ -94,6 +102,11 @@ class Chat:
         if len(prompt) >= CONTEXT:
             raise am.Error("OUT_OF_RANGE", f"the messages have {len(prompt)} tokens, and must have under {CONTEXT}")
         return prompt
+
+    def decode(self, tokens: list[int]) -> str:
+        """A character can span tokens, and is held back until it is whole."""
+        text: str = self.tokenizer.decode(tokens, skip_special_tokens=True)
+        return text.rstrip("\ufffd")
 
     @am.batched(max_size=BATCH_SIZE, max_wait=0.002)
     def next_token(self, sequences: list[Sequence]) -> list[int]:

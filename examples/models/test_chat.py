@@ -1,5 +1,9 @@
 import asyncio
+import os
+import signal
+import sys
 
+import chat
 import pytest
 from chat import Chat
 
@@ -42,3 +46,28 @@ async def test_chat(mesh):
 
     with pytest.raises(am.Error, match="must have under"):
         await mesh.call("chat", ask("word " * 3000))
+
+
+@pytest.mark.asyncio
+async def test_an_answer_outlives_its_worker(mesh):
+    question = ask("Tell me a long story about a fox and a crow.", max_tokens=40)
+    doomed = await asyncio.create_subprocess_exec(
+        sys.executable, chat.__file__, env={**os.environ, "NATS_URL": mesh.nats_url}
+    )
+    model, pieces, lengths = Chat(), [], []
+    try:
+        async for piece in mesh.stream("chat", question, port="text", wait_for_worker=True, timeout=300):
+            pieces.append(piece)
+            if len(pieces) == 5:
+                doomed.send_signal(signal.SIGSTOP)  # or it would finish while the next worker loads
+                await mesh.serve(model)
+                model.model.register_forward_pre_hook(lambda _, args: lengths.append(args[0].shape[1]))
+                doomed.kill()
+    finally:
+        if doomed.returncode is None:
+            doomed.kill()
+        await doomed.wait()
+
+    assert len(lengths) < 40, "the second worker began again"
+    assert lengths[0] >= len(model.encode([chat.Message(**question["messages"][0])])) + 4
+    assert pieces == (await mesh.call("chat", question))["text"]

@@ -44,6 +44,7 @@ type callStatus struct {
 	Priority  int              `json:"priority"`
 	Tenant    string           `json:"tenant,omitempty"`
 	Version   string           `json:"version,omitempty"`
+	Place     string           `json:"place,omitempty"`
 
 	stepjson.Standing
 }
@@ -51,7 +52,7 @@ type callStatus struct {
 func statusOf(s dispatcher.Status) callStatus {
 	return callStatus{
 		s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version,
-		stepjson.StandingOf(s),
+		s.Place, stepjson.StandingOf(s),
 	}
 }
 

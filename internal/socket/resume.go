@@ -2,6 +2,7 @@ package socket
 
 import (
 	"context"
+	"slices"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -30,8 +31,8 @@ func delivered(ctx context.Context, s *service) error {
 		return err
 	}
 	action := s.call.parent.action
-	if err := action.Schema().Accepts(nil, []string{request.Port}); err != nil {
-		return err
+	if !slices.Contains(portNames(action.Schema().Outputs), request.Port) {
+		return mesh.Errorf(mesh.InvalidArgument, "action %q has no output %.140q", action.Name(), request.Port)
 	}
 	for chunk, err := range action.Output(request.Port).Delivered(ctx) {
 		if err != nil {

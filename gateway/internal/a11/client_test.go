@@ -28,7 +28,11 @@ type none = struct{}
 
 // serve returns the address of the door of a new mesh.
 func serve(t *testing.T, cfg gateway.Config, bindings ...mesh.Binding) (string, *gateway.Gateway) {
-	g, err := gateway.New(check.Context(t), meshtest.New(t, bindings...).Connect(), cfg)
+	return serveOn(t, meshtest.New(t, bindings...), cfg)
+}
+
+func serveOn(t *testing.T, m *meshtest.Mesh, cfg gateway.Config) (string, *gateway.Gateway) {
+	g, err := gateway.New(check.Context(t), m.Connect(), cfg)
 	check.OK(t, err)
 	server := httptest.NewServer(g)
 	t.Cleanup(server.Close)

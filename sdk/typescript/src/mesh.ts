@@ -15,6 +15,8 @@ interface CallFilter {
   parent?: string;
   needsSignal?: boolean;
   limit?: number;
+  /** For the next page, the place of the last call of this one. */
+  after?: string;
 }
 
 /** Calls and serves actions. When its socket is lost, live calls fail with UNAVAILABLE, and it connects again. */
@@ -72,7 +74,7 @@ export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
     return steps.map(stepFromJSON);
   }
 
-  /** Lists the durable calls that match. */
+  /** Lists the durable calls that match, the latest first. */
   async calls({ needsSignal, ...filter }: CallFilter = {}): Promise<Status[]> {
     const { calls } = await this.#ask<{ calls: StatusJSON[] }>("__calls__", { ...filter, needs_signal: needsSignal });
     return calls.map(statusFromJSON);

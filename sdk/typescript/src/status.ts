@@ -42,6 +42,8 @@ export interface Status {
   retried: number;
   /** Why the last attempt of a waiting call has ended. */
   setback: MeshError | undefined;
+  /** In a list of calls, what the option `after` takes to go on from this one. */
+  place: string;
 }
 
 export type StepJSON = Pick<Step, "name" | "kind"> & {
@@ -80,6 +82,7 @@ export function statusFromJSON(json: StatusJSON): Status {
     parent: "",
     dormant: false,
     retried: 0,
+    place: "",
     ...json,
     submitted: new Date(json.submitted),
     updated: new Date(json.updated),

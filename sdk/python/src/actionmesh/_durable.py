@@ -77,6 +77,7 @@ class Status:
         waits: The steps that wait for a signal.
         retried: How many retries the call has had.
         setback: Why the last attempt of a waiting call has ended.
+        place: In a list of calls, what after= takes to go on from this one.
     """
 
     id: str
@@ -96,6 +97,7 @@ class Status:
     waits: tuple[Step, ...]
     retried: int
     setback: Error | None
+    place: str
 
 
 def status_from_json(status: Mapping[str, Any]) -> Status:
@@ -117,6 +119,7 @@ def status_from_json(status: Mapping[str, Any]) -> Status:
         waits=tuple(map(step_from_json, status.get("waits", ()))),
         retried=status.get("retried", 0),
         setback=error_from_json(status.get("setback")),
+        place=status.get("place", ""),
     )
 
 

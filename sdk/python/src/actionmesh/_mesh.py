@@ -82,11 +82,18 @@ class Mesh(Caller):
         return status_from_json(await self._ask("__cancel__", {"id": id}))
 
     async def calls(
-        self, *, state: str = "", action: str = "", parent: str = "", needs_signal: bool = False, limit: int = 0
+        self,
+        *,
+        state: str = "",
+        action: str = "",
+        parent: str = "",
+        needs_signal: bool = False,
+        limit: int = 0,
+        after: str = "",
     ) -> list[Status]:
-        """Lists the durable calls that match."""
+        """Lists the durable calls that match, the latest first. For the next page, pass the last place as after."""
         request = {"state": state, "action": action, "parent": parent, "needs_signal": needs_signal, "limit": limit}
-        found = await self._ask("__calls__", request)
+        found = await self._ask("__calls__", {**request, "after": after})
         return [status_from_json(status) for status in found.get("calls") or ()]
 
     async def signal(self, id: str, name: str, value: object = None) -> None:

@@ -103,11 +103,20 @@ class Mesh(Caller):
         return portal.run(lambda: mesh.cancel(id))
 
     def calls(
-        self, *, state: str = "", action: str = "", parent: str = "", needs_signal: bool = False, limit: int = 0
+        self,
+        *,
+        state: str = "",
+        action: str = "",
+        parent: str = "",
+        needs_signal: bool = False,
+        limit: int = 0,
+        after: str = "",
     ) -> list[Status]:
         portal, mesh = self._route()
         return portal.run(
-            lambda: mesh.calls(state=state, action=action, parent=parent, needs_signal=needs_signal, limit=limit)
+            lambda: mesh.calls(
+                state=state, action=action, parent=parent, needs_signal=needs_signal, limit=limit, after=after
+            )
         )
 
     def signal(self, id: str, name: str, value: object = None) -> None:
