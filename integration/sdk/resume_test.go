@@ -18,7 +18,8 @@ const perWorker = 1500
 
 // A resumed is one call that goes from worker to worker.
 type resumed struct {
-	action *mesh.Action
+	action  *mesh.Action
+	durable bool
 	// streams gives, for each output, its nth value.
 	streams map[string]func(n int) string
 }
@@ -43,7 +44,7 @@ func startResumed(t *testing.T, s *site, name string, durable bool, to int, stre
 	}
 	a := newAction()
 	check.OK(t, a.Call(ctx, ex))
-	return resumed{a, streams}
+	return resumed{a, durable, streams}
 }
 
 func (r resumed) expect(ctx context.Context, t *testing.T, from, to int) {
@@ -51,7 +52,7 @@ func (r resumed) expect(ctx context.Context, t *testing.T, from, to int) {
 	for n := from; n < to; n++ {
 		for port, value := range r.streams {
 			chunk, err := r.action.Output(port).Next(ctx)
-			check.OK(t, err)
+			check.True(t, err == nil, "value %d of %s of %s, durable %t: %v", n, port, r.action.Name(), r.durable, err)
 			check.Equal(t, string(chunk.Data), value(n))
 		}
 	}
@@ -67,7 +68,7 @@ func (r resumed) expectNoMore(ctx context.Context, t *testing.T) {
 
 func TestAStreamOutlivesItsWorkers(t *testing.T) {
 	onEachCarrier(t, func(t *testing.T, l language, c carrier) {
-		s, ctx := startSite(t, forever), t.Context()
+		s, ctx := startSite(t, forever), check.Context(t)
 		addWorker := func() *process.Process {
 			p := l.resuming(t, s.urls[c])
 			p.Env = append(p.Env, "MOST="+number(perWorker), "ACTIONMESH_LEASE="+forever.String())

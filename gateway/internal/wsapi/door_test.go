@@ -53,6 +53,10 @@ func open(t *testing.T, cfg door.Config, memoryBytes int64) site {
 		user, _ := mesh.FromContext(ctx).Header("x-user")
 		return user, nil
 	}))
+	return openOn(t, m, cfg, memoryBytes)
+}
+
+func openOn(t *testing.T, m *meshtest.Mesh, cfg door.Config, memoryBytes int64) site {
 	conn, err := transport.Connect(check.Context(t), m.URL(), transport.Config{MemoryBytes: memoryBytes})
 	check.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })

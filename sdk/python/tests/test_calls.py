@@ -318,6 +318,13 @@ async def test_a_call_is_submitted_before_any_worker_exists(bridged):
     assert [event.kind async for event in bridged.attach(id)] == ["attempt", "value", "end", "finish"]
 
 
+async def test_calls_are_listed_in_pages(bridged):
+    ids = [await bridged.submit("paged") for _ in range(3)]
+    first = await bridged.calls(action="paged", limit=2)
+    rest = await bridged.calls(action="paged", limit=2, after=first[-1].place)
+    assert [status.id for status in first + rest] == ids[::-1]
+
+
 async def test_closing_fails_what_runs_and_what_follows(shared, fails):
     mesh = await am.connect(shared.nats_url)
     async with mesh.start("sleep", {"duration": "1m"}) as call:

@@ -244,3 +244,13 @@ test("a call can be submitted before its action has a worker", async () => {
   );
   assert.deepEqual(await mesh.attach(id).result(), { output: [2n ** 60n, ["aGk="]] });
 });
+
+test("calls are listed in pages", async () => {
+  const ids = [await mesh.submit("paged"), await mesh.submit("paged"), await mesh.submit("paged")];
+  const first = await mesh.calls({ action: "paged", limit: 2 });
+  const rest = await mesh.calls({ action: "paged", limit: 2, after: first.at(-1).place });
+  assert.deepEqual(
+    [...first, ...rest].map((call) => call.id),
+    ids.reverse(),
+  );
+});

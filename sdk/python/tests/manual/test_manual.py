@@ -155,3 +155,16 @@ async def test_steps(mesh, capsys):
     print(await mesh.attach(id).result())
 
     assert capsys.readouterr().out == "{'output': 'published 3 words'}\n"
+
+
+@am.action(resumable=True)
+async def recite(text: str, ctx: am.Context) -> AsyncIterator[str]:
+    said = await ctx.delivered()
+    for word in text.split()[len(said) :]:
+        yield word
+
+
+@pytest.mark.asyncio
+async def test_resumable(mesh):
+    await mesh.serve(recite)
+    assert await mesh.call(recite, {"text": "a b"}) == {"output": ["a", "b"]}

@@ -19,6 +19,7 @@ export async function run(url: string): Promise<void> {
   await bothWays(mesh);
   await typed(url);
   await inSteps(mesh);
+  await resumable(mesh);
   await mesh.close();
 }
 
@@ -72,6 +73,15 @@ async function inSteps(mesh: Mesh): Promise<void> {
   const id = await mesh.submit("publish", { topic: "tides" });
   await mesh.signal(id, "approve", true);
   console.log(await mesh.attach(id).result());
+}
+
+async function resumable(mesh: Mesh): Promise<void> {
+  const recite = action("recite", { resumable: true, input: { text: z.string() } }, async function* ({ text }, ctx) {
+    const said = await ctx.delivered<string>();
+    yield* text.split(" ").slice(said.length);
+  });
+  await mesh.serve(recite);
+  console.log(await mesh.call("recite", { text: "a b" }));
 }
 
 async function typed(url: string): Promise<void> {
