@@ -68,10 +68,10 @@ func (r resumed) expectNoMore(ctx context.Context, t *testing.T) {
 
 func TestAStreamOutlivesItsWorkers(t *testing.T) {
 	onEachCarrier(t, func(t *testing.T, l language, c carrier) {
-		s, ctx := startSite(t, forever), check.Context(t)
+		s, ctx := startSite(t, 0), check.Context(t)
 		addWorker := func() *process.Process {
 			p := l.resuming(t, s.urls[c])
-			p.Env = append(p.Env, "MOST="+number(perWorker), "ACTIONMESH_LEASE="+forever.String())
+			p.Env = append(p.Env, "MOST="+number(perWorker))
 			return serve(p)
 		}
 		stops := []func(*process.Process){(*process.Process).Kill, func(p *process.Process) {

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import logging
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 import pytest
