@@ -21,6 +21,9 @@ import (
 // have a durable call's ports before all are asked whether any has.
 const unfitDeliveries = 8
 
+// unsubscribeTime is what a pull that has ended gets to tell the broker so.
+const unsubscribeTime = 25 * time.Millisecond
+
 // A durableCall is a task for one ticket of a durable call. It has a goroutine of
 // its own, since the store is reached over the network.
 type durableCall struct {
@@ -132,6 +135,11 @@ func (d *durableCall) process() {
 		spent = err == nil
 	}
 	cancel()
+	if !spent && d.w.taking.Err() != nil {
+		// Else the ticket could go to a pull of this worker that is being given up.
+		<-d.w.pulled
+		delay = max(delay, unsubscribeTime)
+	}
 	// The log is the truth, and whoever gets the ticket next reads it. So any of
 	// these may be lost, or come from a worker that has been replaced.
 	switch {

@@ -29,6 +29,7 @@ const (
 // takeDurable takes calls from the queues of the worker's actions until ctx ends.
 // Only submitters create queues, so an action that has none costs nothing.
 func (w *Worker) takeDurable(ctx context.Context) {
+	defer close(w.pulled)
 	var pulling sync.Map // by queue
 	var pullers sync.WaitGroup
 	defer pullers.Wait()

@@ -68,6 +68,8 @@ type Worker struct {
 	// taking lasts for as long as the worker takes durable calls.
 	taking     context.Context
 	stopTaking context.CancelFunc
+	// pulled is closed once it has no request for one left.
+	pulled chan struct{}
 	// quit is closed to stop the worker, and stopped once it has.
 	quit, stopped chan struct{}
 
@@ -109,7 +111,7 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 		registry: registry, service: backstage.IsService(registry), config: cfg,
 		queuesChanged: wait.NewSignal(), suspected: wait.NewSignal(), routesChanged: wait.NewSignal(),
 		tasks: map[*task]struct{}{}, meanTimes: map[string]time.Duration{},
-		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}),
+		quit: make(chan struct{}), stopped: make(chan struct{}), idle: make(chan struct{}), pulled: make(chan struct{}),
 	}
 	w.slots = sched.NewSlots(cfg.Slots, cfg.ReservedSlots, w.claim)
 	w.rosters = roster.NewSet(w.peer, w.bus.Namespace)
