@@ -3,36 +3,43 @@
 package chaos
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
-	"strings"
+	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
-	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
-	"github.com/actionmesh/actionmesh/internal/testkit/proxy"
-	"github.com/actionmesh/actionmesh/transport"
 )
 
 var (
-	calls   = flag.Int("calls", 4000, "how many calls to make")
-	faults  = flag.Int("faults", 8, "how many faults to inject")
-	brokers = flag.Int("brokers", 1, "1 for a lone broker, or 3 for a cluster")
-	lease   = flag.Duration("lease", 2*time.Second, "the lease of every peer")
-	seed    = flag.Uint64("seed", 1, "picks the faults")
-	role    = flag.String("role", "", "be another process of a run, with the URL and the argument that follow")
+	calls      = flag.Int("calls", 4000, "how many calls to make")
+	callers    = flag.Int("callers", 64, "how many calls to make at once")
+	plain      = flag.Int("plain", 1, "draw only one call in this many from the mix, and make the others short")
+	faults     = flag.Int("faults", 24, "how many faults to inject")
+	brokers    = flag.Int("brokers", 1, "1 for a lone broker, or 3 for a cluster")
+	partitions = flag.Bool("partitions", false, "put brokers and workers in network namespaces, and part them too")
+	lease      = flag.Duration("lease", time.Second, "the lease of every peer")
+	retention  = flag.Duration("retention", 6*time.Second, "how long the store keeps a call that has ended")
+	patience   = flag.Duration("patience", time.Minute, "after how long a call counts as hung")
+	seed       = flag.Uint64("seed", 1, "picks the faults and the calls")
+	onlyCalls  = flag.String("only-calls", "", "a regular expression for the kinds of calls in the mix")
+	onlyFaults = flag.String("only-faults", "", "a regular expression for the kinds of faults")
+	goOnly     = flag.Bool("go-only", false, "leave out gateways, the SDKs and the released version")
+	role       = flag.String("role", "", "be another process of a run, with the URL and the argument that follow")
 )
+
+func picks(pattern, name string) bool { return regexp.MustCompile(pattern).MatchString(name) }
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
@@ -52,135 +59,104 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// A world is brokers, a proxy before each, and workers that connect through those.
-type world struct {
-	t       *testing.T
-	random  *rand.Rand
-	cluster *process.Cluster
-	proxies []*proxy.Proxy
-	url     string
-	journal string
-	workers [3]*process.Process
-}
-
-func newWorld(t *testing.T) *world {
-	w := &world{t: t, random: rand.New(rand.NewPCG(*seed, 0)), cluster: process.StartCluster(t, *brokers, ""), journal: filepath.Join(t.TempDir(), "journal")}
-	check.OK(t, os.WriteFile(w.journal, nil, 0o600))
-	var urls []string
-	for _, address := range w.cluster.Addrs {
-		p, err := proxy.Start(address, 0)
-		check.OK(t, err)
-		t.Cleanup(p.Close)
-		w.proxies, urls = append(w.proxies, p), append(urls, p.Addr())
-	}
-	w.url = strings.Join(urls, ",")
-	for i := range w.workers {
-		w.startWorker(i)
-	}
-	return w
-}
-
-func (w *world) startWorker(i int) {
-	w.workers[i] = process.Other(w.t, os.Args[0], "-role", "worker", "-lease", lease.String(), w.url, w.journal).Begin()
-	w.workers[i].Await("is ready")
-}
-
-// inject does the nth fault, lets it last, and mends it.
-func (w *world) inject(n int) {
-	i, b := w.random.IntN(len(w.workers)), w.random.IntN(*brokers)
-	last := func() { time.Sleep(time.Duration(w.random.Int64N(int64(*lease) * 3 / 2))) }
-	freeze := func(p *process.Process) {
-		p.Signal(syscall.SIGSTOP)
-		last()
-		p.Signal(syscall.SIGCONT)
-	}
-	kinds := []func(){
-		func() { w.workers[i].Kill(); w.startWorker(i) },
-		func() { freeze(w.workers[i]) },
-		func() { w.workers[i].Signal(syscall.SIGTERM); w.workers[i].Exit(); w.startWorker(i) },
-		func() { w.cluster.Nodes[b].Kill(); last(); w.cluster.Restart(b) },
-		func() { freeze(w.cluster.Nodes[b]) },
-		w.proxies[b].Drop,
-		func() { w.proxies[b].Cut(); last(); w.proxies[b].Mend() },
-		func() { w.proxies[b].Freeze(); last(); w.proxies[b].Mend() },
-	}
-	if n >= len(kinds) { // every kind comes once
-		n = w.random.IntN(len(kinds))
-	}
-	kinds[n]()
-}
-
-// use returns what the caller and each worker hold.
-func (w *world) use(d *dispatcher.Dispatcher) []usage {
-	own, _ := useOf(w.t.Context(), struct{}{})
-	all := []usage{own}
-	for _, p := range w.workers {
-		var used usage
-		check.Eventually(w.t, "a worker says what it holds", func() bool {
-			var err error
-			used, err = measure.Invoke(w.t.Context(), d.Worker(p.Await(`worker (\S+) is`)), struct{}{})
-			return err == nil
-		})
-		all = append(all, used)
-	}
-	return all
-}
-
 func TestChaos(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs for half a minute")
 	}
-	w := newWorld(t)
-	conn, err := transport.Connect(t.Context(), w.url, transport.Config{Lease: *lease})
+	var network *process.Network
+	if *partitions {
+		if network = process.Isolate(t); network == nil {
+			return
+		}
+	}
+	w, h := newWorld(t, network), newHistory(t)
+	// The first submitter sets the retention.
+	_, err := submit(t.Context(), w.dispatcher, double, -1, 0)
 	check.OK(t, err)
-	defer conn.Close()
-	d, err := dispatcher.New(conn, dispatcher.Config{})
-	check.OK(t, err)
-	outcomes, js := make([]outcome, *calls), w.cluster.JetStream()
-	baseline := w.use(d)
+	baseline := w.use()
+	w.run(h)
+	logCounts(t, w.log.counts())
+	defer h.judge(w.journal) // last, since a call may still start again until then
+	if !t.Failed() {
+		w.awaitBaseline(baseline)
+	}
+}
 
-	// Each fault comes in the middle of its share of the calls.
+// run makes the calls, and begins each fault in the middle of its share of them. Faults of
+// different targets overlap.
+func (w *world) run(h *history) {
 	var next, allowed atomic.Int64
-	var callers sync.WaitGroup
-	for range 32 {
-		callers.Go(func() {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer allowed.Store(int64(*calls))
+	mix, short := w.mix(), &callKind{name: "short", call: w.echo(3, 40, w.invoke)}
+	for range *callers {
+		running.Go(func() {
 			for n := next.Add(1) - 1; n < int64(*calls); n = next.Add(1) - 1 {
 				for n >= allowed.Load() {
-					time.Sleep(time.Millisecond)
+					time.Sleep(10 * time.Millisecond)
 				}
-				outcomes[n] = call(d, int(n))
+				kind := short
+				if n%int64(*plain) == 0 {
+					kind = mix[rand.New(rand.NewPCG(*seed, uint64(n))).IntN(len(mix))]
+				}
+				h.add(int(n), kind.name, w.call(kind, int(n)))
 			}
 		})
 	}
-	for n, share := 0, int64(*calls / *faults); n < *faults; n++ {
+	random, kinds, began := rand.New(rand.NewPCG(*seed, 0)), w.faults(), time.Now()
+	unseen := slices.Clone(kinds)
+	for n, share := 1, int64(*calls / *faults); n <= *faults; n++ {
+		var f fault
+		if len(unseen) > 0 { // every kind comes once
+			at := w.draw(random, unseen)
+			f = unseen[at]
+			unseen = slices.Delete(unseen, at, at+1)
+		} else {
+			f = kinds[w.draw(random, kinds)]
+		}
 		for allowed.Add(share); next.Load() < allowed.Load()-share/2; {
 			time.Sleep(time.Millisecond)
 		}
-		w.inject(n)
-	}
-	allowed.Store(int64(*calls))
-	callers.Wait()
-	judge(t, outcomes, w.journal)
-	clear(outcomes)
-
-	var now []usage
-	var stored uint64
-	defer func() {
-		t.Logf("caller and workers held %v before and %v after; the mailboxes and queues hold %d bytes", baseline, now, stored)
-	}()
-	for began, settled := time.Now(), false; !settled; time.Sleep(time.Second) {
-		check.True(t, time.Since(began) < 3*time.Minute, "the mesh has not come back to its baseline")
-		now, stored, settled = w.use(d), 0, true
-		for i := range now {
-			// Slack for the pullers of the queues, and for remembered peers.
-			settled = settled && now[i].Goroutines <= baseline[i].Goroutines+32 && now[i].HeapKiB <= baseline[i].HeapKiB+4096
+		end, own := w.log.begin(f), rand.New(rand.NewPCG(random.Uint64(), 0))
+		running.Go(func() {
+			defer end()
+			if f.inject(own); f.target == theBrokers {
+				w.awaitBrokers()
+			}
+		})
+		if n%20 == 0 {
+			w.t.Logf("%4.0f s: %d faults, %v", time.Since(began).Seconds(), n, h)
 		}
-		streams := js.ListStreams(t.Context())
-		for info := range streams.Info() {
-			if !strings.Contains(info.Config.Name, "_job_") {
-				stored += info.State.Bytes
+	}
+}
+
+// draw picks, by weight, the index of a fault whose target has none. It waits for one.
+func (w *world) draw(random *rand.Rand, kinds []fault) int {
+	for ; ; time.Sleep(20 * time.Millisecond) {
+		var lots []int
+		for at, f := range kinds {
+			if !w.log.busy(f.target) {
+				lots = append(lots, slices.Repeat([]int{at}, f.weight)...)
 			}
 		}
-		settled = settled && streams.Err() == nil && (stored == 0 || *faults <= 8) // a dead peer's mailbox lasts a minute
+		if len(lots) > 0 {
+			return lots[random.IntN(len(lots))]
+		}
 	}
+}
+
+// call makes one call, and adds to its outcome what the fault log says of its time.
+func (w *world) call(kind *callKind, number int) outcome {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	began, watchdog := time.Now(), time.AfterFunc(*patience, cancel)
+	o := kind.call(ctx, number)
+	o.hung = !watchdog.Stop()
+	o.forgotten = kind.durable && w.log.forgot(began)
+	o.stranded = kind.resumable && o.err != nil && w.log.reachable(began, slices.Concat(w.goWorkers, w.sdkWorkers), kind.gateway)
+	if o.err != nil && (o.hung || o.stranded || o.wrong) {
+		o.err = fmt.Errorf("%w, after %.1f s with these faults: %s", o.err, time.Since(began).Seconds(), w.log.describe(began))
+	}
+	return o
 }

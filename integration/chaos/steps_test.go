@@ -6,11 +6,14 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/step"
 )
@@ -27,9 +30,14 @@ var (
 
 const marksOfAStory = 4
 
+func teller(journal io.Writer) func(context.Context, story) (string, error) {
+	return func(ctx context.Context, in story) (string, error) { return tell(ctx, in, journal) }
+}
+
 // tell makes a random mark in each step, which writes it and returns it. So a finished
-// step that ran again would give the handler another mark than the reader has.
-func tell(ctx context.Context, in story) (string, error) {
+// step that ran again would give the handler another mark than the reader has. The journal gets
+// each mark that the handler goes on from, which shows a replaced worker that does so.
+func tell(ctx context.Context, in story, journal io.Writer) (string, error) {
 	var parts []string
 	for n := range marksOfAStory {
 		mark, err := step.Run(ctx, fmt.Sprint("mark ", n), func(ctx context.Context) (string, error) {
@@ -37,6 +45,9 @@ func tell(ctx context.Context, in story) (string, error) {
 			defer time.Sleep(5 * time.Millisecond) // long enough for faults to land in it
 			return mark, in.Marks.Put(ctx, mark)
 		})
+		if err == nil {
+			_, err = fmt.Fprintln(journal, in.Number, n, mark)
+		}
 		if err == nil && n == 1 {
 			err = step.Sleep(ctx, "nap", 40*time.Millisecond)
 		}
@@ -55,16 +66,27 @@ func tell(ctx context.Context, in story) (string, error) {
 
 // callStepwise sends the signal at a step that the number picks, and reads the call as it
 // runs. A signal that is lost leaves it hung.
-func callStepwise(ctx context.Context, d *dispatcher.Dispatcher, number int) (o outcome) {
-	o.stepwise = true
-	id, err := dispatcher.Submit(ctx, d, stepwise, story{Number: number}, dispatcher.SubmitOptions{Key: fmt.Sprint(number), Attempts: 100})
+func (w *world) callStepwise(ctx context.Context, number int) (o outcome) {
+	d, began := w.dispatcher, time.Now()
+	id, err := submit(ctx, d, stepwise, number, story{Number: number})
 	if err != nil {
-		o.err = err
-		return o
+		return outcome{err: err}
+	}
+	defer func() { abandonIfFailed(ctx, d, id, o.err) }()
+	var signaller sync.WaitGroup
+	defer signaller.Wait()
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	signal := func() {
+		for sent := false; reading.Err() == nil; wait.Sleep(reading, 100*time.Millisecond) {
+			if !sent || w.log.forgot(began) { // a store that forgets takes signals with it
+				sent = d.Signal(reading, id, "signal", -number) == nil
+			}
+		}
 	}
 	var marks, finished []string
 	var result string
-	signalAt := []string{"mark 0", "nap", "child", "signal"}[number%4]
+	signalAt := []string{"mark 0", "nap", "child", "signal"}[number / *plain % 4]
 	for event, err := range d.Attach(ctx, id, dispatcher.Cursor{}) {
 		switch o.err = err; {
 		case event.Kind == dispatcher.EventAttempt, event.Kind == dispatcher.EventRewind:
@@ -79,9 +101,8 @@ func callStepwise(ctx context.Context, d *dispatcher.Dispatcher, number int) (o 
 			finished = append(finished, event.Step.Name)
 		}
 		if event.Kind == dispatcher.EventStep && event.Step.Name == signalAt {
-			for signalAt = ""; d.Signal(ctx, id, "signal", -number) != nil && ctx.Err() == nil; {
-				time.Sleep(100 * time.Millisecond)
-			}
+			signalAt = ""
+			signaller.Go(signal)
 		}
 	}
 	o.wrong = o.err == nil && (len(marks) != marksOfAStory || result != fmt.Sprint(strings.Join(marks, " "), " ", 2*number, " ", -number))

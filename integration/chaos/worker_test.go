@@ -5,7 +5,6 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/signal"
 	"runtime"
@@ -18,7 +17,7 @@ import (
 	"github.com/actionmesh/actionmesh/worker"
 )
 
-// A task makes a call's values from its number, so that both sides know them.
+// A task is echoed. Its number goes into the journal.
 type task struct {
 	Number int                 `json:"number"`
 	Input  mesh.Reader[[]byte] `json:"input"`
@@ -33,24 +32,6 @@ var (
 	forward = mesh.Define[task, int]("forward")
 	measure = mesh.Define[struct{}, usage]("measure")
 )
-
-// valuesOf returns no values, a few tokens, a long stream or some bulk.
-func valuesOf(number int) (values [][]byte) {
-	random := rand.NewChaCha8([32]byte{byte(number), byte(number >> 8), byte(number >> 16)})
-	count, size := number%4, 40
-	switch number % 211 {
-	case 1, 2, 3, 4:
-		count = 200
-	case 5:
-		count, size = 3, 1<<20
-	}
-	for range count {
-		value := make([]byte, random.Uint64()%uint64(size))
-		_, _ = random.Read(value)
-		values = append(values, value)
-	}
-	return values
-}
 
 // useOf returns what the process holds once its garbage is gone.
 func useOf(context.Context, struct{}) (usage, error) {
@@ -95,10 +76,10 @@ func runWorker(url, journalPath string) error {
 	if err != nil {
 		return err
 	}
-	registry := mesh.NewRegistry(once.Bind(echo), again.Bind(echo), measure.Bind(useOf), stepwise.Bind(tell),
+	registry := mesh.NewRegistry(once.Bind(echo), again.Bind(echo), measure.Bind(useOf), stepwise.Bind(teller(journal)), chain.Bind(extend),
 		double.Bind(func(_ context.Context, n int) (int, error) { return 2 * n, nil }),
 		forward.Bind(func(ctx context.Context, in task) (int, error) { return once.Invoke(ctx, d, in) }))
-	w, err := worker.Start(ctx, conn, registry, worker.Config{Slots: 16})
+	w, err := worker.Start(ctx, conn, registry, worker.Config{Slots: 48})
 	if err != nil {
 		return err
 	}

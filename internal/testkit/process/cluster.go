@@ -22,6 +22,7 @@ type Cluster struct {
 	Nodes   []*Process
 	Addrs   []string
 	Stores  []string
+	hosts   []Host
 	configs []string
 }
 
@@ -29,10 +30,21 @@ type Cluster struct {
 // and so on. config is added to the configuration of each.
 func StartCluster(t testing.TB, size int, config string) *Cluster {
 	t.Helper()
-	c, folder := &Cluster{t: t, Nodes: make([]*Process, size)}, t.TempDir()
+	return StartClusterOn(t, make([]Host, size), config)
+}
+
+// StartClusterOn is StartCluster with a node on each host.
+func StartClusterOn(t testing.TB, hosts []Host, config string) *Cluster {
+	t.Helper()
+	size := len(hosts)
+	c, folder := &Cluster{t: t, Nodes: make([]*Process, size), hosts: hosts}, t.TempDir()
 	var routes []string
-	for range size {
-		c.Addrs, routes = append(c.Addrs, proxy.FreeAddress()), append(routes, proxy.FreeAddress())
+	for _, host := range hosts {
+		if host.IP == "" {
+			c.Addrs, routes = append(c.Addrs, proxy.FreeAddress()), append(routes, proxy.FreeAddress())
+		} else {
+			c.Addrs, routes = append(c.Addrs, host.IP+":4222"), append(routes, host.IP+":6222")
+		}
 	}
 	for i := range size {
 		c.Stores = append(c.Stores, filepath.Join(folder, fmt.Sprint(i)))
@@ -53,7 +65,7 @@ func (c *Cluster) Restart(node int) {
 	if c.Nodes[node] != nil {
 		c.Nodes[node].Kill()
 	}
-	c.Nodes[node] = Start(c.t, "broker", "--config", c.configs[node])
+	c.Nodes[node] = Command(c.t, "broker", "--config", c.configs[node]).On(c.hosts[node]).Begin()
 	c.Nodes[node].Await("is ready")
 }
 

@@ -89,13 +89,22 @@ func Worker(t testing.TB, url string, args ...string) (*Process, string) {
 // Await waits until standard output matches pattern, and returns the last group.
 func (p *Process) Await(pattern string) string {
 	p.t.Helper()
+	group, ok := p.Prints(pattern)
+	check.True(p.t, ok, "%v did not print %q; it printed:\n%.2000s\n%.2000s", p.Args[1:], pattern, p.Out, p.Err)
+	return group
+}
+
+// Prints is Await for a process that may end first.
+func (p *Process) Prints(pattern string) (group string, ok bool) {
 	expression, timeout := regexp.MustCompile(pattern), time.After(check.Patience)
 	for ended := false; ; {
 		grown := p.Out.grown()
 		if match := expression.FindStringSubmatch(p.Out.String()); match != nil {
-			return match[len(match)-1]
+			return match[len(match)-1], true
 		}
-		check.True(p.t, !ended, "%v did not print %q; it printed:\n%.2000s\n%.2000s", p.Args[1:], pattern, p.Out, p.Err)
+		if ended {
+			return "", false
+		}
 		select {
 		case <-grown:
 		case <-p.exited:
