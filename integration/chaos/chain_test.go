@@ -80,15 +80,24 @@ func (w *world) callChain(ctx context.Context, number int) outcome {
 	return judgeChain(links, err)
 }
 
-func (w *world) submitChain(ctx context.Context, number int) outcome {
-	var links []string
-	in := chainInto(&links)
-	id, err := submit(ctx, w.dispatcher, chain, number, in)
-	if err == nil {
-		_, err = dispatcher.Await(ctx, w.dispatcher, chain, id, in)
-		abandonIfFailed(ctx, w.dispatcher, id, err)
+// submitChain reads again if the store was away for longer than a reader waits, which is no
+// failure of the call. What it had read must stand.
+func (w *world) submitChain(ctx context.Context, number int) (o outcome) {
+	id, err := submit(ctx, w.dispatcher, chain, number, chainInto(new([]string)))
+	if err != nil {
+		return outcome{err: err}
 	}
-	return judgeChain(links, err)
+	defer func() { abandonIfFailed(ctx, w.dispatcher, id, o.err) }()
+	for began, had := time.Now(), []string(nil); ; {
+		var links []string
+		_, err := dispatcher.Await(ctx, w.dispatcher, chain, id, chainInto(&links))
+		o = judgeChain(links, err)
+		o.wrong = o.wrong || len(had) > 0 && len(links) > 0 && had[0] != links[0] && !w.log.forgot(began)
+		if o.wrong || mesh.CodeOf(err) != mesh.Unavailable || !strings.Contains(err.Error(), "does not answer") {
+			return o
+		}
+		had = append(had, links...)
+	}
 }
 
 // fetchChain calls through a gateway, for events or for a raw body.
@@ -97,7 +106,10 @@ func (w *world) fetchChain(ctx context.Context, gateway *member, number int) out
 	if number / *plain % 2 == 0 {
 		query, accept, read = "&download=output", "*/*", readDownload
 	}
-	url := fmt.Sprintf("http://%s/invoke/chain?wait&arg.length=%d%s", gateway.address, chainLength, query)
+	if gateway.name != releasedGateway {
+		query += "&wait"
+	}
+	url := fmt.Sprintf("http://%s/invoke/chain?arg.length=%d%s", gateway.address, chainLength, query)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
 	if err != nil {
 		return outcome{err: err}

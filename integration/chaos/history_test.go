@@ -115,6 +115,11 @@ func (h *history) judge(journalPath string) {
 	}
 	logCounts(h.t, h.results)
 	h.t.Log(h)
+	for result := range h.results {
+		if kind, _, _ := strings.Cut(result, ":"); kind != "cancelled" && h.results[kind+": OK"] == 0 {
+			h.t.Errorf("no call of the kind %q has succeeded", kind)
+		}
+	}
 	check.True(h.t, h.succeeded > len(h.claims)*3/4, "too few calls have succeeded for the run to show anything")
 }
 
