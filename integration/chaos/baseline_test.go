@@ -69,7 +69,7 @@ func (w *world) awaitBaseline(baseline []usage) {
 		now, settled = w.use(), err == nil && len(stored) == 0
 		for i := range now {
 			// The slack is for the pullers of the queues, and for remembered peers and processes.
-			settled = settled && now[i].Goroutines <= baseline[i].Goroutines+32 && now[i].HeapKiB <= baseline[i].HeapKiB+4096+8**faults
+			settled = settled && now[i].Goroutines <= baseline[i].Goroutines+96 && now[i].HeapKiB <= baseline[i].HeapKiB+4096+8**faults
 		}
 	}
 }

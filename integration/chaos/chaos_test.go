@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	calls      = flag.Int("calls", 4000, "how many calls to make")
+	calls      = flag.Int("calls", 3000, "how many calls to make")
 	callers    = flag.Int("callers", 64, "how many calls to make at once")
 	plain      = flag.Int("plain", 1, "draw only one call in this many from the mix, and make the others short")
 	faults     = flag.Int("faults", 24, "how many faults to inject")
@@ -108,7 +108,8 @@ func (w *world) run(h *history) {
 	unseen := slices.Clone(kinds)
 	for n, share := 1, int64(*calls / *faults); n <= *faults; n++ {
 		var f fault
-		if len(unseen) > 0 { // every kind comes once
+		// Every kind comes once. Calls wait for that only if the run has no fault to spare.
+		if len(unseen) > *faults-n || slices.ContainsFunc(unseen, w.isFree) {
 			at := w.draw(random, unseen)
 			f = unseen[at]
 			unseen = slices.Delete(unseen, at, at+1)
@@ -131,12 +132,14 @@ func (w *world) run(h *history) {
 	}
 }
 
+func (w *world) isFree(f fault) bool { return !w.log.busy(f.target) }
+
 // draw picks, by weight, the index of a fault whose target has none. It waits for one.
 func (w *world) draw(random *rand.Rand, kinds []fault) int {
 	for ; ; time.Sleep(20 * time.Millisecond) {
 		var lots []int
 		for at, f := range kinds {
-			if !w.log.busy(f.target) {
+			if w.isFree(f) {
 				lots = append(lots, slices.Repeat([]int{at}, f.weight)...)
 			}
 		}

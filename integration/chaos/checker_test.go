@@ -28,7 +28,7 @@ func TestTheCheckerFindsABrokenEngine(t *testing.T) {
 		"a link that delivers repeats": {
 			"internal/link/link.go", "if seq != l.received+1 {",
 			"if seq <= l.received && !more { return deliver(body) }; if seq != l.received+1 {",
-			[]string{"-only-calls=^resumable$|long", "-only-faults=stalls", "-calls=800", "-faults=4"},
+			[]string{"-only-calls=^resumable$|long", "-only-faults=stalls", "-calls=900", "-faults=3", "-lease=3s"},
 		},
 		"a step with no fence": {
 			"internal/job/write.go", "if !w.alone {", "if false {",

@@ -43,7 +43,7 @@ func (w *world) faults() (all []fault) {
 		if i > 0 {
 			all = append(all, w.endings(m, 20)...)
 		}
-		// Three leases are enough for a durable call to be taken over.
+		// After two leases, its durable calls are taken over.
 		all = append(all, fault{m.name, "freezes", 6, func(random *rand.Rand) { freeze(m.Process, random, 4) }})
 		if w.network != nil {
 			all = append(all, w.partitions(m.name, 3, func(*rand.Rand) (process.Host, []process.Host) { return m.host, w.brokerHosts })...)
@@ -78,7 +78,7 @@ func freeze(p *process.Process, random *rand.Rand, leases float64) {
 
 func (w *world) brokerFaults() []fault {
 	ofOne := func(name string, inject func(node int, random *rand.Rand)) fault {
-		return fault{theBrokers, name, 2, func(random *rand.Rand) { inject(random.IntN(*brokers), random) }}
+		return fault{theBrokers, name, 1, func(random *rand.Rand) { inject(random.IntN(*brokers), random) }}
 	}
 	all := []fault{
 		ofOne("is killed", func(node int, random *rand.Rand) {

@@ -51,11 +51,13 @@ func (w *world) mix() (mix []*callKind) {
 
 // steering gives a third of the calls a priority and a tenant.
 func steering(number int) []mesh.CallOption {
-	random := rand.New(rand.NewPCG(uint64(number), 1))
-	if random.IntN(3) > 0 {
-		return nil
+	switch rand.New(rand.NewPCG(uint64(number), 1)).IntN(6) {
+	case 0:
+		return []mesh.CallOption{mesh.WithPriority(2), mesh.WithTenant("first")}
+	case 1:
+		return []mesh.CallOption{mesh.WithPriority(4), mesh.WithTenant("second")}
 	}
-	return []mesh.CallOption{mesh.WithPriority(2 + random.IntN(3)), mesh.WithTenant(fmt.Sprint("tenant ", random.IntN(2)))}
+	return nil
 }
 
 type invoker func(context.Context, mesh.Contract[task, int], task) (count int, _ error)

@@ -72,12 +72,7 @@ func (w *world) callStepwise(ctx context.Context, number int) (o outcome) {
 	if err != nil {
 		return outcome{err: err}
 	}
-	defer func() {
-		if ctx.Err() != nil {
-			w.dump(id)
-		}
-		abandonIfFailed(ctx, d, id, o.err)
-	}()
+	defer func() { abandonIfFailed(ctx, d, id, o.err) }()
 	var signaller sync.WaitGroup
 	defer signaller.Wait()
 	reading, stop := context.WithCancel(ctx)
