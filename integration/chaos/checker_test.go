@@ -28,11 +28,11 @@ func TestTheCheckerFindsABrokenEngine(t *testing.T) {
 		"a link that delivers repeats": {
 			"internal/link/link.go", "if seq != l.received+1 {",
 			"if seq <= l.received && !more { return deliver(body) }; if seq != l.received+1 {",
-			[]string{"-only-calls=^resumable$|long", "-only-faults=stalls", "-calls=900", "-faults=3", "-lease=3s"},
+			[]string{"-only-calls=^resumable$|long", "-only-faults=drops", "-calls=1500", "-faults=20", "-retention=2s"},
 		},
 		"a step with no fence": {
 			"internal/job/write.go", "if !w.alone {", "if false {",
-			[]string{"-only-calls=stepwise", "-only-faults=worker 0 freezes", "-calls=600", "-faults=6", "-lease=500ms"},
+			[]string{"-only-calls=stepwise", "-only-faults=worker 0 freezes", "-calls=400", "-faults=4", "-lease=500ms"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
