@@ -103,6 +103,10 @@ func (w *world) brokerFaults() []fault {
 			w.proxies[node].Mend()
 		}),
 	}
+	if *brokers == 1 && *onlyFaults == "" {
+		// A lone broker's queues may then keep tickets that they never deliver, as docs/durable.md says.
+		all = slices.DeleteFunc(all, func(f fault) bool { return f.name == powerCut })
+	}
 	if w.network == nil {
 		return all
 	}
