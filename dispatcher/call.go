@@ -197,8 +197,14 @@ func (c *call) requeue(now time.Duration) {
 	}
 }
 
-// Ended implements exchange.Owner: the worker is lost.
-func (c *call) Ended(now time.Duration, err error) { c.lose(now, lost, err) }
+// Ended implements exchange.Owner: the link to the worker has ended.
+func (c *call) Ended(now time.Duration, err error) {
+	if c.remote.Vanished(now) {
+		c.lose(now, lost, err)
+	} else {
+		c.lose(now, cutOff, err)
+	}
+}
 
 // cancel is for a caller whose context has ended.
 func (c *call) cancel(cause error) {

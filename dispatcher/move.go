@@ -23,6 +23,8 @@ type reason string
 const (
 	lost    reason = "lost"
 	drained reason = "drained"
+	// cutOff is for a worker that lives, so the call cannot be what has killed it.
+	cutOff reason = "cut off"
 )
 
 // travels is what a call needs to go from worker to worker. An idempotent call begins
@@ -35,8 +37,8 @@ type travels struct {
 	// its first worker.
 	delivered *exchange.Delivered
 	resumes   bool
-	// losses counts its lost workers, and stalls those since a value last came, which was
-	// the valuesAtLoss-th.
+	// losses counts the workers that it has lost or been cut off from. stalls counts those
+	// lost since a value last came, which was the valuesAtLoss-th.
 	losses, stalls int
 	valuesAtLoss   int64
 
@@ -122,7 +124,7 @@ func (c *call) obstacle(why reason) error {
 		return t.delivered.Err
 	case slices.ContainsFunc(c.inputs, unreplayable):
 		return fmt.Errorf("an input has failed, or is over the %d bytes that a caller keeps for that", limit.Replay)
-	case why == lost && (t.losses+1 >= limit.Moves || t.delivered.Values == t.valuesAtLoss && t.stalls+1 >= limit.Attempts):
+	case why != drained && t.losses+1 >= limit.Moves, why == lost && t.delivered.Values == t.valuesAtLoss && t.stalls+1 >= limit.Attempts:
 		return fmt.Errorf("it is out of attempts, having lost %d workers", t.losses+1)
 	}
 	return nil
@@ -214,11 +216,14 @@ func (c *call) leave(why reason) bool {
 	if !c.resumable() {
 		return c.ports.Restart()
 	}
+	if why != drained {
+		t.losses++
+	}
 	if why == lost {
 		if t.delivered.Values > t.valuesAtLoss {
 			t.stalls = -1
 		}
-		t.losses, t.stalls, t.valuesAtLoss = t.losses+1, t.stalls+1, t.delivered.Values
+		t.stalls, t.valuesAtLoss = t.stalls+1, t.delivered.Values
 	}
 	for i, output := range c.outputs {
 		// A result is the last worker's, unless a reader has it already.

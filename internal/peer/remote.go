@@ -57,6 +57,12 @@ func (r *Remote) ID() string { return r.id }
 // Revision returns the remote's wire.Revision.
 func (r *Remote) Revision() int { return r.revision }
 
+// Vanished reports whether the remote may be dead. A link can also end while both of its
+// peers are heard, as when JetStream has no leader.
+func (r *Remote) Vanished(now time.Duration) bool {
+	return r.absent || r.peer.Connected() && now-r.lastSeen >= r.peer.bus.Lease/2
+}
+
 // remoteOf returns the sender of a message, or nil if it is not acceptable.
 func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 	if r := p.remotes[h.Instance]; r != nil {

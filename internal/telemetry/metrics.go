@@ -62,7 +62,7 @@ func (m *Instruments) QueueWait(ctx context.Context, action string, took time.Du
 	}
 }
 
-// Moved records, in the process log too, that a call has left a worker that was "lost" or "drained".
+// Moved records, in the process log too, that a call has left a worker that was "lost", "cut off" or "drained".
 func Moved(action, id, from, reason string) {
 	slog.Info("actionmesh: a call has moved to another worker", "action", action, "call_id", id, "from", from, "reason", reason)
 	if m := Metrics(); m != nil {
