@@ -3,20 +3,18 @@ package discovery
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/history"
+	"github.com/actionmesh/actionmesh/internal/inspect"
 	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/wire"
-	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 )
 
-// A Call is a call that waits in its caller or runs on a worker.
+// A Call is a call that waits in its caller, runs on a worker, or has finished.
 type Call struct {
 	ID, Action string
 	// Parent is the id of the call that this one is nested in, if any.
@@ -31,6 +29,17 @@ type Call struct {
 	// Version is the one that the call is pinned or routed to.
 	Priority        int
 	Tenant, Version string
+	// Owner is the client for which a gateway has made the call, or "".
+	Owner string
+	// Unserved says that the call waits, and that no worker serves its action. WorkerSilent
+	// says that it has a worker which has not answered, and may be dead.
+	Unserved, WorkerSilent bool
+
+	// Ended is zero unless the call has finished. Err is then its status, with a message of
+	// at most 512 bytes, and Trace the id of its trace, if it had one.
+	Ended time.Time
+	Err   error
+	Trace string
 }
 
 // A PortActivity is what a worker has seen of one port.
@@ -49,47 +58,51 @@ type PortActivity struct {
 // A peer gives some hundreds at most, and omitted counts the views that it left
 // out. Nested calls that run within their parent's process are not seen.
 func Calls(ctx context.Context, conn *transport.Conn, id string) (calls []Call, omitted int, err error) {
-	p := connection.Bus(conn)
-	sub, err := p.NATS.SubscribeSync(p.Namespace.Inspected() + rand.Text())
+	found, omitted, err := inspect.Ask(ctx, connection.Bus(conn), wire.CallFilter{ID: id}, nil)
 	if err != nil {
-		return nil, 0, mesh.Errorf(mesh.Unavailable, "ask for calls: %w", err)
+		return nil, 0, err
 	}
-	defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-	byID := map[string]Call{}
-	// The question goes out twice, because a first answer can be lost between clusters.
-	for _, patience := range []time.Duration{tick, settleTime} {
-		if err := p.NATS.PublishRequest(p.Namespace.Inspect(), sub.Subject, wire.Inspection{ID: id}.Encode()); err != nil {
-			return nil, 0, mesh.Errorf(mesh.Unavailable, "ask for calls: %w", err)
+	for _, c := range found {
+		call := Call{
+			ID: c.ID, Action: c.Action, Parent: c.Parent, Caller: c.Caller, Worker: c.Worker, Durable: c.Durable, Waited: c.Waited, Ran: c.Ran,
+			Priority: steer.Share{Priority: c.Priority}.Level(), Tenant: c.Tenant, Version: c.Version,
+			Owner: c.Owner, Unserved: c.Unserved, WorkerSilent: c.WorkerSilent,
 		}
-		omitted = 0
-		for until := time.Now().Add(patience); time.Now().Before(until) && ctx.Err() == nil && sub.IsValid(); {
-			var answer wire.Inspection
-			if msg, err := sub.NextMsg(time.Until(until)); err == nil && answer.Read(msg.Data) == nil {
-				omitted += answer.Omitted
-				for _, view := range answer.Calls {
-					byID[view.ID] = byID[view.ID].with(view)
-				}
-			}
+		for _, port := range c.Ports {
+			call.Ports = append(call.Ports, PortActivity(port))
 		}
+		calls = append(calls, call)
 	}
-	if ctx.Err() != nil {
-		return nil, 0, backstage.ContextError(ctx)
-	}
-	return slices.SortedFunc(maps.Values(byID), func(a, b Call) int { return cmp.Compare(b.Waited+b.Ran, a.Waited+a.Ran) }), omitted, nil
+	return calls, omitted, nil
 }
 
-// with adds what one side knows.
-func (c Call) with(view wire.CallView) Call {
-	c.ID, c.Action, c.Parent, c.Durable = view.ID, view.Action, view.Parent, view.Durable
-	c.Waited, c.Ran = max(c.Waited, time.Duration(view.Waited)*time.Microsecond), max(c.Ran, time.Duration(view.Ran)*time.Microsecond)
-	c.Priority, c.Tenant = steer.Share{Priority: view.Priority}.Level(), view.Tenant
-	if !view.Serving {
-		c.Caller, c.Version = view.Peer, view.Version
-		return c
+// A Filter selects calls that have finished. A field that is empty selects all.
+type Filter struct {
+	Action, Parent, Tenant string
+	// State is one of the final ones.
+	State dispatcher.State
+	// Caller is the id of a peer, or the name of a gateway's client.
+	Caller string
+	// Since and Before bound when the call has ended. For the next page, make Before the
+	// last call's Ended.
+	Since, Before time.Time
+	// Limit is the most calls to return, 100 by default.
+	Limit int
+}
+
+// Finished searches the history of live and durable calls, and returns the one that ended
+// last first. The history keeps failures for a day, and a sample of the other calls.
+func Finished(ctx context.Context, conn *transport.Conn, f Filter) ([]Call, error) {
+	records, _, err := connection.History(conn).Search(ctx, history.Query{
+		Action: f.Action, Parent: f.Parent, Tenant: f.Tenant, State: string(f.State), Caller: f.Caller, Since: f.Since, Before: f.Before, Limit: cmp.Or(f.Limit, 100),
+	})
+	var calls []Call
+	for _, r := range records {
+		calls = append(calls, Call{
+			ID: r.ID, Action: r.Action, Parent: r.Parent, Caller: r.Caller, Worker: r.Worker, Durable: r.Durable, Waited: r.Waited, Ran: r.Ran,
+			Priority: steer.Share{Priority: r.Priority}.Level(), Tenant: r.Tenant, Version: r.Version,
+			Owner: r.Owner, Ended: r.Ended, Err: r.Err(), Trace: r.Trace,
+		})
 	}
-	c.Worker, c.Ports = view.Peer, nil
-	for _, port := range view.Ports {
-		c.Ports = append(c.Ports, PortActivity(port))
-	}
-	return c
+	return calls, err
 }

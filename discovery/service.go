@@ -66,6 +66,7 @@ func Start(ctx context.Context, conn *transport.Conn) (*Service, error) {
 		return nil, err
 	}
 	s.lists.start()
+	connection.Peer(conn).History().Prepare()
 	s.stopTending = tend(conn)
 	s.unobserve = []func(){telemetry.ObserveDemand(s.observe), telemetry.ObserveQueues(s.observeQueues)}
 	return s, nil

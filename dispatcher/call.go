@@ -1,6 +1,7 @@
 package dispatcher
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
@@ -21,6 +22,8 @@ type call struct {
 	action *mesh.Action
 	ports  *queue.Ports
 	target target
+	// name is the action under which the call is listed and recorded.
+	name string
 
 	shape           []byte
 	inputs, outputs []*queue.Queue
@@ -36,7 +39,7 @@ type call struct {
 	// spillAt is when it stops waiting for its affinity key's worker, and spilled that it has.
 	spillAt time.Duration
 	spilled bool
-	// version is that which it was last steered to, or "".
+	// version is that of its worker's action or, before that is known, the one that it was last steered to.
 	version string
 	// By the peer's clock: when the call was made, and first had a worker.
 	began, boundAt time.Duration
@@ -154,8 +157,9 @@ func (c *call) bind(now time.Duration, to *peer.Remote, ref int64, idempotent, r
 
 // started lets the inputs flow. Until now none was read, so the call could
 // still go to another worker.
-func (c *call) started() {
+func (c *call) started(version string) {
 	if !c.running {
+		c.version = cmp.Or(version, c.version)
 		c.running = true
 		c.action.Accept()
 		if inputs := c.inputsToSend(); inputs != nil {
@@ -169,7 +173,7 @@ func (c *call) started() {
 func (c *call) Handle(now time.Duration, f *wire.Frame) {
 	switch {
 	case f.Kind == wire.Started:
-		c.started()
+		c.started(f.Name)
 	case f.Kind == wire.Leave:
 		c.seek(now, drained)
 	case f.Kind != wire.Finish:
@@ -208,7 +212,7 @@ func (c *call) Ended(now time.Duration, err error) {
 
 // cancel is for a caller whose context has ended.
 func (c *call) cancel(cause error) {
-	if c.finished {
+	if c.finished || c.cancelled != nil {
 		return
 	}
 	c.cancelled = cause

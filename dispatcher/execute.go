@@ -25,10 +25,18 @@ const (
 )
 
 func (d *Dispatcher) execute(ctx context.Context, a *mesh.Action, to target) error {
+	began, c := time.Now(), d.prepare(ctx, a, to)
+	err := c.run(ctx)
+	c.record(ctx, time.Since(began), err)
+	return err
+}
+
+// run returns the call's status once it has finished.
+func (c *call) run(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return unstarted(backstage.ContextError(ctx), true)
 	}
-	c := d.prepare(ctx, a, to)
+	d, a, to := c.d, c.action, c.target
 	if to.peer == "" && (c.steering.Affinity != "" || c.steering.Version != "") {
 		d.awaitRoster(ctx, c)
 	}
@@ -94,6 +102,7 @@ func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to target) *ca
 	}
 	size := len(c.shape) + len(c.inline) + queue.PairsSize(c.headers) + 8*len(c.headers) + (len(backstage.Ancestors(c.action))+2)*2*limit.Name
 	c.waiter.Call = c
+	c.name = a.Name()
 	c.steering = backstage.Steering(a)
 	size += len(c.steering.Tenant) + len(c.steering.Version)
 	c.waitsForWorker = backstage.WaitsForWorker(a) || d.config.WaitForWorker && a.Name() != ledger.PageAction.Name() // lists work without discovery

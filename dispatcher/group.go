@@ -214,7 +214,7 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 			return false
 		}
 		w.Call.bind(now, from, ref, true, f.Resumable)
-		w.Call.started()
+		w.Call.started(f.Name)
 	case wire.Claim:
 		w := g.waitlist.Claimed(now, ref)
 		if w == nil || w.Call.seeking() != "" && !w.Call.switchWorkers() {

@@ -2,10 +2,13 @@ package dispatcher
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/history"
+	"github.com/actionmesh/actionmesh/internal/inspect"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/wire"
 )
@@ -30,6 +33,11 @@ func (d *Dispatcher) reportDemand(now time.Duration) {
 		queues[queue] += waiting
 	}
 	demand.Queues = longest(queues)
+	for action, waiting := range demand.Waiting {
+		if d.reported { // the first report may be of calls that have waited for a moment
+			d.peer.History().AddWaiting(action, time.Duration(waiting)*wire.DemandInterval)
+		}
+	}
 	if len(demand.Waiting) > 0 || d.reported {
 		d.peer.Publish(d.bus.Namespace.Demand(), demand.Encode())
 		d.reported, d.reportAt = len(demand.Waiting) > 0, now+wire.DemandInterval
@@ -48,20 +56,48 @@ func longest(counts map[wire.Queue]int) (queues []wire.Queue) {
 
 // Inspect implements peer.Machine.
 func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
-	add := func(c *call, waitedUntil time.Duration) {
-		if name := c.action.Name(); !naming.Reserved(name) {
-			view.Add(wire.CallView{
-				ID: c.action.ID(), Action: name, Peer: m.bus.ID, Waited: (waitedUntil - c.began).Microseconds(), Ran: (now - waitedUntil).Microseconds(),
-				Priority: c.steering.Priority, Tenant: c.steering.Tenant, Version: c.version,
-			}, backstage.Ancestors(c.action), nil, nil)
-		}
-	}
 	for g := range m.groups {
 		for waiter := range g.waitlist.Waiting() {
-			add(waiter.Call, now)
+			if c := waiter.Call; c.session == nil {
+				c.inspect(view, wire.CallView{Waited: (now - c.began).Microseconds(), Unserved: !g.prefersWorker() && !g.waitlist.Attended(now)})
+			}
 		}
 	}
 	for c := range m.bound {
-		add(c, c.boundAt)
+		c.inspect(view, wire.CallView{Waited: (c.boundAt - c.began).Microseconds(), Ran: (now - c.boundAt).Microseconds(), Other: c.remote.ID()})
 	}
+}
+
+// inspect completes own, which says how the call stands, and adds it to view.
+func (c *call) inspect(view *wire.Inspection, own wire.CallView) {
+	if naming.Reserved(c.name) {
+		return
+	}
+	own.ID, own.Action, own.Peer, own.Owner = c.action.ID(), c.name, c.d.bus.ID, backstage.Client(c.action)
+	own.Priority, own.Tenant, own.Version = c.steering.Priority, c.steering.Tenant, c.version
+	view.Add(own, backstage.Ancestors(c.action), nil, nil)
+	if view.Cancels(own.ID, own.Owner) && c.cancelled == nil {
+		go c.giveUp(inspect.ErrCancelled)
+	}
+}
+
+// record adds a call that has finished to the history.
+func (c *call) record(ctx context.Context, took time.Duration, status error) {
+	r := history.Record{
+		ID: c.action.ID(), Action: c.name, Caller: c.d.bus.ID, Owner: backstage.Client(c.action), Tenant: c.steering.Tenant,
+		Priority: c.steering.Priority, Version: c.version, Attempts: c.attempts, Waited: took,
+	}
+	if above := backstage.Ancestors(c.action); len(above) > 0 {
+		r.Parent = above[len(above)-1]
+	}
+	if c.attempts > 0 {
+		r.Worker, r.Waited = c.remote.ID(), min(c.boundAt-c.began, took)
+		r.Ran = took - r.Waited
+	}
+	if c.travels != nil {
+		for _, m := range c.travels.moves {
+			r.Moves = append(r.Moves, history.Move{From: m.from, Reason: string(m.reason), After: took - time.Since(m.at)})
+		}
+	}
+	c.d.peer.History().Add(ctx, &r, status)
 }

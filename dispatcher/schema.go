@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/naming"
+	"github.com/actionmesh/actionmesh/internal/preflight"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -38,7 +40,11 @@ func (d *Dispatcher) schema(ctx context.Context, to target, name string) (*mesh.
 	if known, ok := d.schemas.Get(key); ok && asked.Sub(known.asked) < schemaTime {
 		return known.schema, nil
 	}
-	answer, err := mesh.GetSchema.Invoke(ctx, &targeted{d: d, target: to}, mesh.SchemaRequest{Action: name})
+	var ask mesh.Executor = &targeted{d: d, target: to}
+	if call, first := preflight.Of(ctx); first && to.action != "" {
+		ask = &preflighter{d, call, to}
+	}
+	answer, err := mesh.GetSchema.Invoke(ctx, ask, mesh.SchemaRequest{Action: name})
 	if err != nil {
 		return nil, unstarted(err, true)
 	}
@@ -50,4 +56,25 @@ func (d *Dispatcher) schema(ctx context.Context, to target, name string) (*mesh.
 		}
 	}
 	return nil, refusal(mesh.Internal, "a worker was asked for the schema of %q, and sent another", name)
+}
+
+// A preflighter asks for a schema on behalf of the call that will follow.
+type preflighter struct {
+	*Dispatcher
+	call   preflight.Call
+	target target
+}
+
+func (p *preflighter) Execute(ctx context.Context, a *mesh.Action) error {
+	backstage.SetClient(a, p.call.Owner)
+	if p.call.WaitsForWorker {
+		backstage.SetWaitsForWorker(a)
+	}
+	began, c := time.Now(), p.prepare(ctx, a, p.target)
+	c.name = p.target.action
+	err := c.run(ctx)
+	if err != nil {
+		c.record(ctx, time.Since(began), unstarted(err, true))
+	}
+	return err
 }

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/job"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// A State is where a durable call stands.
+// A State is where a call stands.
 type State string
 
-// The states of a durable call. Each is its name in lower case, and all but the
+// The states of a call. Each is its name in lower case, and all but the
 // first two are final.
 const (
 	Waiting   = State(job.Waiting)
@@ -25,7 +26,7 @@ const (
 // Final reports whether a call in this state has finished.
 func (s State) Final() bool { return job.State(s).Final() }
 
-// A Status describes a durable call.
+// A Status describes a call.
 type Status struct {
 	ID, Action, Owner, Group string
 	State                    State
@@ -51,6 +52,13 @@ type Status struct {
 	// a waiting call has ended.
 	Retried int
 	Setback error
+
+	// Live says that the call is not durable. Only such a call has Caller, the id of the
+	// calling peer, and once it has finished, Trace. Submitted is then when it was made.
+	Live          bool
+	Caller, Trace string
+	// Waited is the time before a worker took a live call, and Ran the time since.
+	Waited, Ran time.Duration
 
 	// waits is a pointer, so that statuses can be compared.
 	waits *[]Step
@@ -85,8 +93,22 @@ func (d *Dispatcher) Status(ctx context.Context, id string) (Status, error) {
 	return statusOf(d.jobs.Status(ctx, id))
 }
 
-// Cancel cancels a durable call with its children, and returns its final status: [Cancelled],
-// unless it had finished first.
+// Find is [Dispatcher.Status] for any call. For one that is not durable it asks every peer,
+// which takes half a second, and looks in the history of the calls that have finished.
+func (d *Dispatcher) Find(ctx context.Context, id string) (Status, error) {
+	status, err := d.Status(ctx, id)
+	if mesh.CodeOf(err) != mesh.NotFound {
+		return status, err
+	}
+	return d.findLive(ctx, id)
+}
+
+// Cancel cancels a durable or live call with its children, and returns its final status:
+// [Cancelled], unless it had finished first.
 func (d *Dispatcher) Cancel(ctx context.Context, id string) (Status, error) {
-	return statusOf(d.jobs.Cancel(ctx, id))
+	status, err := statusOf(d.jobs.Cancel(ctx, id))
+	if mesh.CodeOf(err) != mesh.NotFound {
+		return status, err
+	}
+	return d.cancelLive(ctx, id)
 }

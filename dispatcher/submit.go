@@ -1,10 +1,10 @@
 package dispatcher
 
 import (
-	"cmp"
 	"context"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/naming"
@@ -78,7 +78,11 @@ func (s *submitter) Execute(ctx context.Context, a *mesh.Action) error {
 	if err == nil {
 		s.id, err = s.store(ctx, submission)
 	}
-	return cmp.Or(err, errStored)
+	if err != nil {
+		return err
+	}
+	backstage.MarkStored(a)
+	return errStored
 }
 
 func (o *SubmitOptions) submission(ctx context.Context, a *mesh.Action) (job.Submission, error) {

@@ -27,6 +27,8 @@ type Action struct {
 	// notIdempotent says that a handler has had the call whose own schema is not
 	// idempotent, so that no policy may try it again.
 	notIdempotent bool
+	// stored says that the call has become a durable one, which is all that it was to do.
+	stored bool
 
 	// On the serving side only.
 	attempt  int       // 0 in a local run

@@ -30,6 +30,10 @@ func (accessors) Steering(a *Action) steer.Options       { return a.settings.ste
 func (accessors) SetSteering(a *Action, o steer.Options) { a.editSettings().steering = o }
 func (accessors) SetWaitsForWorker(a *Action)            { a.editSettings().waitForWorker = true }
 
+func (accessors) Client(a *Action) string           { return a.settings.client }
+func (accessors) SetClient(a *Action, owner string) { a.editSettings().client = owner }
+func (accessors) MarkStored(a *Action)              { a.stored = true }
+
 func (accessors) Park(a *Action, wholeAction bool) (resume func()) {
 	if parker, ok := a.owner.(run.Parker); ok {
 		return parker.Park(wholeAction)

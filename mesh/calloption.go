@@ -23,6 +23,8 @@ type settings struct {
 
 	waitForWorker bool
 	steering      steer.Options
+	// client is the one for which a gateway makes the call.
+	client string
 
 	isolated                      bool
 	forwardNames, forwardPrefixes []string

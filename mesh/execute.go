@@ -57,7 +57,13 @@ func (a *Action) execute(ctx context.Context, ex Executor) (err error) {
 		ctx = telemetry.ExtractNested(ctx, a.headers, parent.currentHeaders())
 	}
 	ctx, watch := observe(ctx, a, trace.SpanKindClient)
-	defer func() { watch.end(ctx, err) }()
+	defer func() {
+		if a.stored {
+			watch.endSubmission(ctx)
+		} else {
+			watch.end(ctx, err)
+		}
+	}()
 	if parent != nil {
 		if err := parent.admitChild(ctx); err != nil {
 			return err

@@ -57,6 +57,13 @@ func (o *observation) end(ctx context.Context, err error) {
 	}
 }
 
+func (o *observation) endSubmission(ctx context.Context) {
+	if o != nil {
+		o.side = "submitter"
+		o.end(ctx, nil)
+	}
+}
+
 // SetSpanInput records value, as JSON unless it is a string, as the input of
 // the handler's span. Nothing of a call's data is traced unless a handler asks.
 // Set the span's name, attributes and status through [trace.SpanFromContext].

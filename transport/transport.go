@@ -57,6 +57,10 @@ type Config struct {
 	Retention time.Duration
 	JobBytes  int64
 
+	// NoHistory keeps the peer from storing how its calls end, and from reading that.
+	// Failures are still logged.
+	NoHistory bool
+
 	// Options are given to [nats.Connect] after the mesh's own: credentials,
 	// TLS and the like. [New] ignores them.
 	Options []nats.Option
@@ -133,7 +137,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, er
 	b, err := bus.New(ctx, nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
-		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes,
+		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes, NoHistory: cfg.NoHistory,
 	})
 	if err != nil {
 		return nil, err
@@ -142,7 +146,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, er
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{bus: b, peer: p, jobs: job.Open(b, p)}, nil
+	return &Conn{bus: b, peer: p, jobs: job.Open(b, p, p.History())}, nil
 }
 
 // ID returns the peer's id.

@@ -55,6 +55,7 @@ func (d *durableCall) attempt(ctx context.Context, request *job.Request, endpoin
 		waited = time.Since(meta.Timestamp)
 	}
 	d.noteMove()
+	d.stored.Trace = telemetry.TraceID(request.Headers)
 	if err := d.stored.Start(ctx, start); err != nil {
 		return err
 	}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/sched"
 	"github.com/actionmesh/actionmesh/internal/wire"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // Inspect implements peer.Machine.
@@ -15,8 +17,15 @@ func (m *machine) Inspect(now time.Duration, view *wire.Inspection) {
 		if t.run == nil || naming.Reserved(t.action) {
 			continue
 		}
+		var caller string
+		if live, ok := t.delivery.(*liveCall); ok {
+			caller = live.caller
+			if view.Cancels(t.call.ID, "") {
+				live.cancel()
+			}
+		}
 		view.Add(wire.CallView{
-			ID: t.call.ID, Action: t.action, Peer: m.id, Serving: true, Durable: t.kind == sched.Durable,
+			Other: caller, ID: t.call.ID, Action: t.action, Peer: m.id, Serving: true, Durable: t.kind == sched.Durable,
 			Waited: t.waited.Microseconds(), Ran: (now - t.began).Microseconds(),
 			Priority: t.call.Share.Priority, Tenant: t.call.Share.Tenant,
 		}, t.call.Ancestors, t.ports.Inputs, t.ports.Outputs)
@@ -45,7 +54,7 @@ func (w *Worker) count(action string, took time.Duration, err error) {
 	}
 	tally.Calls++
 	tally.Micros += took.Microseconds()
-	if err != nil {
+	if history.IsFailure(mesh.CodeOf(err)) {
 		tally.Errors++
 	}
 	if w.tally == nil {

@@ -1,17 +1,21 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/history"
+	"github.com/actionmesh/actionmesh/internal/inspect"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/run"
 	"github.com/actionmesh/actionmesh/internal/sched"
+	"github.com/actionmesh/actionmesh/internal/telemetry"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -25,6 +29,10 @@ type liveCall struct {
 	interrupted error
 	// movable says that it is resumable, and that its caller knows what that is.
 	movable bool
+	// caller is the calling peer, and version that of the action.
+	caller, version string
+	// cancelled is the status of a call that somebody besides its caller has cancelled.
+	cancelled error
 
 	inputRoom, outputRoom [2]*queue.Queue
 }
@@ -36,7 +44,7 @@ func (w *Worker) startLive(now time.Duration, from *peer.Remote, f *wire.Frame, 
 		w.slots.Free(now, permit) // a repeat
 		return
 	}
-	c := &liveCall{movable: fit.resumable && from.Revision() > 0}
+	c := &liveCall{movable: fit.resumable && from.Revision() > 0, caller: from.ID(), version: fit.version}
 	w.admit(now, &c.task, c, fit.request, f.Call.ID, permit)
 	call := invocationOf(f)
 	call.Moved = fit.moved
@@ -57,7 +65,7 @@ func (w *Worker) startLive(now time.Duration, from *peer.Remote, f *wire.Frame, 
 	}
 	// A caller with inputs to stream waits for this frame. For others it can
 	// wait for the result, and save a message.
-	if started := (wire.Frame{Kind: wire.Started, Ref: -f.Ref, Resumable: c.movable}); complete {
+	if started := (wire.Frame{Kind: wire.Started, Ref: -f.Ref, Resumable: c.movable, Name: fit.version}); complete {
 		caller.SendSoon(&started)
 	} else {
 		caller.Send(&started)
@@ -100,11 +108,33 @@ func pick(picked, ports []*queue.Queue, positions []int, unused func(*queue.Queu
 }
 
 func (c *liveCall) finish(now time.Duration, status error) {
+	status = cmp.Or(c.cancelled, status)
+	if c.interrupted == nil && history.IsFailure(mesh.CodeOf(status)) {
+		c.recordFailure(now, status)
+	}
 	if c.interrupted != nil && status != nil {
 		c.session.Finish(now, wire.Interrupted, exchange.StatusOf(c.interrupted))
 	} else {
 		c.session.Finish(now, wire.Ended, exchange.StatusOf(status))
 	}
+}
+
+// recordFailure is for the case that the caller does not: it may be dead, or of an older release.
+func (c *liveCall) recordFailure(now time.Duration, status error) {
+	record := history.Record{
+		ID: c.call.ID, Action: c.action, Trace: telemetry.TraceID(c.call.Headers), Caller: c.caller, Tenant: c.call.Share.Tenant,
+		Priority: c.call.Share.Priority, Worker: c.w.id, Version: c.version, Attempts: c.call.Attempt, Ran: now - c.began, ByWorker: true,
+	}
+	if above := c.call.Ancestors; len(above) > 0 {
+		record.Parent = above[len(above)-1]
+	}
+	c.w.peer.History().Add(context.Background(), &record, status)
+}
+
+// cancel is for a call whose caller may not hear that it has been cancelled.
+func (c *liveCall) cancel() {
+	c.cancelled = inspect.ErrCancelled
+	c.run.Stop(c.cancelled)
 }
 
 func (c *liveCall) leave() {

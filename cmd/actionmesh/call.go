@@ -14,6 +14,7 @@ import (
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/internal/invoke"
+	"github.com/actionmesh/actionmesh/internal/preflight"
 	"github.com/actionmesh/actionmesh/internal/variant"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
@@ -117,10 +118,7 @@ func (a *app) callCommand() *cobra.Command {
 			return a.withMesh(command.Context(), client, func(n *node) error {
 				ctx, cancel := inputs.bound(command.Context())
 				defer cancel()
-				schema, err := n.dispatcher.Schema(ctx, args[0])
-				for wait && mesh.CodeOf(err) == mesh.NotFound { // each try takes a moment
-					schema, err = n.dispatcher.Schema(ctx, args[0])
-				}
+				schema, err := n.dispatcher.Schema(preflight.For(ctx, preflight.Call{WaitsForWorker: wait}), args[0])
 				if err != nil {
 					return n.withNearestNames(ctx, args[0], err)
 				}

@@ -8,7 +8,7 @@ func (a *app) commands() []*cobra.Command {
 		a.server(a.gatewayCommand()), a.server(a.bridgeCommand()), a.mcpCommand(),
 		a.listCommand(), a.describeCommand(), a.workersCommand(), a.typesCommand(), a.callCommand(),
 		a.routeCommand(), a.forgetCommand(),
-		a.submitCommand(), a.attachCommand(), a.statusCommand(), a.cancelCommand(), a.resubmitCommand(), a.callsCommand(),
+		a.submitCommand(), a.attachCommand(), a.statusCommand(), a.cancelCommand(), a.resubmitCommand(), a.callsCommand(), a.topCommand(),
 		a.signalCommand(), a.scheduleCommand(),
 		a.authCommand(), a.doctorCommand(), probeCommand(), a.versionCommand(),
 		a.flowCommand(), a.recordsCommand(), a.toolsCommand(),

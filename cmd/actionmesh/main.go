@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
+	"github.com/actionmesh/actionmesh/internal/history"
 )
 
 func main() {
@@ -99,4 +100,18 @@ func (a *app) rootCommand() *cobra.Command {
 
 func (a *app) logTo(w io.Writer) slog.Handler {
 	return slog.NewTextHandler(w, &slog.HandlerOptions{Level: a.logLevel})
+}
+
+// leaveFailuresToCommand is for a command that prints the errors of its calls itself.
+func (a *app) leaveFailuresToCommand() {
+	slog.SetDefault(slog.New(withoutFailures{a.log.Handler()}))
+}
+
+type withoutFailures struct{ slog.Handler }
+
+func (h withoutFailures) Handle(ctx context.Context, record slog.Record) error {
+	if record.Message == history.FailureMessage {
+		return nil
+	}
+	return h.Handler.Handle(ctx, record)
 }

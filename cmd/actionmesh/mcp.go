@@ -1,6 +1,8 @@
 package main
 
 import (
+	"log/slog"
+
 	"github.com/spf13/cobra"
 
 	"github.com/actionmesh/actionmesh/gateway"
@@ -21,6 +23,7 @@ func (a *app) mcpCommand() *cobra.Command {
 				return err
 			}
 			return a.withMesh(command.Context(), client, func(n *node) error {
+				slog.SetDefault(a.log) // it runs on, and its client shows nobody the failures
 				err := gateway.ServeMCP(command.Context(), n.conn, a.In, a.Out, cfg)
 				if mesh.CodeOf(err) == mesh.InvalidArgument {
 					return usageError{err}

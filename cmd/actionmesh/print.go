@@ -26,7 +26,9 @@ func (a *app) printTable(heading string, rows [][]any) error {
 		return nil
 	}
 	table := tabwriter.NewWriter(a.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, heading)
+	if heading != "" {
+		fmt.Fprintln(table, heading)
+	}
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {

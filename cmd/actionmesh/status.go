@@ -10,8 +10,11 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
+	"github.com/actionmesh/actionmesh/internal/inspect"
 	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/stepjson"
+	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -48,11 +51,23 @@ func jsonOfStatus(s dispatcher.Status) statusJSON {
 }
 
 func (a *app) printStatus(status dispatcher.Status) error {
-	err := a.printStatuses(status)
+	var err error
+	if status.Live {
+		err = a.printLiveStatus(status)
+	} else {
+		err = a.printStatuses(status)
+	}
 	if status.Err != nil {
 		fmt.Fprintln(a.Out, printable(status.Err.Error()))
 	}
 	return err
+}
+
+func (a *app) printLiveStatus(s dispatcher.Status) error {
+	return a.printTable("CALL\tACTION\tSTATE\tCALLER\tWORKER\tFINISHED\tWAITED\tRAN\tPARENT\tTRACE", [][]any{{
+		s.ID, s.Action, s.State, cmp.Or(s.Owner, s.Caller), cmp.Or(s.Worker, "-"), s.Updated.Local().Format(time.DateTime),
+		brief(s.Waited), brief(s.Ran), cmp.Or(s.Parent, "-"), cmp.Or(s.Trace, "-"),
+	}})
 }
 
 func (a *app) printStatuses(statuses ...dispatcher.Status) error {
@@ -65,7 +80,7 @@ func (a *app) printStatuses(statuses ...dispatcher.Status) error {
 
 func (a *app) cancelCommand() *cobra.Command {
 	var asJSON bool
-	command := a.idCommand("cancel", "Cancel a durable call", func(ctx context.Context, n *node, id string) error {
+	command := a.idCommand("cancel", "Cancel a live or durable call", func(ctx context.Context, n *node, id string) error {
 		status, err := n.dispatcher.Cancel(ctx, id)
 		if err != nil {
 			return err
@@ -80,26 +95,19 @@ func (a *app) cancelCommand() *cobra.Command {
 
 func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
-	command := a.idCommand("status", "Show where a call stands, and what it waits for", func(ctx context.Context, n *node, id string) error {
-		var calls []discovery.Call
-		status, err := n.dispatcher.Status(ctx, id)
-		stored := err == nil
-		if stored && status.State == dispatcher.Running || mesh.CodeOf(err) == mesh.NotFound {
-			calls, _, err = discovery.Calls(ctx, n.conn, id)
-		}
-		switch {
-		case err != nil:
+	command := a.idCommand("status", "Show where a call stands and what it waits for, or how it has ended", func(ctx context.Context, n *node, id string) error {
+		status, err := n.dispatcher.Find(ctx, id)
+		if err != nil {
 			return err
-		case !stored && len(calls) == 0:
-			return mesh.Errorf(mesh.NotFound, "there is no call %s: the id is unknown, a live call has finished, or a durable one has expired", id)
 		}
-		report := statusReport{statusJSON: jsonOfStatus(status), Live: jsonOfCalls(calls)}
-		for _, c := range report.Live {
-			if !stored && c.ID == id {
-				report.statusJSON = statusJSON{ID: id, Action: c.Action, State: c.State, Worker: c.Worker, Priority: c.Priority, Tenant: c.Tenant, Version: c.Version}
+		var calls []inspect.Call
+		if status.State == dispatcher.Running || status.Live && !status.State.Final() {
+			if calls, _, err = inspect.Ask(ctx, connection.Bus(n.conn), wire.CallFilter{ID: id}, nil); err != nil {
+				return err
 			}
 		}
-		if status.Attempt > 0 {
+		report := statusReport{statusJSON: jsonOfStatus(status), Live: jsonOfCalls(calls)}
+		if status.Attempt > 0 && !status.Live {
 			steps, err := n.dispatcher.Steps(ctx, id)
 			if err != nil {
 				return err
@@ -112,7 +120,7 @@ func (a *app) statusCommand() *cobra.Command {
 		if asJSON {
 			return a.printJSON(report)
 		}
-		if stored {
+		if !status.Live || len(calls) == 0 {
 			err = a.printStatus(status)
 		}
 		return cmp.Or(err, a.printSteps(report), a.printCalls(calls), a.printSteering(report))

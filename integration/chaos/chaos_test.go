@@ -157,7 +157,8 @@ func (w *world) call(kind *callKind, number int) outcome {
 	o := kind.call(ctx, number)
 	o.hung = !watchdog.Stop()
 	o.forgotten = kind.durable && w.log.forgot(began)
-	o.stranded = kind.resumable && o.err != nil && w.log.reachable(began, slices.Concat(w.goWorkers, w.sdkWorkers), kind.gateway)
+	workers := slices.Concat(w.goWorkers, w.sdkWorkers)
+	o.stranded = kind.resumable && o.err != nil && w.log.reachable(began, workers, kind.gateway) && !w.log.exhausted(began, workers, o.err)
 	if o.err != nil && (o.hung || o.stranded || o.wrong) {
 		o.err = fmt.Errorf("%w, after %.1f s with these faults: %s", o.err, time.Since(began).Seconds(), w.log.describe(began))
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
 )
 
 // A faultLog says when each fault began and ended. It is safe for concurrent use.
@@ -75,6 +77,15 @@ func (l *faultLog) reachable(then time.Time, workers []*member, gateway *member)
 		}
 	}
 	return true
+}
+
+// exhausted reports whether a call has run out of attempts, and enough workers have had a
+// fault since then for that to be true.
+func (l *faultLog) exhausted(then time.Time, workers []*member, status error) bool {
+	faults := slices.DeleteFunc(l.since(then), func(e entry) bool {
+		return !slices.ContainsFunc(workers, func(m *member) bool { return m.name == e.target })
+	})
+	return len(faults) >= limit.Attempts && strings.Contains(status.Error(), "out of attempts")
 }
 
 // describe lists the faults since then, each with its time from then.

@@ -126,3 +126,18 @@ func TestASharedConnectionLetsGoOfAClosedConn(t *testing.T) {
 		return closed.Value() == nil
 	})
 }
+
+func TestTheHistoryLeavesASmallAccountToItsCalls(t *testing.T) {
+	t.Parallel()
+	for _, account := range []string{"max_streams: 3", "max_file: 2MB"} {
+		ctx, url := check.Context(t), limited(t, "", account)
+		serve(t, url, transport.Config{}, serveLength)
+		conn := connect(t, url, transport.Config{})
+		check.Fails(t, connection.History(conn).Check(ctx), mesh.ResourceExhausted, "history")
+		d := caller(t, url, transport.Config{})
+		id, err := dispatcher.Submit(ctx, d, length, make([]byte, 1<<10), dispatcher.SubmitOptions{})
+		check.OK(t, err)
+		_, err = dispatcher.Await(ctx, d, length, id, nil)
+		check.OK(t, err)
+	}
+}

@@ -28,6 +28,9 @@ var accessors = hook.Mesh.(interface {
 	Steering(*mesh.Action) steer.Options
 	SetSteering(*mesh.Action, steer.Options)
 	SetWaitsForWorker(*mesh.Action)
+	Client(*mesh.Action) string
+	SetClient(*mesh.Action, string)
+	MarkStored(*mesh.Action)
 	Park(a *mesh.Action, wholeAction bool) (resume func())
 	Owner(*mesh.Action) run.Owner
 	NameStep(a *mesh.Action, name string) (count int, repeated bool)
@@ -59,6 +62,10 @@ var (
 	// Steering is what its options say of where and when it runs. Set it only before
 	// the action reaches a dispatcher.
 	Steering, SetSteering = accessors.Steering, accessors.SetSteering
+	// Client is the owner of a call that a gateway makes, or "". Set it before the call starts.
+	Client, SetClient = accessors.Client, accessors.SetClient
+	// MarkStored says, from its executor, that it has become a durable call.
+	MarkStored = accessors.MarkStored
 	// Park is run.Parker.Park for the handler's side of a call on a worker. For any
 	// other action it does nothing.
 	Park = accessors.Park

@@ -130,24 +130,33 @@ func (c *Client) Retry(ctx context.Context, names []string, request func(context
 // Request makes one request of the JetStream API, and decodes its answer into response,
 // which may be nil. Unlike the client library, it notices at once that it is denied.
 func (c *Client) Request(ctx context.Context, api string, request, response any) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
+	msg := &nats.Msg{Subject: c.API(api)}
+	if request != nil {
+		var err error
+		if msg.Data, err = json.Marshal(request); err != nil {
+			return err
+		}
 	}
-	nc, subject := c.Conn(), c.API(api)
+	return c.Send(ctx, msg, response)
+}
+
+// Send is [Client.Request] for any message that JetStream answers.
+func (c *Client) Send(ctx context.Context, msg *nats.Msg, response any) error {
+	nc := c.Conn()
 	sub, err := nc.SubscribeSync(nc.NewInbox())
 	if err != nil {
 		return err
 	}
 	defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	earlier := nc.LastError()
-	if err := nc.PublishRequest(subject, sub.Subject, body); err != nil {
+	msg.Reply = sub.Subject
+	if err := nc.PublishMsg(msg); err != nil {
 		return err
 	}
 	if err := nc.FlushWithContext(ctx); err != nil {
 		return err
 	}
-	if denial := nc.LastError(); denial != earlier && DeniedPublish(denial) == subject {
+	if denial := nc.LastError(); denial != earlier && DeniedPublish(denial) == msg.Subject {
 		return denial
 	}
 	answer, err := sub.NextMsgWithContext(ctx)

@@ -27,8 +27,13 @@ type Call struct {
 	// Asking are its waits that have no signal yet. Only [Store.Status] fills them in.
 	Asking []steps.Step
 
+	// Trace is the id of its trace, for the history, if whoever ends it knows that.
+	Trace string
+
 	writer
 	last record
+	// began is when this process started an attempt, or zero.
+	began time.Time
 	// answered says that an open wait has its signal. It is filled in with Asking.
 	answered bool
 	// failure is what Err returns for a listed call, which keeps no body.
@@ -81,7 +86,12 @@ func (c *Call) append(ctx context.Context, need need, body []byte, next Summary)
 		return err
 	}
 	c.Summary, c.Updated, c.last.body = next, time.Now(), body
-	_ = c.store.bus.NATS.Publish(c.store.bus.Namespace.Wake(c.ID), nil) // readers also poll
+	var wake []byte
+	if next.State.Final() {
+		wake = []byte(lastWake)
+		c.recordEnd()
+	}
+	_ = c.store.bus.NATS.Publish(c.store.bus.Namespace.Wake(c.ID), wake) // readers also poll
 	return nil
 }
 

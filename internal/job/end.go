@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
@@ -142,4 +143,18 @@ func (c *Call) Expire(ctx context.Context) (bool, error) {
 		return true, c.Refuse(ctx, c.errLostAndLate())
 	}
 	return false, nil
+}
+
+// recordEnd adds a call that this process has just ended to the history. The time of all
+// but the handler's last run counts as waiting.
+func (c *Call) recordEnd() {
+	record := history.Record{
+		ID: c.ID, Action: c.Action, Durable: true, Parent: c.Parent, Trace: c.Trace, Owner: c.Owner, Tenant: c.Tenant, Priority: c.Priority,
+		Worker: c.Worker, Version: c.Version, Attempts: c.Attempt, Exhausted: c.State == Exhausted,
+	}
+	if !c.began.IsZero() {
+		record.Ran = time.Since(c.began)
+	}
+	record.Waited = max(time.Since(time.UnixMilli(c.Submitted))-record.Ran, 0)
+	c.store.history.Add(context.Background(), &record, c.Err())
 }

@@ -81,8 +81,8 @@ func (s *Store) Follow(ctx context.Context, id string, from Place) (_ *Follower,
 	if err := f.seek(ctx, c, from); err != nil || c.State.Final() {
 		return f, err
 	}
-	f.log.tail = new(tail)
-	f.sub, err = s.bus.NATS.Subscribe(s.bus.Namespace.Wake(id), func(*nats.Msg) { f.woken.Wake() })
+	f.log.tail = &tail{woken: f.woken}
+	f.sub, err = s.bus.NATS.Subscribe(s.bus.Namespace.Wake(id), f.log.tail.wake)
 	if err != nil {
 		return nil, mesh.Errorf(mesh.Unavailable, "follow call %s: %w", id, err)
 	}

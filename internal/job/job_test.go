@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -29,7 +30,14 @@ func (c connected) Done() <-chan struct{}      { return c.test.Done() }
 func (connected) Err() error                   { return nil }
 
 func newStore(t *testing.T) *Store {
-	return Open(natstest.Start(t).Connect(bus.Config{}), connected{t.Context()})
+	return Open(natstest.Start(t).Connect(bus.Config{}), connected{t.Context()}, closedRecorder())
+}
+
+// closedRecorder stores nothing.
+func closedRecorder() *history.Recorder {
+	recorder := history.NewRecorder(history.Open(&bus.Conn{}))
+	recorder.Close()
+	return recorder
 }
 
 func submit(t *testing.T, s *Store, key string, value []byte) (string, error) {

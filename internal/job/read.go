@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -71,33 +70,21 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 
 // page asks any replica for the next records of a journal.
 func (s *Store) page(ctx context.Context, request getRequest) (records []record, err error) {
-	text, _ := json.Marshal(request) // all of its types can be encoded
-	nc, direct := s.bus.NATS, true
+	direct := true
 	err = s.retry(ctx, func(ctx context.Context) error {
-		sub, err := nc.SubscribeSync(nc.NewInbox())
-		if err != nil {
-			return err
+		messages, err := s.js.GetBatch(ctx, s.journals, jet.BatchRequest{Subject: request.Next, From: request.From, Count: request.Batch, Bytes: request.Bytes})
+		if jet.IsNoResponders(err) {
+			direct = false
+			return nil
 		}
-		defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-		records, err = nil, nc.PublishRequest(s.js.API("DIRECT.GET."+s.journals), sub.Subject, text)
-		for more := true; more && err == nil; {
-			var msg *nats.Msg
-			if msg, err = sub.NextMsgWithContext(ctx); jet.IsNoResponders(err) {
-				direct = false
-				return nil
-			} else if err != nil || msg.Header.Get("Status") != "" {
-				break
+		records = nil
+		for _, m := range messages {
+			r, err := readRecord(m.Header, m.Sequence, m.Time, m.Data)
+			if err != nil && !request.lenient {
+				return err
 			}
-			sequence, _ := strconv.ParseUint(msg.Header.Get(jetstream.SequenceHeader), 10, 64) // the broker writes it
-			var r record
-			stored, _ := time.Parse(time.RFC3339Nano, msg.Header.Get(jetstream.TimeStampHeaer))
-			r, err = readRecord(msg.Header, sequence, stored, msg.Data)
-			if request.lenient {
-				err = nil
-			}
-			r.subject = msg.Header.Get(jetstream.SubjectHeader)
-			r.pending, _ = strconv.Atoi(msg.Header.Get("Nats-Num-Pending"))
-			records, more = append(records, r), r.pending > 0 && len(records)+1 < request.Batch
+			r.subject, r.pending = m.Subject, m.Pending
+			records = append(records, r)
 		}
 		return err
 	})

@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -32,6 +33,7 @@ func (c *Call) Extend(ctx context.Context) error {
 
 // Start stores the beginning of an attempt, or that a suspended one goes on.
 func (c *Call) Start(ctx context.Context, a Attempt) error {
+	c.began = time.Now()
 	next := c.Summary
 	if !c.Suspended {
 		next.Attempt++

@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -38,6 +39,7 @@ type Store struct {
 	bus     *bus.Conn
 	js      *jet.Client
 	monitor Monitor
+	history *history.Recorder
 	// subjects is a prefix, and journals and queues name the two streams.
 	subjects, journals, queues string
 
@@ -50,9 +52,9 @@ type Store struct {
 }
 
 // Open returns the store that conn is configured for. It asks nothing of the broker.
-func Open(conn *bus.Conn, monitor Monitor) *Store {
+func Open(conn *bus.Conn, monitor Monitor, recorder *history.Recorder) *Store {
 	s := &Store{
-		bus: conn, js: conn.JetStream(conn.JobDomain), monitor: monitor, subjects: conn.Namespace.Job(conn.JobHome),
+		bus: conn, js: conn.JetStream(conn.JobDomain), monitor: monitor, history: recorder, subjects: conn.Namespace.Job(conn.JobHome),
 		journals: string(conn.Namespace) + "_job_" + conn.JobHome, queues: string(conn.Namespace) + "_queue_" + conn.JobHome,
 	}
 	s.ledger = sync.OnceValue(func() *Ledger { return &Ledger{store: s, turn: make(chan struct{}, 1), table: ledger.New()} })

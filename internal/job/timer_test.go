@@ -18,7 +18,7 @@ import (
 // These tests delete the second of two writes, as if its writer had died before it.
 
 func quickStore(t *testing.T) *Store {
-	return Open(natstest.Start(t).Connect(bus.Config{Lease: time.Second}), connected{t.Context()})
+	return Open(natstest.Start(t).Connect(bus.Config{Lease: time.Second}), connected{t.Context()}, closedRecorder())
 }
 
 func runTimers(t *testing.T, s *Store) {

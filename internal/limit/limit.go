@@ -42,6 +42,13 @@ const (
 	StoredError = 16 << 10
 	// Retention is the default for how long durable calls are stored.
 	Retention = 24 * time.Hour
+	// HistoryBytes bounds the history of calls on the broker, and HistoryAge its records.
+	HistoryBytes = 64 << 20
+	HistoryAge   = 24 * time.Hour
+	// HistoryPending is how many records of one stream a peer holds until they are stored.
+	HistoryPending = 16384
+	// HistoryMessage is the longest error message in a record.
+	HistoryMessage = 512
 	// Retries is the most retries of a durable call. Backoff is the default wait before
 	// the first, which doubles up to LongestBackoff.
 	Retries        = 1000

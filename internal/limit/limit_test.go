@@ -27,6 +27,7 @@ func TestTheManualListsTheLimits(t *testing.T) {
 		limit.Slots, limit.SteeringKey, limit.RouteVersions, kib(limit.BufferBytes), mib(limit.WindowBytes),
 		mib(limit.StreamMemory), mib(limit.ProcessMemory), mib(limit.SocketBatch), mib(limit.LogBytes), mib(limit.StreamBytes),
 		limit.MinPayload, limit.Lease, limit.Grace, limit.Series, fmt.Sprint(int(limit.Retention/time.Hour), "h"),
+		mib(limit.HistoryBytes), limit.HistoryPending, limit.HistoryMessage,
 		limit.Retries, limit.Steps, mib(limit.StepResult), mib(limit.StepResults), limit.Waits, kib(limit.Signal), kib(limit.InlineInputs),
 		mib(limit.GatewayBody), limit.GatewayValues, mib(limit.GatewayResult),
 		limit.GatewayDecoded, mib(limit.GatewayEnvelope), limit.GatewayEnvelopeValues, mib(limit.GatewayMemory), kib(limit.GatewaySmall),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -22,6 +23,8 @@ func (p *Peer) watchDenials() {
 		case p == nil:
 		case subject == p.mailbox.js.API("STREAM.INFO."+p.mailbox.stream), strings.Contains(subject, ".API.STREAM.UPDATE."), strings.HasPrefix(subject, "$JS.ACK."+string(p.bus.Namespace)+"_queue_"):
 			return // the peer can do without the answer, a store without its upgrade, and a ticket comes back by itself
+		case history.Uses(p.bus, subject):
+			return // calls do without their records
 		case subject != "":
 			p.denied(subject)
 		case jet.IsOutOfSubscriptions(err):

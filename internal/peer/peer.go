@@ -20,6 +20,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/exchange"
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -38,15 +39,16 @@ type Machine interface {
 	Denied(subject string, err error)
 	// Closed says that the peer is closing, which waits until the machine detaches.
 	Closed(now time.Duration, err error)
-	// Inspect adds its calls to view.
+	// Inspect adds its calls to view, and cancels the one that view says.
 	Inspect(now time.Duration, view *wire.Inspection)
 }
 
 // A Peer is safe for concurrent use. Methods that say "under the lock", and all
 // those of a Remote, may be called only from a callback or from [Peer.Do].
 type Peer struct {
-	bus    *bus.Conn
-	budget *exchange.Budget
+	bus     *bus.Conn
+	budget  *exchange.Budget
+	history *history.Recorder
 	// ownsConn closes the NATS connection with the peer.
 	ownsConn bool
 
@@ -94,7 +96,7 @@ type Peer struct {
 func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
 	nc := conn.NATS
 	p := &Peer{
-		bus: conn, budget: exchange.NewBudget(int(conn.MemoryBytes)), ownsConn: ownsConn,
+		bus: conn, budget: exchange.NewBudget(int(conn.MemoryBytes)), ownsConn: ownsConn, history: history.NewRecorder(history.Open(conn)),
 		instance: rand.Int64N(1<<53) + 1, idBytes: []byte(conn.ID), homeBytes: []byte(conn.Home),
 		inbox: nc.NewInbox() + ".", inspectSubject: conn.Namespace.Inspect(),
 		inbound: make(chan *nats.Msg, inboundBuffer), stop: make(chan struct{}),
@@ -144,6 +146,9 @@ func (p *Peer) listen(ctx context.Context) error {
 
 // Budget returns what bounds the unread values of the peer's calls.
 func (p *Peer) Budget() *exchange.Budget { return p.budget }
+
+// History returns what records the ends of the peer's calls. It closes with the peer.
+func (p *Peer) History() *history.Recorder { return p.history }
 
 // Do runs step under the peer's lock, with the time of the peer's clock. step
 // must not block, nor call Do.

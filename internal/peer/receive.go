@@ -33,12 +33,12 @@ func (p *Peer) answerInspection(now time.Duration, msg *nats.Msg) {
 	if view.Read(msg.Data) != nil || !strings.HasPrefix(msg.Reply, p.bus.Namespace.Inspected()) {
 		return
 	}
-	view = wire.Inspection{ID: view.ID}
+	view = wire.Inspection{CallFilter: view.CallFilter, Cancel: view.Cancel}
 	for m := range p.machines {
 		m.Inspect(now, &view)
 	}
 	if len(view.Calls) > 0 {
-		p.Publish(msg.Reply, view.Encode())
+		p.Publish(msg.Reply, wire.Inspection{Calls: view.Calls, Omitted: view.Omitted, Crowded: view.Crowded}.Encode())
 	}
 }
 

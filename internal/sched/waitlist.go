@@ -140,6 +140,9 @@ func (l *Waitlist[C]) Waiting() iter.Seq[*Waiter[C]] { return l.waiting.values()
 // Served reports whether a worker that fits has answered since w joined.
 func (l *Waitlist[C]) Served(w *Waiter[C]) bool { return l.heard >= w.joined }
 
+// Attended reports whether a worker that fits has answered lately.
+func (l *Waitlist[C]) Attended(now time.Duration) bool { return l.heard > 0 && now-l.heard < l.lease/2 }
+
 // Add puts a call in the list. One that has been in it before keeps its place.
 func (l *Waitlist[C]) Add(now time.Duration, w *Waiter[C]) {
 	l.checkNotFailing()

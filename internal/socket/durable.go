@@ -75,7 +75,7 @@ func signal(ctx context.Context, s *service, request signalRequest) (struct{}, e
 }
 
 func status(ctx context.Context, s *service, request callID) (callStatus, error) {
-	status, err := s.Status(ctx, request.ID)
+	status, err := s.Find(ctx, request.ID)
 	return statusOf(status), err
 }
 

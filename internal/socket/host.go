@@ -30,7 +30,7 @@ type Host interface {
 
 	Submit(context.Context, *mesh.Action, dispatcher.SubmitOptions) (string, error)
 	Resubmit(ctx context.Context, id string) (string, error)
-	Status(ctx context.Context, id string) (dispatcher.Status, error)
+	Find(ctx context.Context, id string) (dispatcher.Status, error)
 	Cancel(ctx context.Context, id string) (dispatcher.Status, error)
 	Signal(ctx context.Context, id, name string, value json.RawMessage) error
 	Steps(ctx context.Context, id string) ([]dispatcher.Step, error)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/backstage"
+	"github.com/actionmesh/actionmesh/internal/preflight"
 	"github.com/actionmesh/actionmesh/internal/variant"
 	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -90,6 +91,8 @@ func unary[In, Out any](fn func(context.Context, *service, In) (Out, error)) ser
 type schemaRequest struct {
 	Name, Version string
 	Inputs        []string
+	// Describe says that no call will follow.
+	Describe bool
 }
 
 func (r *schemaRequest) fits(schema *mesh.Schema) error {
@@ -128,9 +131,12 @@ func findSchema(ctx context.Context, s *service, request schemaRequest) (*mesh.S
 }
 
 func schema(ctx context.Context, s *service, request schemaRequest) (mesh.Description, error) {
+	if !request.Describe && !s.call.options.WaitForWorker {
+		ctx = preflight.For(ctx, preflight.Call{})
+	}
 	for {
 		schema, err := findSchema(ctx, s, request)
-		// A call that waits shows as demand, and a question for its schema does not.
+		// A call that waits is steered, and its inputs are checked, from its start.
 		if mesh.CodeOf(err) == mesh.NotFound && s.call.options.WaitForWorker {
 			if known, _ := s.Variants(ctx, request.Name); len(known) > 0 {
 				schema, err = request.choose(known)
@@ -139,7 +145,13 @@ func schema(ctx context.Context, s *service, request schemaRequest) (mesh.Descri
 		if mesh.CodeOf(err) != mesh.NotFound || !s.call.options.WaitForWorker {
 			return mesh.Description{Schema: schema, Runnable: true}, err
 		}
-		if !wait.Sleep(ctx, schemaRetry) {
+		if wait.Sleep(ctx, schemaRetry) {
+			_, awaited := s.Schema(preflight.For(ctx, preflight.Call{WaitsForWorker: true}), request.Name)
+			if mesh.CodeOf(awaited) == mesh.Canceled {
+				return mesh.Description{}, awaited
+			}
+		}
+		if ctx.Err() != nil {
 			status := mesh.ErrorOf(backstage.ContextError(ctx))
 			status.Message += ": " + mesh.ErrorOf(err).Message
 			status.NotStarted = true

@@ -60,11 +60,25 @@ type Standing struct {
 	Waits   []Step    `json:"waits,omitempty"`
 	Retried int       `json:"retried,omitempty"`
 	Setback *Error    `json:"setback,omitempty"`
+
+	// Only live calls have these. Their Kind is "live".
+	Kind   string  `json:"kind,omitempty"`
+	Caller string  `json:"caller,omitempty"`
+	Trace  string  `json:"trace_id,omitempty"`
+	Waited float64 `json:"waited_seconds,omitempty"`
+	Ran    float64 `json:"ran_seconds,omitempty"`
 }
 
 // StandingOf takes that part of a status.
 func StandingOf(s dispatcher.Status) Standing {
-	return Standing{s.Parent, s.Dormant, s.Until.UTC(), List(s.Waits()), s.Retried, errorOf(s.Setback)}
+	standing := Standing{
+		Parent: s.Parent, Dormant: s.Dormant, Until: s.Until.UTC(), Waits: List(s.Waits()), Retried: s.Retried, Setback: errorOf(s.Setback),
+		Caller: s.Caller, Trace: s.Trace, Waited: s.Waited.Seconds(), Ran: s.Ran.Seconds(),
+	}
+	if s.Live {
+		standing.Kind = "live"
+	}
+	return standing
 }
 
 // Answer returns the JSON of what a person has typed for the signal of that name: JSON as

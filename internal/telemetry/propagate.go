@@ -75,3 +75,11 @@ func ExtractNested(ctx context.Context, headers, parents map[string]string) cont
 func Detach(ctx context.Context) context.Context {
 	return baggage.ContextWithoutBaggage(trace.ContextWithSpanContext(ctx, trace.SpanContext{}))
 }
+
+// TraceID returns the id of the trace in headers, or "".
+func TraceID(headers map[string]string) string {
+	if span := trace.SpanContextFromContext(Extract(context.Background(), headers)); span.HasTraceID() {
+		return span.TraceID().String()
+	}
+	return ""
+}

@@ -88,3 +88,13 @@ func Start(after, at string, zone *time.Location) (time.Time, error) {
 	}
 	return time.Time{}, nil
 }
+
+// Since returns the time that is given by a duration before now, or by a time.
+func Since(text string, zone *time.Location) (time.Time, error) {
+	if ago, err := Duration(text); err == nil {
+		return time.Now().Add(-ago), nil
+	} else if !strings.ContainsAny(text, "-/:") {
+		return time.Time{}, err
+	}
+	return Time(text, zone)
+}

@@ -136,7 +136,8 @@ type Frame struct {
 
 	// Port is a position in the shape's inputs or outputs, or LogPort.
 	Port int
-	// Name is the port of a Select frame, and Schema the JSON of an action.
+	// Name is the port of a Select frame, or the action's version in a Started one. Schema
+	// is the JSON of an action.
 	Name   string
 	Schema []byte
 	Type   []byte
@@ -178,6 +179,7 @@ func (f *Frame) fields(c *coder) {
 		c.boolean(&f.Resumable)
 	case Started:
 		c.boolean(&f.Resumable)
+		c.text(&f.Name)
 	case Release:
 		f.claim(c)
 	case Start:

@@ -2,22 +2,69 @@ package wire
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
 // An Inspection asks for calls, and with Calls answers. It is a map on the wire.
 type Inspection struct {
-	Version int `msgpack:"version"`
-	// ID selects one call and its children. If it is empty, all are selected.
-	ID    string     `msgpack:"id,omitempty"`
+	Version    int `msgpack:"version"`
+	CallFilter `msgpack:",inline"`
+	// Cancel also cancels the live call with the filter's ID, if the filter selects it.
+	Cancel bool `msgpack:"cancel,omitempty"`
+
 	Calls []CallView `msgpack:"calls,omitempty"`
-	// Omitted counts the selected calls that did not fit.
-	Omitted int `msgpack:"omitted,omitempty"`
+	// Omitted counts the selected calls that did not fit, and Crowded names some of their actions.
+	Omitted int      `msgpack:"omitted,omitempty"`
+	Crowded []string `msgpack:"crowded,omitempty"`
 
 	size int
+}
+
+// A CallFilter selects calls. A field that is empty selects all. Peers of revision 0 know only ID.
+type CallFilter struct {
+	// ID selects one call and its children.
+	ID      string   `msgpack:"id,omitempty"`
+	Actions []string `msgpack:"actions,omitempty"`
+	// State is "waiting" or "running".
+	State string `msgpack:"state,omitempty"`
+	// Caller is one of the names that [Callers] gives.
+	Caller string `msgpack:"caller,omitempty"`
+	Owner  string `msgpack:"owner,omitempty"`
+	// Live leaves out durable calls.
+	Live bool `msgpack:"live,omitempty"`
+}
+
+// Callers returns the names by which the caller of a call is found: the peer, the owner,
+// and the owner without the kind of its credential.
+func Callers(peer, owner string) []string {
+	_, subject, _ := strings.Cut(owner, ":")
+	return []string{peer, owner, subject}
+}
+
+// Selects reports whether a call may be one that is asked for. A worker knows no owners.
+func (f *CallFilter) Selects(call CallView) bool {
+	running := call.Serving || call.Other != ""
+	switch {
+	case f.ID != "" && f.ID != call.ID && f.ID != call.Parent,
+		len(f.Actions) > 0 && !slices.Contains(f.Actions, call.Action),
+		f.State != "" && running != (f.State == "running"),
+		f.Live && call.Durable:
+		return false
+	case call.Serving:
+		return true
+	}
+	return (f.Owner == "" || f.Owner == call.Owner) && (f.Caller == "" || slices.Contains(Callers(call.Peer, call.Owner), f.Caller))
+}
+
+// Cancels reports whether the side of a call that has this id and owner is to cancel it.
+func (i *Inspection) Cancels(id, owner string) bool {
+	return i.Cancel && i.ID == id && (i.Owner == "" || i.Owner == owner)
 }
 
 // A CallView is one side of a call: its worker's if Serving, else its caller's.
@@ -36,6 +83,12 @@ type CallView struct {
 	Priority int    `msgpack:"priority,omitempty"`
 	Tenant   string `msgpack:"tenant,omitempty"`
 	Version  string `msgpack:"version,omitempty"`
+	// Other is the peer on the call's other side, if it has one.
+	Other string `msgpack:"other,omitempty"`
+	// Owner is the client for which a gateway makes the call.
+	Owner string `msgpack:"owner,omitempty"`
+	// Unserved says that the call waits, and that no worker which could serve it has been heard.
+	Unserved bool `msgpack:"unserved,omitempty"`
 }
 
 // A PortView is a port as a worker sees it.
@@ -51,14 +104,14 @@ type PortView struct {
 
 // Add adds a call if it is selected and fits. inputs and outputs may be nil.
 func (i *Inspection) Add(call CallView, ancestors []string, inputs, outputs []*queue.Queue) {
-	const callRoom, portRoom = 128, 72
+	const callRoom, portRoom, crowdedRoom = 160, 72, 12 << 10
 	if len(ancestors) > 0 {
 		call.Parent = ancestors[len(ancestors)-1]
 	}
-	if i.ID != "" && i.ID != call.ID && i.ID != call.Parent {
+	if !i.Selects(call) {
 		return
 	}
-	size := callRoom + len(call.ID) + len(call.Action) + len(call.Parent) + len(call.Peer) + len(call.Tenant) + len(call.Version)
+	size := callRoom + len(call.ID) + len(call.Action) + len(call.Parent) + len(call.Peer) + len(call.Tenant) + len(call.Version) + len(call.Other) + len(call.Owner)
 	if i.ID == call.ID {
 		for side, ports := range [][]*queue.Queue{inputs, outputs} {
 			for _, port := range ports[:min(len(ports), 100)] {
@@ -68,10 +121,13 @@ func (i *Inspection) Add(call CallView, ancestors []string, inputs, outputs []*q
 		}
 		// It goes first, so that children never crowd it out.
 		i.Calls = append([]CallView{call}, i.Calls...)
-	} else if i.size+size < announcementLimit/8 || i.ID == "" && i.size+size < announcementLimit {
+	} else if i.size+size < announcementLimit/8 || i.ID == "" && i.size+size < announcementLimit-crowdedRoom {
 		i.Calls = append(i.Calls, call)
 	} else {
 		i.Omitted++
+		if len(i.Crowded) < crowdedRoom/(limit.Name+8) && !slices.Contains(i.Crowded, call.Action) {
+			i.Crowded = append(i.Crowded, call.Action)
+		}
 		return
 	}
 	i.size += size

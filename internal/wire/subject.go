@@ -53,6 +53,9 @@ func (n Namespace) Routes(home string) string { return string(n) + ".routes." + 
 // Schemas begins the subjects that store the schemas which gateways remember.
 func (n Namespace) Schemas(home string) string { return string(n) + ".schemas." + home + "." }
 
+// History begins the subjects that store how the calls of a job home have ended.
+func (n Namespace) History(home string) string { return string(n) + ".history." + home + "." }
+
 // Wake tells readers that the log of a durable call has grown.
 func (n Namespace) Wake(id string) string { return string(n) + ".wake." + id }
 

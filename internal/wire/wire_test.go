@@ -85,7 +85,7 @@ func TestTheFormatIsPinnedAndPlainMessagePack(t *testing.T) {
 	}
 	pin("message", header.Seal(Begin(nil)))
 	pin("announcement", announcement.Encode())
-	pin("inspection", Inspection{Calls: []CallView{{"id", "upper", "p", "w", true, true, 1, 2, []PortView{{"text", true, 3, 4, true, "caller"}}, 0, "", ""}}}.Encode())
+	pin("inspection", Inspection{Calls: []CallView{{"id", "upper", "p", "w", true, true, 1, 2, []PortView{{"text", true, 3, 4, true, "caller"}}, 0, "", "", "", "", false}}}.Encode())
 	pin("demand", Demand{Source: "a/1", Waiting: map[string]int{"upper": 2}}.Encode())
 	for _, f := range steered {
 		pin(fmt.Sprint("steered-frame-", f.Kind), f.Append(nil))

@@ -105,7 +105,7 @@ func (x *exchange) receive(ctx context.Context, request *a2a.SendMessageRequest,
 
 func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering) (*task, error) {
 	tool, err := x.skill(ctx, message)
-	if mesh.CodeOf(err) == mesh.NotFound {
+	if err = x.caller.Refused(ctx, "", err); mesh.CodeOf(err) == mesh.NotFound {
 		return nil, refuse(a2a.ErrInvalidParams, "%s", mesh.ErrorOf(err).Message)
 	} else if err != nil {
 		return nil, err
@@ -120,7 +120,7 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 	if delete(headers, contextHeader); message.ContextID != "" {
 		headers[contextHeader] = message.ContextID
 	}
-	a, err := tool.Prepare(ctx, inputs, headers)
+	a, err := x.caller.Prepare(ctx, tool, inputs, headers)
 	if err != nil {
 		return nil, err
 	}

@@ -97,9 +97,9 @@ func (e *Entry) BadInput(name string, cause error) error {
 // Prepare checks inputs as a worker would, and returns a call that has them and
 // has not started. Start, submit or cancel it. The inputs named in open are left
 // for the door to write and end.
-func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]string, open ...string) (*mesh.Action, error) {
+func (c *Caller) Prepare(ctx context.Context, e *Entry, inputs Inputs, headers map[string]string, open ...string) (*mesh.Action, error) {
 	if err := e.Check(inputs, open...); err != nil {
-		return nil, err
+		return nil, c.Refused(ctx, e.Schema.Name, err)
 	}
 	a := mesh.NewAction(e.Schema)
 	for name, value := range headers {
@@ -116,7 +116,7 @@ func (e *Entry) Prepare(ctx context.Context, inputs Inputs, headers map[string]s
 	return a, nil
 }
 
-// Check is the part of [Entry.Prepare] that refuses missing and invalid inputs.
+// Check is the part of [Caller.Prepare] that refuses missing and invalid inputs.
 func (e *Entry) Check(inputs Inputs, open ...string) error {
 	for _, port := range e.Schema.Inputs {
 		if port.Required && len(inputs[port.Name]) == 0 && !slices.Contains(open, port.Name) {

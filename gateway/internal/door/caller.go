@@ -1,6 +1,7 @@
 package door
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/stdheader"
@@ -110,6 +112,11 @@ func (c *Caller) knowsOf(action string) bool {
 // replaces its identity headers with the caller's own, and steers it. [Caller.Start],
 // [Caller.Run] and [Caller.Submit] do this themselves.
 func (c *Caller) Vouch(a *mesh.Action) error {
+	backstage.SetClient(a, c.Owner)
+	return c.Refused(context.Background(), a.Name(), c.vouch(a))
+}
+
+func (c *Caller) vouch(a *mesh.Action) error {
 	if err := c.Allows(a.Schema()); err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@
 //
 //	entry, err := caller.Callable(ctx, name)        // the catalogue
 //	entry, inputs, err := caller.Accept(entry, ...) // JSON to values, by any variant
-//	a, err := entry.Prepare(ctx, inputs, headers)   // values to ports, validated
+//	a, err := caller.Prepare(ctx, entry, inputs, headers) // values to ports, validated
 //	result := caller.NewResult(ctx, entry.Schema)   // ports to JSON, bounded
 //	err = caller.Run(ctx, a, result.Add)            // or Submit, and Follow
 //	WriteError(w, err)                              // the table of errors

@@ -26,7 +26,7 @@ type Entry struct {
 	// others are the further schemas that its workers have.
 	others []*Entry
 	workersSteer
-	// pin is the version to which [Entry.Prepare] pins a call, or "".
+	// pin is the version to which [Caller.Prepare] pins a call, or "".
 	pin string
 }
 

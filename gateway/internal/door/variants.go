@@ -1,6 +1,7 @@
 package door
 
 import (
+	"context"
 	"slices"
 
 	"github.com/actionmesh/actionmesh/discovery"
@@ -87,7 +88,7 @@ func (c *Caller) Accept(e *Entry, version string, decode func(*Entry) (Inputs, e
 		return err
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, c.Refused(context.Background(), e.Schema.Name, err)
 	}
 	return chosen, decoded[chosen.Schema], nil
 }

@@ -121,11 +121,11 @@ func listCalls(w http.ResponseWriter, r *http.Request, caller *door.Caller) erro
 }
 
 func callStatus(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	return writeStatus(w, r, caller.Status)
+	return writeStatus(w, r, caller.Find)
 }
 
 func cancelCall(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
-	return writeStatus(w, r, caller.Cancel)
+	return writeStatus(w, r, caller.CancelAny)
 }
 
 func writeStatus(w http.ResponseWriter, r *http.Request, get func(context.Context, string) (dispatcher.Status, error)) error {

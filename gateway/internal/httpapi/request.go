@@ -20,6 +20,7 @@ const argumentPrefix = "arg."
 
 // A request is a call as a client has asked for it.
 type request struct {
+	caller  *door.Caller
 	entry   *door.Entry
 	query   url.Values
 	headers map[string]string
@@ -32,7 +33,7 @@ type request struct {
 func (h api) readRequest(w http.ResponseWriter, r *http.Request, caller *door.Caller, more ...string) (q *request, err error) {
 	entry, err := lookUp(r, caller)
 	if err != nil {
-		return nil, err
+		return nil, caller.Refused(r.Context(), "", err)
 	}
 	query, err := door.QueryOf(r, append(more, "upload", "timeout", argumentPrefix)...)
 	if err != nil {
@@ -56,7 +57,7 @@ func (h api) readInputs(w http.ResponseWriter, r *http.Request, caller *door.Cal
 	body := sync.OnceValues(func() ([]byte, error) { return h.core.ReadBody(w, r) })
 	readings := map[*mesh.Schema]*request{}
 	entry, _, err := caller.Accept(entry, r.Header.Get(door.VersionHeader), func(variant *door.Entry) (_ door.Inputs, err error) {
-		q := &request{entry: variant, query: query, inputs: door.Inputs{}}
+		q := &request{caller: caller, entry: variant, query: query, inputs: door.Inputs{}}
 		readings[variant.Schema] = q
 		if query.Has("upload") {
 			err = q.readUpload(r, body)
@@ -127,10 +128,10 @@ func (q *request) readQueryArguments() error {
 // action returns the call, which has not started. Call stop before the handler returns.
 func (q *request) action(w http.ResponseWriter, r *http.Request) (a *mesh.Action, stop func(), err error) {
 	if q.upload == nil {
-		a, err = q.entry.Prepare(r.Context(), q.inputs, q.headers)
+		a, err = q.caller.Prepare(r.Context(), q.entry, q.inputs, q.headers)
 		return a, func() {}, err
 	}
-	if a, err = q.entry.Prepare(r.Context(), q.inputs, q.headers, q.upload.port.Name); err != nil {
+	if a, err = q.caller.Prepare(r.Context(), q.entry, q.inputs, q.headers, q.upload.port.Name); err != nil {
 		return nil, nil, err
 	}
 	return a, q.upload.start(w, r, a), nil

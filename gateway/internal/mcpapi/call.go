@@ -35,9 +35,9 @@ func (c *client) callTool(ctx context.Context, request *mcp.CallToolRequest) (mc
 		return c.run(ctx, request, tool), nil
 	}
 	if _, err := c.caller.Tool(ctx, name); mesh.CodeOf(err) == mesh.PermissionDenied || mesh.CodeOf(err) == mesh.Unauthenticated {
-		return failure(err), nil
+		return failure(c.caller.Refused(ctx, "", err)), nil
 	}
-	return nil, protocolError(door.NoTool(name, o.entries))
+	return nil, protocolError(c.caller.Refused(ctx, "", door.NoTool(name, o.entries)))
 }
 
 // dormantTool returns the tool of a call if its pool is at zero, and the client has
@@ -67,7 +67,7 @@ func (c *client) run(ctx context.Context, request *mcp.CallToolRequest, entry *d
 	if err != nil {
 		return failure(err)
 	}
-	a, err := entry.Prepare(ctx, inputs, headers)
+	a, err := c.caller.Prepare(ctx, entry, inputs, headers)
 	if err != nil {
 		return failure(err)
 	}

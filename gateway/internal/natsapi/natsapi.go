@@ -152,7 +152,7 @@ func shorten(text string) string {
 func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) ([]byte, error) {
 	tool, err := caller.Tool(ctx, strings.TrimPrefix(r.subject, s.bus.Namespace.Invoke("")))
 	if err != nil {
-		return nil, err
+		return nil, caller.Refused(ctx, "", err)
 	}
 	tool, inputs, err := caller.Accept(tool, r.header.Get(door.VersionHeader), func(variant *door.Entry) (door.Inputs, error) {
 		return variant.DecodeRequest(r.body)
@@ -167,7 +167,7 @@ func (s *service) invoke(ctx context.Context, caller *door.Caller, r request) ([
 			return nil, err
 		}
 	}
-	a, err := tool.Prepare(ctx, inputs, headers)
+	a, err := caller.Prepare(ctx, tool, inputs, headers)
 	if err != nil {
 		return nil, err
 	}

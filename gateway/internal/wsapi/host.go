@@ -9,6 +9,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/preflight"
 	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/agent"
@@ -69,6 +70,10 @@ func (h *host) Schema(ctx context.Context, name string) (*mesh.Schema, error) {
 	if err := h.caller.AllowsName(name); err != nil {
 		return nil, err
 	}
+	if call, first := preflight.Of(ctx); first {
+		call.Owner = h.caller.Owner
+		ctx = preflight.For(ctx, call)
+	}
 	schema, err := h.core.Dispatcher.Schema(ctx, name)
 	if err != nil {
 		return nil, err
@@ -90,12 +95,12 @@ func (h *host) Resubmit(context.Context, string) (string, error) {
 	return "", door.Refuse(mesh.Unimplemented, "a gateway does not resubmit; submit the call again, or connect to the broker")
 }
 
-func (h *host) Status(ctx context.Context, id string) (dispatcher.Status, error) {
-	return h.caller.Status(ctx, id)
+func (h *host) Find(ctx context.Context, id string) (dispatcher.Status, error) {
+	return h.caller.Find(ctx, id)
 }
 
 func (h *host) Cancel(ctx context.Context, id string) (dispatcher.Status, error) {
-	return h.caller.Cancel(ctx, id)
+	return h.caller.CancelAny(ctx, id)
 }
 
 func (h *host) Signal(ctx context.Context, id, name string, value json.RawMessage) error {

@@ -5,6 +5,7 @@ package connection
 import (
 	"github.com/actionmesh/actionmesh/internal/backstage/hook"
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/job"
 	"github.com/actionmesh/actionmesh/internal/peer"
 	"github.com/actionmesh/actionmesh/transport"
@@ -25,3 +26,6 @@ var (
 	// Jobs returns the store of durable calls.
 	Jobs = accessors.Jobs
 )
+
+// History returns the store that says how calls have ended.
+func History(conn *transport.Conn) *history.Store { return Peer(conn).History().Store() }

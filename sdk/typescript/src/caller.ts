@@ -153,16 +153,17 @@ export class Caller<A extends Actions = AnyActions> {
 
   /** Returns the schema of an action, or of the version in the options. */
   describe(name: string, options: CallOptions = {}): Promise<Schema> {
-    return this.#fetchSchema(name, [], options);
+    return this.#fetchSchema(name, undefined, options);
   }
 
-  /** Of an action's variants, it gets one that has these inputs. */
-  async #fetchSchema(name: string, inputs: string[], options: CallOptions): Promise<Schema> {
+  /** Of an action's variants, it gets one that has these inputs. Without inputs, no call follows. */
+  async #fetchSchema(name: string, inputs: string[] | undefined, options: CallOptions): Promise<Schema> {
     const remaining = countdown(options);
     const session = await this.#session(options);
     const { signal, timeout, waitForWorker, version } = remaining();
+    const request = { name, version, inputs, describe: !inputs };
     const schema = schemaFromJSON(
-      await ask<SchemaJSON>(session, "__schema__", { name, version, inputs }, { signal, timeout, waitForWorker }),
+      await ask<SchemaJSON>(session, "__schema__", request, { signal, timeout, waitForWorker }),
     );
     this.#connection.rememberSchema(schema, version);
     return schema;

@@ -44,6 +44,15 @@ export interface Status {
   setback: MeshError | undefined;
   /** In a list of calls, what the option `after` takes to go on from this one. */
   place: string;
+  /** The call is not durable. Only such a call has the fields that follow. */
+  live: boolean;
+  /** The id of the peer that has made it. */
+  caller: string;
+  /** The id of its trace, once it has finished. */
+  traceId: string;
+  /** The milliseconds before a worker took it, and since then. */
+  waited: number;
+  ran: number;
 }
 
 export type StepJSON = Pick<Step, "name" | "kind"> & {
@@ -60,6 +69,10 @@ export type StatusJSON = Pick<Status, "id" | "action" | "state" | "attempt" | "p
   error?: ErrorJSON;
   setback?: ErrorJSON;
   waits?: StepJSON[];
+  kind?: "live";
+  trace_id?: string;
+  waited_seconds?: number;
+  ran_seconds?: number;
 };
 
 export function stepFromJSON(json: StepJSON): Step {
@@ -74,7 +87,7 @@ export function stepFromJSON(json: StepJSON): Step {
   };
 }
 
-export function statusFromJSON(json: StatusJSON): Status {
+export function statusFromJSON({ kind, trace_id, waited_seconds, ran_seconds, ...json }: StatusJSON): Status {
   return {
     worker: "",
     tenant: "",
@@ -83,7 +96,12 @@ export function statusFromJSON(json: StatusJSON): Status {
     dormant: false,
     retried: 0,
     place: "",
+    caller: "",
     ...json,
+    live: kind === "live",
+    traceId: trace_id ?? "",
+    waited: 1000 * (waited_seconds ?? 0),
+    ran: 1000 * (ran_seconds ?? 0),
     submitted: new Date(json.submitted),
     updated: new Date(json.updated),
     until: dateOf(json.until),

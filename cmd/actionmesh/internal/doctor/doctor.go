@@ -72,6 +72,7 @@ func Examine(ctx context.Context, conn *transport.Conn, calls *dispatcher.Dispat
 	d.note("home", OK, "", "%s, in the namespace %s; durable calls are in %s", d.Home, d.Namespace, d.JobHome)
 	d.checkStream(ctx, "mailboxes", d.Domain, d.Namespace.Stream(d.Home))
 	d.checkStream(ctx, "durable calls", d.JobDomain, connection.Jobs(conn).Name())
+	d.checkHistory(ctx)
 	d.checkPermissions(ctx)
 	d.checkWorkers(ctx)
 	return d.findings
@@ -103,6 +104,16 @@ func (d *doctor) checkStream(ctx context.Context, check, domain, name string) {
 		d.note(check, Warning, "with three servers: nats stream edit "+name+" --replicas=3", "%s has %d replica, so it stops with its server", name, cfg.Replicas)
 	default:
 		d.note(check, OK, "", "%s, replicas: %d, %s storage, %d bytes", name, cfg.Replicas, strings.ToLower(cfg.Storage.String()), state.Bytes)
+	}
+}
+
+func (d *doctor) checkHistory(ctx context.Context) {
+	if d.NoHistory {
+		d.note("history", OK, "", "it is turned off for this peer")
+	} else if err := connection.History(d.conn).Check(ctx); err != nil {
+		d.note("history", Warning, "give it room, and the permissions in deploy/nats/least-privilege.conf", "%v", err)
+	} else {
+		d.note("history", OK, "", "this peer stores how its calls end")
 	}
 }
 

@@ -115,7 +115,7 @@ class Caller:
     async def describe(self, name: str, **options: Unpack[CallOptions]) -> Schema:
         """Returns the schema of an action, or of the version in the options."""
         self._connection.forget_schema(name)
-        return await self._connection.fetch_schema(name, (), options)
+        return await self._connection.fetch_schema(name, None, options)
 
     @overload
     def remote(  # type: ignore[overload-overlap]

@@ -55,15 +55,20 @@ class Connection:
     def forget_schema(self, name: str) -> None:
         self._schemas.pop(name, None)
 
-    async def fetch_schema(self, name: str, inputs: Iterable[str], options: CallOptions) -> Schema:
-        """Asks the mesh. If it has no answer now, the last one stands, since calls do not depend on discovery."""
+    async def fetch_schema(self, name: str, inputs: Iterable[str] | None, options: CallOptions) -> Schema:
+        """Asks the mesh. If it has no answer now, the last one stands, since calls do not depend on discovery.
+
+        inputs are those of the call that will follow, or None if none will.
+        """
         asking: CallOptions = {
             "timeout": options.get("timeout"),
             "wait_for_worker": options.get("wait_for_worker", False),
         }
         version = options.get("version") or ""
-        request = {"name": name, "version": version, "inputs": list(inputs)}
         stale = self._schemas.get(name, {}).get(version)
+        # With a schema to fall back on, the call does not fail with this question.
+        describe = inputs is None or bool(stale)
+        request = {"name": name, "version": version, "inputs": list(inputs or ()), "describe": describe}
         if stale:
             # Concurrent calls go on with the old schema meanwhile.
             self.remember_schema(stale[0], version)

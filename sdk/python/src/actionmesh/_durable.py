@@ -69,7 +69,7 @@ def step_from_json(step: Mapping[str, Any]) -> Step:
 
 @dataclasses.dataclass(frozen=True)
 class Status:
-    """The state of a durable call, such as "waiting", "running" or "succeeded".
+    """The state of a call, such as "waiting", "running" or "succeeded".
 
     Attributes:
         parent: The id of the call of which this one is a step.
@@ -78,6 +78,11 @@ class Status:
         retried: How many retries the call has had.
         setback: Why the last attempt of a waiting call has ended.
         place: In a list of calls, what after= takes to go on from this one.
+        live: The call is not durable. Only such a call has the fields that follow.
+        caller: The id of the peer that has made it.
+        trace_id: The id of its trace, once it has finished.
+        waited: The seconds before a worker took it.
+        ran: The seconds since then.
     """
 
     id: str
@@ -98,6 +103,11 @@ class Status:
     retried: int
     setback: Error | None
     place: str
+    live: bool
+    caller: str
+    trace_id: str
+    waited: float
+    ran: float
 
 
 def status_from_json(status: Mapping[str, Any]) -> Status:
@@ -120,6 +130,11 @@ def status_from_json(status: Mapping[str, Any]) -> Status:
         retried=status.get("retried", 0),
         setback=error_from_json(status.get("setback")),
         place=status.get("place", ""),
+        live=status.get("kind") == "live",
+        caller=status.get("caller", ""),
+        trace_id=status.get("trace_id", ""),
+        waited=status.get("waited_seconds", 0.0),
+        ran=status.get("ran_seconds", 0.0),
     )
 
 

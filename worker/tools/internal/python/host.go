@@ -91,7 +91,7 @@ func (h *host) Files() (agent.Store, error) {
 func (h *host) Document(context.Context) (*mesh.Document, error) { return nil, errNotOffered }
 func (h *host) Resubmit(context.Context, string) (string, error) { return "", errNotOffered }
 
-func (h *host) Status(context.Context, string) (dispatcher.Status, error) {
+func (h *host) Find(context.Context, string) (dispatcher.Status, error) {
 	return dispatcher.Status{}, errNotOffered
 }
 
