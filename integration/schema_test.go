@@ -110,7 +110,7 @@ func TestValuesAreValidatedAgainstTheirJSONSchema(t *testing.T) {
 		_, err = callRaw(t, ex, "order", map[string]mesh.Chunk{"order": jsonChunk(`{"items":[{"count":2}]}`), "size": mesh.Text("XL")})
 		check.Fails(t, err, mesh.InvalidArgument, `input "size"`, "XL")
 		_, err = callRaw(t, ex, "order", map[string]mesh.Chunk{"order": jsonChunk(`{"items":[{"count":-1}]}`)})
-		check.Fails(t, err, mesh.Internal, `output "output"`, "minimum")
+		check.Fails(t, err, mesh.Internal, `output "output"`, "at least")
 		_, err = callRaw(t, ex, "order", map[string]mesh.Chunk{"order": {Type: mesh.TypeMsgpack, Data: []byte{0xdd, 0x7f, 0xff, 0xff, 0xff}}})
 		check.Fails(t, err, mesh.InvalidArgument, `"order"`, "cut short")
 	})

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -94,20 +93,4 @@ func jsonValue(mediaType string, data []byte) (value any, known bool, err error)
 	}
 	err = json.Unmarshal(data, &value)
 	return value, true, err
-}
-
-var validatorStep = regexp.MustCompile(`^validating (\S+): `)
-
-// explain rewrites the validator's trail of schema locations as a field path.
-func explain(err error) string {
-	text, location := err.Error(), ""
-	for step := validatorStep.FindStringSubmatch(text); step != nil; step = validatorStep.FindStringSubmatch(text) {
-		text, location = text[len(step[0]):], step[1]
-	}
-	text = shorten(text, 400)
-	path := strings.NewReplacer("/properties/", ".", "/items", "[]", "/additionalProperties", ".*").Replace(location)
-	if path == "" || path == "root" {
-		return text
-	}
-	return `field "` + strings.TrimPrefix(path, ".") + `": ` + text
 }
