@@ -47,6 +47,7 @@ type portJSON struct {
 	Description string          `json:"description,omitempty"`
 	Required    bool            `json:"required,omitempty"`
 	Unary       bool            `json:"unary"`
+	Lines       bool            `json:"-"`
 	JSONSchema  json.RawMessage `json:"json_schema,omitempty"`
 	Autofilled  bool            `json:"autofilled,omitempty"`
 	Autofill    []Chunk         `json:"-"`
@@ -75,6 +76,8 @@ type toolJSON struct {
 	Agent          *AgentInfo `json:"agent,omitempty"`
 	Steps          bool       `json:"steps,omitempty"`
 	Resumable      bool       `json:"resumable,omitempty"`
+	// Lines names the outputs whose values are lines.
+	Lines []string `json:"lines,omitempty"`
 }
 
 // MarshalJSON writes the document with actions, ports and headers sorted by name.
@@ -108,7 +111,12 @@ func (d Description) MarshalJSON() ([]byte, error) {
 	out := actionJSON{
 		Name: s.Name, Description: s.Description, Runnable: d.Runnable,
 		Inputs: portsToJSON(s.Inputs), Outputs: portsToJSON(s.Outputs), OutputToJSONField: s.OutputToJSONField,
-		Tool: toolJSON{s.Title, s.ToolName, s.Version, s.Tags, s.Timeout.Seconds(), s.Idempotent, s.ReadOnly, s.Destructive, s.OpenWorld, s.Internal, s.Scopes, s.Agent, s.Steps, s.Resumable},
+		Tool: toolJSON{s.Title, s.ToolName, s.Version, s.Tags, s.Timeout.Seconds(), s.Idempotent, s.ReadOnly, s.Destructive, s.OpenWorld, s.Internal, s.Scopes, s.Agent, s.Steps, s.Resumable, nil},
+	}
+	for _, port := range out.Outputs {
+		if port.Lines {
+			out.Tool.Lines = append(out.Tool.Lines, port.Name)
+		}
 	}
 	for _, h := range s.Headers {
 		header := headerJSON{Name: h.Name, Description: h.Description, HasDefault: h.Default != nil, Required: h.Required}
@@ -149,6 +157,9 @@ func (d *Description) UnmarshalJSON(data []byte) error {
 		Title: tool.Title, ToolName: tool.ToolName, Version: tool.Version, Tags: tool.Tags, Scopes: tool.Scopes, Agent: tool.Agent, Steps: tool.Steps, Resumable: tool.Resumable,
 		Timeout:    time.Duration(tool.TimeoutSeconds*1e6+0.5) * time.Microsecond,
 		Idempotent: tool.Idempotent, ReadOnly: tool.ReadOnly, Destructive: tool.Destructive, OpenWorld: tool.OpenWorld, Internal: tool.Internal,
+	}
+	for i, port := range s.Outputs {
+		s.Outputs[i].Lines = slices.Contains(tool.Lines, port.Name)
 	}
 	for _, h := range in.Headers {
 		if h.HasDefault && h.Default == nil {

@@ -101,6 +101,20 @@ func WithJSONSchema(port, jsonSchema string) Option {
 	})
 }
 
+// WithLines sets [Port.Lines] of a streaming output.
+func WithLines(output string) Option {
+	return option(func(b *Binding) {
+		switch i := portIndex(b.schema.Outputs, output); {
+		case i < 0:
+			b.fail(b.schema.noPort("output", output, b.schema.Outputs))
+		case b.schema.Outputs[i].Unary:
+			b.fail(errorf(InvalidArgument, "action %q: the output %q has one value, so it has no lines", b.schema.Name, output))
+		default:
+			b.schema.Outputs[i].Lines = true
+		}
+	})
+}
+
 // WithAutofill fills an input with values on the side that runs the handler.
 // Callers can neither see nor set it. Give it to [Contract.Bind] or [Func], so
 // that a secret stays out of the contract that callers share.

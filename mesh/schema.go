@@ -81,6 +81,9 @@ type Port struct {
 	Required bool
 	// Unary ports carry one value; others carry a stream.
 	Unary bool
+	// Lines says that the values of a streaming output are lines without their line
+	// breaks, and not pieces such as tokens. A file of them gets a break after each.
+	Lines bool
 	// JSONSchema, if set, is checked against each value.
 	JSONSchema json.RawMessage
 	// Autofilled inputs get their values, Autofill, from the side that runs the

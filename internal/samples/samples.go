@@ -62,9 +62,9 @@ type (
 var (
 	Upper     = define[UpperIn, UpperOut]("upper", "Turns text into upper case.", mesh.Idempotent())
 	Echo      = define[EchoIn, struct{}]("echo", "Returns its input, chunk for chunk.")
-	WordCount = define[WordCountIn, WordCountOut]("wordcount", "Counts the lines and words of a text.")
+	WordCount = define[WordCountIn, WordCountOut]("wordcount", "Counts the lines and words of a text.", mesh.WithLines("progress"))
 	SHA256    = define[SHA256In, SHA256Out]("sha256", "Computes the SHA-256 digest of a stream of bytes.")
-	Tick      = define[TickIn, struct{}]("tick", "Counts up at a steady pace.")
+	Tick      = define[TickIn, struct{}]("tick", "Counts up at a steady pace.", mesh.WithLines("ticks"))
 	Sleep     = define[SleepIn, SleepOut]("sleep", "Holds a slot for a while, and says on which worker.")
 )
 

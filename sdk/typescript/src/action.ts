@@ -22,6 +22,8 @@ export interface ActionOptions<I, O> {
   idempotent?: boolean;
   /** Lets a call move when its worker is lost or drained. The handler goes on from ctx.delivered. */
   resumable?: boolean;
+  /** The streaming outputs whose values are lines, and not pieces such as tokens. A file gets a break after each. */
+  lines?: string[];
   /** Lets the handler use ctx.step and its kin. A durable call then goes on from its last finished step. */
   steps?: boolean;
   /** The rights that a caller needs, all of them. */
@@ -80,6 +82,7 @@ const METADATA = [
   "tags",
   "idempotent",
   "resumable",
+  "lines",
   "steps",
   "readOnly",
   "destructive",
@@ -112,6 +115,10 @@ function define(
   if (typeof handler !== "function") throw new TypeError("its third argument is the handler");
   const isGenerator = Object.prototype.toString.call(handler).includes("Generator");
   const signature = new Signature(name, options.input ?? {}, options.output, isGenerator);
+  for (const line of options.lines ?? []) {
+    if (!signature.outputs.some(({ schema }) => schema.name === line && !schema.unary))
+      throw new TypeError(`lines names "${line}", which is not a streaming output`);
+  }
   const metadata = Object.fromEntries(
     METADATA.map((key) => [key.replace(/[A-Z]/g, "_$&").toLowerCase(), options[key]]),
   );

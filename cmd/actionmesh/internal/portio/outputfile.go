@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 )
 
 // An outputFile keeps what it held until there is something to replace it.
@@ -12,6 +13,8 @@ type outputFile struct {
 	io.Writer
 	file                    *os.File // nil for standard output
 	regular, created, begun bool
+	// lines says that each value is a line.
+	lines bool
 }
 
 // createOutput opens path, unless it is one of the files in use.
@@ -25,6 +28,13 @@ func createOutput(path string, inUse []*os.File) (*outputFile, error) {
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
 	return &outputFile{Writer: file, file: file, regular: regular, created: statErr != nil}, err
+}
+
+func (f *outputFile) writeValue(data []byte) error {
+	if f.lines {
+		data = append(slices.Clip(data), '\n')
+	}
+	return f.write(data)
 }
 
 func (f *outputFile) write(data []byte) error {

@@ -56,7 +56,8 @@ func (out *Outputs) add(target string, inputs *Inputs) error {
 	if path == "" {
 		return fmt.Errorf("-o %.140q is not PORT=FILE or PORT=-", target)
 	}
-	if _, err := findPort(out.schema, "output", out.schema.Outputs, name); err != nil {
+	port, err := findPort(out.schema, "output", out.schema.Outputs, name)
+	if err != nil {
 		return err
 	}
 	switch {
@@ -65,7 +66,7 @@ func (out *Outputs) add(target string, inputs *Inputs) error {
 	case path == "-" && (out.asJSON || out.printed != out.terminal.Out):
 		return errors.New("standard output takes --json or one -o PORT=-, not more")
 	case path == "-":
-		out.files[name], out.printed = &outputFile{Writer: out.terminal.Out}, out.terminal.Err
+		out.files[name], out.printed = &outputFile{Writer: out.terminal.Out, lines: port.Lines}, out.terminal.Err
 		return nil
 	}
 	inUse := inputs.files
@@ -79,6 +80,7 @@ func (out *Outputs) add(target string, inputs *Inputs) error {
 	if err != nil {
 		return fmt.Errorf("output %q: %w", name, err)
 	}
+	file.lines = port.Lines
 	out.files[name] = file
 	return nil
 }
@@ -98,7 +100,7 @@ func (out *Outputs) Restart() bool {
 func (out *Outputs) Write(port string, chunk mesh.Chunk) (err error) {
 	if file := out.files[port]; file != nil {
 		out.progress.yieldTo(file.Writer)
-		err = file.write(chunk.Data)
+		err = file.writeValue(chunk.Data)
 	} else if out.asJSON {
 		err = out.gathered.Add(port, chunk)
 	} else {

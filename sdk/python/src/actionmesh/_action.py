@@ -32,6 +32,8 @@ class ActionOptions(TypedDict, total=False):
     """Lets the action run more than once for one call, so that a call can move when its worker is lost."""
     resumable: bool
     """Lets a call move when its worker is lost or drained. The handler goes on from Context.delivered."""
+    lines: Sequence[str]
+    """The streaming outputs whose values are lines, and not pieces such as tokens. A file gets a break after each."""
     steps: bool
     """Lets the handler use Context.step and its kin. A durable call then goes on from its last finished step."""
     scopes: Sequence[str]
@@ -65,6 +67,7 @@ _METADATA = (
     "tags",
     "idempotent",
     "resumable",
+    "lines",
     "steps",
     "read_only",
     "destructive",
@@ -113,6 +116,9 @@ def _define(name: str, function: Callable[..., Any], options: ActionOptions, sco
     signature = Signature(name, function, options.get("autofill", {}), scope)
     for output in options.get("json_fields", {}).keys() - signature.outputs.keys():
         raise Mistake(f'json_fields names "{output}", which is not an output{hint(output, signature.outputs)}')
+    for output in options.get("lines", ()):
+        if output not in signature.outputs or signature.outputs[output].unary:
+            raise Mistake(f'lines names "{output}", which is not a streaming output')
     metadata = {key: given[key] for key in _METADATA if key in given}
     if "timeout" in options:
         metadata["timeout_seconds"] = options["timeout"]
