@@ -215,6 +215,7 @@ func (m *manifest) schema() *mesh.Schema {
 	}
 	m.Stdout = cmp.Or(m.Stdout, &stream{})
 	schema.Outputs = []mesh.Port{m.Stdout.port("stdout")}
+	schema.Outputs[0].Lines = m.Stdout.byLine()
 	return schema
 }
 
