@@ -83,6 +83,8 @@ func (d *download) add(event dispatcher.Event) error {
 			return err
 		}
 		return d.write("application/x-ndjson", line, portjson.Verbatim([]byte("\n")))
+	case d.port.Lines:
+		return d.write(event.Chunk.Type, portjson.Verbatim(event.Chunk.Data, []byte("\n")))
 	}
 	return d.write(event.Chunk.Type, portjson.Verbatim(event.Chunk.Data))
 }
