@@ -31,8 +31,9 @@ const (
 	// holds up readers for no more than fetchPatience.
 	fetchTime, fetchPatience = 20 * time.Second, time.Second
 
-	documentsKept = 1024
-	maxWorkers    = 1 << 16
+	documentsKept  = 1024
+	departuresKept = 32
+	maxWorkers     = 1 << 16
 )
 
 // listRaw is [mesh.ListActions] with the bytes that the fingerprint covers.
@@ -50,13 +51,14 @@ type aggregator struct {
 	subs       []*nats.Subscription
 	routines   sync.WaitGroup
 
-	mu        sync.Mutex
-	members   map[string]*member
-	documents *lru.Cache[string, *mesh.Document] // by fingerprint
-	fetching  map[string]time.Time               // since when, by fingerprint
-	settled   bool
-	changed   chan struct{}
-	built     *Catalog // nil after a change
+	mu         sync.Mutex
+	members    map[string]*member
+	documents  *lru.Cache[string, *mesh.Document] // by fingerprint
+	fetching   map[string]time.Time               // since when, by fingerprint
+	departures []Departure
+	settled    bool
+	changed    chan struct{}
+	built      *Catalog // nil after a change
 }
 
 // A member is a worker that has announced itself.
@@ -66,6 +68,8 @@ type member struct {
 	document  *mesh.Document
 	announced string
 	expires   time.Time
+	// reconnects is how often the aggregator had reconnected when it last heard the worker.
+	reconnects uint64
 }
 
 func newAggregator(ctx context.Context, conn *transport.Conn) (*aggregator, error) {
@@ -158,11 +162,29 @@ func (g *aggregator) expire(now time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for id, m := range g.members {
-		if now.After(m.expires) {
-			delete(g.members, id)
-			g.notify()
+		if !now.After(m.expires) {
+			continue
+		}
+		// Silence says nothing of a worker if the aggregator has been cut off itself.
+		if g.bus.NATS.IsConnected() && g.bus.NATS.Stats().Reconnects == m.reconnects {
+			g.noteDeparture(m, true)
+		}
+		delete(g.members, id)
+		g.notify()
+	}
+}
+
+func (g *aggregator) noteDeparture(m *member, lost bool) {
+	if m.document == nil {
+		return
+	}
+	departure := Departure{ID: m.state.ID, Home: m.state.Home, Time: time.Now(), Lost: lost}
+	for _, action := range m.document.Actions {
+		if action.Runnable {
+			departure.Actions = append(departure.Actions, action.Schema.Name)
 		}
 	}
+	g.departures = slices.Insert(g.departures[:min(len(g.departures), departuresKept-1)], 0, departure)
 }
 
 func (g *aggregator) announced(msg *nats.Msg) {
@@ -175,6 +197,7 @@ func (g *aggregator) announced(msg *nats.Msg) {
 	m := g.members[a.Worker]
 	switch {
 	case a.Gone && m != nil:
+		g.noteDeparture(m, false)
 		delete(g.members, a.Worker)
 		g.notify()
 		return
@@ -183,9 +206,11 @@ func (g *aggregator) announced(msg *nats.Msg) {
 	case m == nil:
 		m = new(member)
 		g.members[a.Worker] = m
+		g.departures = slices.DeleteFunc(g.departures, func(d Departure) bool { return d.ID == a.Worker })
 	}
 	before := m.state
-	m.state = workerState{a.Worker, a.Home, before.Fingerprint, a.Slots, a.Running, a.Load, a.Draining, a.Finished, a.Lease().Seconds() / wire.AnnouncementsPerLease, a.Unhealthy, a.Revision > 0}
+	m.state = workerState{a.Worker, a.Home, before.Fingerprint, a.Slots, a.Running, a.Load, a.Draining, a.Finished, a.Lease().Seconds() / wire.AnnouncementsPerLease, a.Unhealthy, a.Revision > 0, a.JobHome}
+	m.reconnects = g.bus.NATS.Stats().Reconnects
 	m.announced, m.expires = a.Fingerprint, time.Now().Add(a.Lease())
 	if began, fetching := g.fetching[m.announced]; !g.resolve(m) && (!fetching || time.Since(began) > fetchPatience) {
 		g.fetch(a.Worker, a.Fingerprint)
@@ -263,7 +288,7 @@ func (g *aggregator) complete(ctx context.Context) error {
 }
 
 func (g *aggregator) snapshot() *snapshot {
-	s := &snapshot{Workers: []workerState{}, Documents: map[string]*mesh.Document{}}
+	s := &snapshot{Workers: []workerState{}, Documents: map[string]*mesh.Document{}, Departures: slices.Clone(g.departures)}
 	for _, m := range g.members {
 		if m.document != nil {
 			s.Workers, s.Documents[m.state.Fingerprint] = append(s.Workers, m.state), m.document

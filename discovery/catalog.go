@@ -17,6 +17,20 @@ type Catalog struct {
 	// Actions are sorted by name, and Workers by id.
 	Actions []Action
 	Workers []Worker
+	// Departures are the latest workers that have gone and not come back, the last one first.
+	// Only a service or a watch that has seen them go knows of them.
+	Departures []Departure
+}
+
+// A Departure is a worker that has gone.
+type Departure struct {
+	ID   string    `json:"id"`
+	Home string    `json:"home"`
+	Time time.Time `json:"time"`
+	// Lost says that it fell silent, as a killed worker does. Otherwise it said that it stopped.
+	Lost bool `json:"lost"`
+	// Actions are the names that it had a handler for.
+	Actions []string `json:"actions"`
 }
 
 // An Action is one name that some worker has registered.
@@ -60,6 +74,8 @@ type Worker struct {
 	Unhealthy string `json:"unhealthy,omitempty"`
 	// Steers is false for a worker of a release that knows no priorities, tenants or versions.
 	Steers bool `json:"steers,omitempty"`
+	// JobHome names the store whose durable calls it takes. It is empty if it takes only live calls.
+	JobHome string `json:"job_home,omitempty"`
 }
 
 // Schemas returns every schema of the action, the commonest first.
@@ -83,8 +99,9 @@ func (c *Catalog) Document() *mesh.Document {
 // A snapshot is the answer to "__catalog". Workers that run the same program
 // share a document, so its size grows with workers plus actions.
 type snapshot struct {
-	Workers   []workerState             `json:"workers"`
-	Documents map[string]*mesh.Document `json:"documents"` // by fingerprint
+	Workers    []workerState             `json:"workers"`
+	Documents  map[string]*mesh.Document `json:"documents"` // by fingerprint
+	Departures []Departure               `json:"departures,omitempty"`
 }
 
 type workerState struct {
@@ -100,6 +117,7 @@ type workerState struct {
 	Window    float64 `json:"window"`
 	Unhealthy string  `json:"unhealthy,omitempty"`
 	Steers    bool    `json:"steers,omitempty"`
+	JobHome   string  `json:"job_home,omitempty"`
 }
 
 // A load is the running calls of an action, and what finishes in a second.
@@ -134,7 +152,7 @@ type listing struct {
 }
 
 func (s *snapshot) catalog() *Catalog {
-	c := &Catalog{Workers: []Worker{}}
+	c := &Catalog{Workers: []Worker{}, Departures: s.Departures}
 	pools, listings, loads := map[string]*pool{}, map[string][]listing{}, map[string]load{}
 	for _, w := range s.Workers {
 		p := pools[w.Fingerprint]
@@ -153,7 +171,7 @@ func (s *snapshot) catalog() *Catalog {
 			p.slots += w.Slots
 		}
 		w.addTo(loads)
-		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable, w.Unhealthy, w.Steers})
+		c.Workers = append(c.Workers, Worker{w.ID, w.Home, w.Slots, w.Running, w.Draining, p.runnable, w.Unhealthy, w.Steers, w.JobHome})
 	}
 	for _, name := range slices.Sorted(maps.Keys(listings)) {
 		action := merge(listings[name])

@@ -62,7 +62,7 @@ func TestTheCatalogueFollowsWorkersAndTheirLoad(t *testing.T) {
 	catalog := await(t, m, "a:2/5/0 b:1/3/1 ")
 	for _, w := range catalog.Workers {
 		if w.ID == second.ID() {
-			check.Equal(t, w, discovery.Worker{ID: w.ID, Home: "local", Slots: 3, Running: 1, Actions: []string{"a", "b"}, Steers: true})
+			check.Equal(t, w, discovery.Worker{ID: w.ID, Home: "local", Slots: 3, Running: 1, Actions: []string{"a", "b"}, Steers: true, JobHome: "main"})
 		}
 	}
 	second.Kill()

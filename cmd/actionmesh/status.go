@@ -14,6 +14,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/inspect"
 	"github.com/actionmesh/actionmesh/internal/steer"
 	"github.com/actionmesh/actionmesh/internal/stepjson"
+	"github.com/actionmesh/actionmesh/internal/waiting"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -116,6 +117,7 @@ func (a *app) statusCommand() *cobra.Command {
 		}
 		if report.State == dispatcher.Waiting && !report.Dormant {
 			report.Queues = n.queuesAhead(ctx, report.Action, report.Priority)
+			report.Reason = n.whyWaiting(ctx, status)
 		}
 		if asJSON {
 			return a.printJSON(report)
@@ -135,9 +137,26 @@ type statusReport struct {
 	Steps  []stepjson.Step   `json:"steps,omitempty"`
 	Live   []callJSON        `json:"live,omitempty"`
 	Queues []discovery.Queue `json:"queues,omitempty"`
+	// Reason says why no worker has taken a call that waits for one.
+	Reason string `json:"reason,omitempty"`
+}
+
+func (n *node) whyWaiting(ctx context.Context, status dispatcher.Status) string {
+	catalog, err := discovery.Get(ctx, n.conn)
+	if err != nil {
+		return "Its workers are not known: " + err.Error()
+	}
+	call := waiting.Call{Action: status.Action, Version: status.Version}
+	if !status.Live {
+		call.JobHome = connection.Bus(n.conn).JobHome
+	}
+	return waiting.Reason(catalog, call)
 }
 
 func (a *app) printSteering(r statusReport) error {
+	if r.Reason != "" {
+		fmt.Fprintln(a.Out, printable(r.Reason))
+	}
 	var rows [][]any
 	if r.ID != "" && (r.Priority != steer.Default || r.Tenant != "" || r.Version != "") {
 		rows = [][]any{{r.Priority, r.Tenant, r.Version}}

@@ -194,5 +194,10 @@ func (c *Caller) Catalog(ctx context.Context) (*discovery.Catalog, error) {
 			part.Workers = append(part.Workers, worker)
 		}
 	}
+	for _, gone := range whole.Departures {
+		if gone.Actions = slices.DeleteFunc(slices.Clone(gone.Actions), func(name string) bool { return c.AllowsName(name) != nil }); len(gone.Actions) > 0 {
+			part.Departures = append(part.Departures, gone)
+		}
+	}
 	return part, nil
 }
