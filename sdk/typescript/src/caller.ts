@@ -17,6 +17,11 @@ export interface StreamOptions<Port = string> extends CallOptions {
   port?: Port | undefined;
 }
 
+export interface StartOptions extends CallOptions {
+  /** Gives each value of an output as a Chunk, with its bytes as the handler wrote them. */
+  chunks?: boolean | undefined;
+}
+
 export interface SubmitOptions extends CallOptions {
   /** One key gives one call, however often it is submitted. */
   key?: string | undefined;
@@ -104,13 +109,14 @@ export class Caller<A extends Actions = AnyActions> {
   start<Name extends keyof A & string>(
     action: Name,
     inputs?: Partial<Inputs<A[Name]>>,
-    options?: CallOptions,
+    options?: StartOptions,
   ): Call<A[Name]>;
-  start(action: string, inputs: object = {}, options: CallOptions = {}): unknown {
+  start(action: string, inputs: object = {}, options: StartOptions = {}): unknown {
     const given = givenOf(inputs);
     const ports = (schema: Schema): Ports => ({
       openInputs: schema.inputs.map((port) => port.name).filter((name) => !given.has(name)),
       outputs: outputNames(schema),
+      raw: options.chunks ? "chunk" : undefined,
     });
     const start = async (signal: AbortSignal): Promise<Outgoing> => {
       const call = await this.#begin(action, given, { ...options, signal }, ports);
@@ -235,7 +241,7 @@ export class Caller<A extends Actions = AnyActions> {
   }
 }
 
-type Ports = Pick<Request, "openInputs" | "outputs">;
+type Ports = Pick<Request, "openInputs" | "outputs" | "raw">;
 
 function submitOption({ key, attempts, retries, backoff = 0, after = 0, at }: SubmitOptions): object {
   // JSON would have null for these, and the call would start at once.

@@ -41,7 +41,7 @@ export type Event = {
 );
 
 /** Returns undefined for a kind of event that a later release has added. */
-function readEvent({ data, type, attributes = {}, timeNs }: Chunk): Event | undefined {
+function readEvent({ data, type, attributes = {}, timeNs }: Chunk, asChunk = false): Event | undefined {
   const { "@event": kind, "@cursor": cursor = "", "@attempt": attempt, "@port": port = "", ...own } = attributes;
   const place = { cursor, attempt: Number(attempt ?? 0), port };
   const decode = (): unknown => {
@@ -53,7 +53,7 @@ function readEvent({ data, type, attributes = {}, timeNs }: Chunk): Event | unde
   };
   switch (kind) {
     case "value":
-      return { ...place, kind, value: decode() };
+      return { ...place, kind, value: asChunk ? new Chunk(data, type, own, timeNs) : decode() };
     case "attempt":
       return { ...place, kind, value: schemaFromJSON(decode() as SchemaJSON) };
     case "end":
@@ -79,6 +79,8 @@ function keptOf(kept: Counts, output: string): number {
 export interface AttachOptions {
   /** The cursor of the last event that the reader has. */
   after?: string | undefined;
+  /** Gives each value as a Chunk, with its bytes as the handler wrote them. */
+  chunks?: boolean | undefined;
   /** Stops the reading. The call runs on. */
   signal?: AbortSignal | undefined;
 }
@@ -215,7 +217,7 @@ export class Attachment<C extends Contract = AnyActions[string]> implements Asyn
     try {
       for await (const chunk of new PortReader<Chunk>({ open: () => responses, atEnd: () => call.wait() })) {
         if (signal?.aborted) throw abortError(signal);
-        const event = readEvent(chunk);
+        const event = readEvent(chunk, this.#options.chunks);
         if (event) yield event;
       }
     } finally {

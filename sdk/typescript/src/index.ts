@@ -1,6 +1,6 @@
 export { type Action, type ActionOptions, action } from "./action.js";
 export type { Call } from "./call.js";
-export type { StreamOptions, SubmitOptions } from "./caller.js";
+export type { StartOptions, StreamOptions, SubmitOptions } from "./caller.js";
 export type { ConnectOptions } from "./connection.js";
 export type { Context, Identity } from "./context.js";
 export type { Attachment, AttachOptions, Event } from "./durable.js";

@@ -28,6 +28,11 @@ export class Chunk {
     this.attributes = attributes && textPairs(attributes);
     this.timeNs = BigInt.asIntN(64, BigInt(timeNs));
   }
+
+  /** Returns the value that a port of its media type would give. */
+  decode(): Untyped {
+    return codecOf(this.type).decode(this.data);
+  }
 }
 
 export interface Codec {
