@@ -118,8 +118,9 @@ func (h *host) List(ctx context.Context, filter dispatcher.ListFilter) ([]dispat
 	return h.caller.List(ctx, filter)
 }
 
+// Attach lets an operator read the calls of others, as the console does.
 func (h *host) Attach(ctx context.Context, id string, from dispatcher.Cursor) iter.Seq2[dispatcher.Event, error] {
-	if _, err := h.caller.Status(ctx, id); err != nil {
+	if _, err := h.caller.AsOwnerOf(ctx, id).Status(ctx, id); err != nil {
 		return func(yield func(dispatcher.Event, error) bool) { yield(dispatcher.Event{}, err) }
 	}
 	return h.core.Dispatcher.Attach(ctx, id, from)
