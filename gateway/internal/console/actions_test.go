@@ -93,7 +93,7 @@ var copyLines = mesh.Func("lines", func(ctx context.Context, in linesIn) (none s
 		}
 	}
 	return none, nil
-})
+}, mesh.WithLines("same"))
 
 type hangIn struct {
 	Words mesh.Writer[string] `json:"words"`

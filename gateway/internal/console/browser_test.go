@@ -18,16 +18,53 @@ import (
 	"github.com/actionmesh/actionmesh/integration/meshtest"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
+	"github.com/actionmesh/actionmesh/transport"
 )
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	goleak.VerifyTestMain(m, goleak.Cleanup(process.Clean))
+	goleak.VerifyTestMain(suite{m}, goleak.Cleanup(process.Clean))
+}
+
+// A suite closes the browser after its tests.
+type suite struct{ *testing.M }
+
+func (s suite) Run() int {
+	defer func() { chromium.stop() }()
+	return s.M.Run()
+}
+
+// chromium is one process, in which each test has a window with storage of its own.
+var chromium = struct {
+	sync.Once
+	ctx  context.Context
+	stop func()
+	err  error
+}{stop: func() {}}
+
+func newWindow(t testing.TB) (context.Context, context.CancelFunc) {
+	program := check.Program(t, "chromium")
+	chromium.Do(func() {
+		ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+			chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		chromium.ctx, _ = chromedp.NewContext(ctx)
+		chromium.stop = func() {
+			_ = chromedp.Cancel(chromium.ctx)
+			stop()
+		}
+		chromium.err = chromedp.Do(chromium.ctx)
+	})
+	check.OK(t, chromium.err)
+	return chromedp.NewContext(chromium.ctx, chromedp.WithNewBrowserContext())
 }
 
 // serve returns the address of a gateway, which is mounted under a prefix.
 func serve(t testing.TB, m *meshtest.Mesh, cfg gateway.Config) (*httptest.Server, string) {
-	g, err := gateway.New(t.Context(), m.Connect(), cfg)
+	return serveOver(t, m.Connect(), cfg)
+}
+
+func serveOver(t testing.TB, conn *transport.Conn, cfg gateway.Config) (*httptest.Server, string) {
+	g, err := gateway.New(t.Context(), conn, cfg)
 	check.OK(t, err)
 	server := httptest.NewServer(http.StripPrefix("/mesh", g))
 	t.Cleanup(server.Close)
@@ -35,7 +72,7 @@ func serve(t testing.TB, m *meshtest.Mesh, cfg gateway.Config) (*httptest.Server
 	return server, server.URL + "/mesh/"
 }
 
-// A browser is a headless Chromium. An exception or a breach of the content
+// A browser is a window of a headless Chromium. An exception or a breach of the content
 // security policy in it fails the test.
 type browser struct {
 	t   testing.TB
@@ -43,9 +80,7 @@ type browser struct {
 }
 
 func open(t testing.TB, url string) browser {
-	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(check.Program(t, "chromium")), chromedp.NoSandbox, chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	ctx, _ = chromedp.NewContext(ctx)
+	ctx, stop := newWindow(t)
 	var watching sync.WaitGroup
 	t.Cleanup(func() {
 		_ = chromedp.Cancel(ctx)
@@ -56,7 +91,7 @@ func open(t testing.TB, url string) browser {
 	messages := chromedp.Console(ctx)
 	watching.Go(func() {
 		for message, err := range messages {
-			if err == nil && !strings.HasPrefix(message.Text, "Failed to load resource") && message.Type != "debug" {
+			if err == nil && !strings.HasPrefix(message.Text, "Failed to load resource") && !strings.HasPrefix(message.Text, "WebSocket connection to") && message.Type != "debug" {
 				t.Errorf("the page says: %v", message)
 			}
 		}
@@ -117,7 +152,8 @@ func (b browser) visit(hash string) {
 
 func (b browser) click(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	// A click at a position would miss an element that the page has moved meanwhile.
+	b.until("$(%s)?.offsetParent && !$(%[1]s).click()", selector)
 }
 
 func (b browser) types(selector, keys string) {
@@ -125,17 +161,38 @@ func (b browser) types(selector, keys string) {
 	b.do(chromedp.SendKeys(chromedp.CSS(selector), keys))
 }
 
-// runs fills in the playground of an action from names and values, and runs it.
-func (b browser) runs(action string, fields ...string) {
+// fills opens the playground of an action afresh, and fills it in from names and values.
+func (b browser) fills(action string, fields ...string) {
 	b.t.Helper()
+	b.visit("#/plans")
 	b.visit("#/actions/" + action)
+	b.until("$('.primary')?.offsetParent")
 	for i := 0; i < len(fields); i += 2 {
-		if selector := fmt.Sprintf("[name=%q]", fields[i]); strings.HasSuffix(fields[i], ".file") {
+		switch selector := fmt.Sprintf("[name=%q]", fields[i]); {
+		case strings.HasSuffix(fields[i], ".file"):
 			b.do(chromedp.SetUploadFiles(chromedp.CSS(selector), fields[i+1:i+2]))
-		} else {
-			b.until("$(%s)", selector)
-			eval[string](b, "$(%s).value = %s", selector, fields[i+1])
+		case fields[i] == "durable":
+			b.click(selector)
+		default:
+			b.sets(selector, fields[i+1])
 		}
 	}
+}
+
+func (b browser) sets(selector, value string) {
+	b.t.Helper()
+	b.until("$(%s)", selector)
+	eval[bool](b, "{ $(%s).value = %s; return ['input', 'change'].every(name => $(%[1]s).dispatchEvent(new Event(name, {bubbles: true}))); }", selector, value)
+}
+
+// runs is fills, and runs the action.
+func (b browser) runs(action string, fields ...string) {
+	b.t.Helper()
+	b.fills(action, fields...)
 	b.click(".primary")
+}
+
+// step runs a subtest in the same window.
+func (b browser) step(name string, test func(t *testing.T, b browser)) {
+	b.t.(*testing.T).Run(name, func(t *testing.T) { test(t, browser{t, b.ctx}) })
 }

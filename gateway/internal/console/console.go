@@ -1,6 +1,6 @@
 // Package console is the gateway's web page. Its files are public and hold no
-// data. The page uses the HTTP door, and routes of its own under /console/api/,
-// which change with it.
+// data. The page makes calls with the TypeScript SDK, and has routes of its own
+// under /console/api/, which change with it.
 package console
 
 import (
@@ -14,6 +14,8 @@ import (
 	"github.com/actionmesh/actionmesh/internal/demand"
 )
 
+//go:generate npm run --prefix ../../../sdk/typescript bundle -- --outfile=../../gateway/internal/console/page/sdk.js
+
 //go:embed page
 var page embed.FS
 
@@ -23,8 +25,9 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 type console struct {
-	core  *door.Core
-	meter *demand.Meter
+	core    *door.Core
+	meter   *demand.Meter
+	edition *edition
 }
 
 // Mount opens the console.
@@ -34,19 +37,22 @@ func Mount(_ context.Context, core *door.Core) error {
 		return err
 	}
 	core.OnClose(meter.Close)
-	c := console{core, meter}
+	c := console{core, meter, new(edition)}
 	core.HandlePublic("GET /{$}", http.HandlerFunc(serveFile))
 	core.HandlePublic("GET /console/{file}", http.HandlerFunc(serveFile))
 	for pattern, handler := range map[string]door.Handler{
 		"GET /console/api/overview":           c.overview,
 		"GET /console/api/snippets/{name}":    c.snippets,
+		"POST /console/api/snippets/{name}":   c.snippets,
+		"GET /console/api/figures":            c.figures,
+		"GET /console/api/plans":              c.plans,
 		"GET /console/api/calls":              c.listCalls,
 		"GET /console/api/calls/{id}":         c.inspectCall,
-		"GET /console/api/calls/{id}/events":  c.asOwner(httpapi.CallEvents),
-		"GET /console/api/calls/{id}/steps":   c.asOwner(httpapi.CallSteps),
-		"POST /console/api/calls/{id}/cancel": c.asOwner(httpapi.CancelCall),
+		"GET /console/api/calls/{id}/events":  asOwner(httpapi.CallEvents),
+		"GET /console/api/calls/{id}/steps":   asOwner(httpapi.CallSteps),
+		"POST /console/api/calls/{id}/cancel": asOwner(httpapi.CancelCall),
 
-		"POST /console/api/calls/{id}/signals/{name}": c.asOwner(httpapi.SignalCall(core)),
+		"POST /console/api/calls/{id}/signals/{name}": asOwner(httpapi.SignalCall(core)),
 	} {
 		core.Handle(pattern, handler)
 	}

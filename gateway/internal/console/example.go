@@ -1,7 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
+	"regexp"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -12,35 +15,95 @@ import (
 // exampleDepth ends the example of a recursive schema.
 const exampleDepth = 6
 
-// An argument is an input that a snippet gives, with a value for the user to replace.
+// A form is what the playground holds.
+type form struct {
+	// Values are as typed, by input: text as it is, and JSON as JSON. Files has the names of chosen files.
+	Values  map[string][]string `json:"values"`
+	Files   map[string]string   `json:"files"`
+	Headers map[string]string   `json:"headers"`
+	Durable bool                `json:"durable"`
+}
+
+// A sample is the call that the snippets make.
+type sample struct {
+	*mesh.Schema
+	arguments []argument
+	// headers are pairs of a name and a value.
+	headers [][2]string
+	durable bool
+	// gateway is the address of the gateway, and keyed says that it wants a credential.
+	gateway string
+	keyed   bool
+}
+
+// An argument is an input that a snippet gives, from values or from a file.
 type argument struct {
 	mesh.Port
-	kind portjson.Kind
-	// value is JSON. It is empty for bytes, which come from a file.
-	value string
+	kind   portjson.Kind
+	values []string
+	file   string
 }
 
-// argumentsOf returns the inputs that are required, and the streams.
-func argumentsOf(schema *mesh.Schema) (arguments []argument) {
+// sampleOf gives an example to each input that is required or a stream, unless the form has it.
+func sampleOf(schema *mesh.Schema, f form) sample {
+	s := sample{Schema: schema, durable: f.Durable}
 	for _, port := range schema.Inputs {
-		a := argument{Port: port, kind: portjson.KindOf(port.Type)}
-		if a.kind != portjson.Bytes {
-			value, _ := json.Marshal(exampleOf(gjson.ParseBytes(port.JSONSchema), exampleDepth)) // it was read from JSON
-			a.value = string(value)
+		a := argument{port, portjson.KindOf(port.Type), f.Values[port.Name], f.Files[port.Name]}
+		if len(a.values) == 0 && a.file == "" && (port.Required || !port.Unary) {
+			a.values = []string{a.example()}
 		}
-		if port.Required || !port.Unary {
-			arguments = append(arguments, a)
+		if len(a.values) > 0 || a.file != "" {
+			s.arguments = append(s.arguments, a)
 		}
 	}
-	return arguments
+	for _, header := range schema.Headers {
+		if value := f.Headers[header.Name]; value != "" || header.Required {
+			s.headers = append(s.headers, [2]string{header.Name, cmp.Or(value, "VALUE")})
+		}
+	}
+	return s
 }
 
-// typed returns the value as it is written on the command line and in a query.
-func (a argument) typed() string {
-	if a.kind == portjson.JSON || a.kind == portjson.Coded {
-		return a.value
+func (a argument) isJSON() bool { return a.kind == portjson.JSON || a.kind == portjson.Coded }
+
+// isText reports whether a file for the input is read as text, and for a stream by the line.
+func (a argument) isText() bool { return a.isJSON() || a.kind == portjson.Text }
+
+// suggestion finds the example with which a description ends.
+var suggestion = regexp.MustCompile(`such as "?([^\s"]+?)"?\.?$`)
+
+func (a argument) example() string {
+	schema := gjson.ParseBytes(a.JSONSchema)
+	value, _ := json.Marshal(exampleOf(schema, schema, a.Description, exampleDepth)) // it was read from JSON
+	if a.isJSON() {
+		return string(value)
 	}
-	return gjson.Parse(a.value).String()
+	return gjson.ParseBytes(value).String()
+}
+
+// literals returns the values in some language: as its one expression, or as a list in brackets.
+func (a argument) literals(write func(value gjson.Result) string) string {
+	var items []string
+	for _, value := range a.values {
+		if a.isJSON() {
+			items = append(items, write(gjson.Parse(value)))
+		} else {
+			items = append(items, write(gjson.Parse(jsonString(value))))
+		}
+	}
+	if a.Unary {
+		return items[0]
+	}
+	return "[" + strings.Join(items, ", ") + "]"
+}
+
+// jsonString is also a string of Python and TypeScript.
+func jsonString(text string) string {
+	var written strings.Builder
+	encoder := json.NewEncoder(&written)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return strings.TrimSpace(written.String())
 }
 
 // typeOf returns the first type of a JSON Schema other than null, or "".
@@ -53,14 +116,18 @@ func typeOf(schema gjson.Result) string {
 	return ""
 }
 
-func exampleOf(schema gjson.Result, depth int) any {
+func exampleOf(root, schema gjson.Result, description string, depth int) any {
 	for _, path := range []string{"examples.0", "default", "const", "enum.0", "minimum"} {
 		if given := schema.Get(path); given.Exists() {
 			return json.RawMessage(given.Raw)
 		}
 	}
+	description = cmp.Or(schema.Get("description").Str, description)
 	if first := schema.Get("anyOf.0"); first.Exists() {
-		return exampleOf(first, depth)
+		return exampleOf(root, first, description, depth)
+	}
+	if name, local := strings.CutPrefix(schema.Get(`\$ref`).Str, "#/$defs/"); local && depth > 0 {
+		return exampleOf(root, root.Get(`\$defs`).Map()[name], description, depth-1)
 	}
 	switch typeOf(schema) {
 	case "integer", "number":
@@ -71,12 +138,19 @@ func exampleOf(schema gjson.Result, depth int) any {
 		return []any{}
 	case "object":
 		members, properties := map[string]any{}, schema.Get("properties").Map()
-		for _, name := range schema.Get("required").Array() {
+		names := schema.Get("required").Array()
+		if root.Get("anyOf.1").Raw == "{}" { // a hint has what the handler reads, and requires nothing
+			names = schema.Get("properties.@keys").Array()
+		}
+		for _, name := range names {
 			if depth > 0 {
-				members[name.Str] = exampleOf(properties[name.Str], depth-1)
+				members[name.Str] = exampleOf(root, properties[name.Str], "", depth-1)
 			}
 		}
 		return members
+	}
+	if suggested := suggestion.FindStringSubmatch(description); suggested != nil {
+		return suggested[1]
 	}
 	return "hello"
 }

@@ -44,7 +44,7 @@ func (s *goStruct) add(name, goType, tag string) (field string) {
 const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 // goField returns the type of a port's values, and the tag of its field.
-func goField(port mesh.Port) (goType, tag string) {
+func goField(port mesh.Port, fromFile bool) (goType, tag string) {
 	goType, implied := "[]byte", mesh.TypeBytes
 	switch portjson.KindOf(port.Type) {
 	case portjson.Text:
@@ -52,14 +52,15 @@ func goField(port mesh.Port) (goType, tag string) {
 	case portjson.Any:
 		goType, implied = "mesh.Chunk", mesh.TypeAny
 	case portjson.JSON, portjson.Coded:
-		if goType, implied = cmp.Or(goTypes[typeOf(gjson.ParseBytes(port.JSONSchema))], "any"), mesh.TypeJSON; goType == "string" {
+		if goType, implied = cmp.Or(goTypes[gjson.GetBytes(port.JSONSchema, "type").Str], "any"), mesh.TypeJSON; goType == "string" {
 			implied = mesh.TypeText
 		}
 	case portjson.Bytes:
 	}
-	if tag = fmt.Sprintf("json:%q", port.Name); port.Unary && !port.Required {
-		tag = fmt.Sprintf("json:%q", port.Name+",omitzero")
+	if fromFile {
+		goType, implied = "mesh.Chunk", mesh.TypeAny
 	}
+	tag = fmt.Sprintf("json:%q", port.Name)
 	if port.Type != implied {
 		tag += fmt.Sprintf(" mime:%q", port.Type)
 	}
@@ -90,49 +91,114 @@ func goLiteral(value gjson.Result) string {
 }
 
 func (a argument) goValue(goType string) string {
-	value := goLiteral(gjson.Parse(a.value))
-	switch a.kind {
-	case portjson.Bytes:
-		value = `[]byte("hello")`
-	case portjson.Any:
-		value = fmt.Sprintf("mesh.Text(%q)", a.typed())
+	if a.file != "" {
+		return a.goFile()
 	}
+	value := a.literals(func(value gjson.Result) string {
+		switch a.kind {
+		case portjson.Bytes:
+			return "[]byte(" + goLiteral(value) + ")"
+		case portjson.Any:
+			return "mesh.Text(" + goLiteral(value) + ")"
+		}
+		return goLiteral(value)
+	})
 	if a.Unary {
 		return value
 	}
-	return fmt.Sprintf("mesh.Values[%s](%s)", goType, value)
+	return fmt.Sprintf("mesh.Values[%s](%s)", goType, value[1:len(value)-1])
 }
 
-// goSnippet returns statements that call an action through a contract of their own.
-func goSnippet(schema *mesh.Schema) string {
-	in, out, values := &goStruct{taken: map[string]bool{}}, &goStruct{taken: map[string]bool{}}, ""
-	given := map[string]argument{}
-	for _, a := range argumentsOf(schema) {
-		given[a.Name] = a
+func (a argument) goFile() string {
+	mediaType := a.Type
+	if a.isJSON() {
+		mediaType = mesh.TypeJSON
+	} else if strings.Contains(mediaType, "*") {
+		mediaType = mesh.TypeBytes
 	}
-	for _, port := range schema.Inputs {
-		goType, tag := goField(port)
+	if a.Unary {
+		return fmt.Sprintf("mesh.Chunk{Type: %q, Data: must(os.ReadFile(%q))}", mediaType, a.file)
+	}
+	pieces := "slices.Chunk(data, 1<<18)"
+	if a.isText() {
+		pieces = `bytes.SplitSeq(bytes.TrimSuffix(data, []byte("\n")), []byte("\n"))`
+	}
+	return fmt.Sprintf("mesh.Values(func() (chunks []mesh.Chunk) {\ndata := must(os.ReadFile(%q))\nfor piece := range %s {\n"+
+		"chunks = append(chunks, mesh.Chunk{Type: %q, Data: piece})\n}\nreturn chunks\n}()...)", a.file, pieces, mediaType)
+}
+
+const goProgram = `package main
+
+import (
+%s"cmp"
+"context"
+"fmt"
+"log"
+"os"
+
+"github.com/actionmesh/actionmesh/dispatcher"
+"github.com/actionmesh/actionmesh/mesh"
+"github.com/actionmesh/actionmesh/transport"
+)
+
+type In struct {
+%s}
+
+type Out struct {
+%s}
+
+func main() {
+ctx := context.Background()
+conn := must(transport.Connect(ctx, cmp.Or(os.Getenv("NATS_URL"), "nats://127.0.0.1:4222"), transport.Config{}))
+defer conn.Close()
+d := must(dispatcher.New(conn, dispatcher.Config{}))
+action := mesh.Define[In, Out](%q)
+in := In{
+%s}
+fmt.Printf("%%+v\n", must(%s))
+}
+
+func must[T any](value T, err error) T {
+if err != nil {
+log.Fatal(err)
+}
+return value
+}
+`
+
+// golang returns a program that calls the action through a contract of its own.
+func (s sample) golang() string {
+	in, out := &goStruct{taken: map[string]bool{}}, &goStruct{taken: map[string]bool{}}
+	imports, values := "", ""
+	for _, a := range s.arguments {
+		goType, tag := goField(a.Port, a.file != "")
 		fieldType := goType
-		if !port.Unary {
+		if !a.Unary {
 			fieldType = "mesh.Reader[" + goType + "]"
 		}
-		if field := in.add(port.Name, fieldType, tag); given[port.Name].Name != "" {
-			values += field + ": " + given[port.Name].goValue(goType) + ",\n"
+		values += in.add(a.Name, fieldType, tag) + ": " + a.goValue(goType) + ",\n"
+		if a.file != "" && !a.Unary { // formatting drops an import that is repeated
+			imports += map[bool]string{true: `"bytes"`, false: `"slices"`}[a.isText()] + "\n"
 		}
 	}
-	for _, header := range requiredHeaders(schema) {
-		values += in.add(header.Name, "string", fmt.Sprintf("header:%q", header.Name)) + `: "VALUE",` + "\n"
+	for _, header := range s.headers {
+		values += fmt.Sprintf("%s: %q,\n", in.add(header[0], "string", fmt.Sprintf("header:%q", header[0])), header[1])
 	}
-	for _, port := range schema.Outputs {
-		if goType, tag := goField(port); port.Unary {
+	for _, port := range s.Outputs {
+		goType, tag := goField(port, false)
+		if port.Unary {
 			out.add(port.Name, goType, tag)
-		} else {
-			values += fmt.Sprintf("%s: mesh.Each(func(_ context.Context, value %s) error {\n_, err := fmt.Println(value)\nreturn err\n}),\n",
-				in.add(port.Name, "mesh.Writer["+goType+"]", tag), goType)
+			continue
+		}
+		if field := in.add(port.Name, "mesh.Writer["+goType+"]", tag); !s.durable {
+			values += fmt.Sprintf("%s: mesh.Each(func(_ context.Context, value %s) error {\n_, err := fmt.Println(value)\nreturn err\n}),\n", field, goType)
 		}
 	}
-	source := fmt.Sprintf("type In struct {\n%s}\ntype Out struct {%s}\n// d is a *dispatcher.Dispatcher.\nout, err := mesh.Define[In, Out](%q).Invoke(ctx, d, In{\n%s})",
-		in, strings.TrimSuffix("\n"+out.String(), "\n"), schema.Name, values)
+	call := "action.Invoke(ctx, d, in)"
+	if s.durable {
+		call = "dispatcher.Submit(ctx, d, action, in, dispatcher.SubmitOptions{})"
+	}
+	source := fmt.Sprintf(goProgram, imports, in, out, s.Name, values, call)
 	formatted, _ := format.Source([]byte(source))
 	return cmp.Or(string(formatted), source)
 }

@@ -21,9 +21,9 @@ import (
 	"github.com/actionmesh/actionmesh/worker"
 )
 
-var screenshots = flag.String("screenshots", "", "after a minute of load, save a picture of each view in this folder")
+var screenshots = flag.String("screenshots", "", "after some minutes of load, save a picture of each view in this folder")
 
-// load makes calls at a changing pace, for a minute and until the test ends.
+// load makes calls at a changing pace, for some minutes and until the test ends.
 func load(t *testing.T, m *meshtest.Mesh) {
 	var calls sync.WaitGroup
 	t.Cleanup(calls.Wait)
@@ -40,7 +40,7 @@ func load(t *testing.T, m *meshtest.Mesh) {
 			}
 		})
 	}
-	time.Sleep(time.Minute)
+	time.Sleep(5 * time.Minute)
 }
 
 func TestEveryViewFitsAPhoneInBothThemes(t *testing.T) {
@@ -72,6 +72,7 @@ func TestEveryViewFitsAPhoneInBothThemes(t *testing.T) {
 			}},
 			{"media", "succeeded", func() { b.runs("render", "x-tenant", "acme") }},
 			{"calls", stuck.ID(), func() { b.visit("#/calls") }},
+			{"plans", "No schedule", func() { b.visit("#/plans") }},
 			{"live", "waits for the caller", func() { b.visit("#/calls/" + stuck.ID()) }},
 			{"durable", "is stored.", func() { b.visit("#/calls/" + stored) }},
 		} {

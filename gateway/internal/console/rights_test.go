@@ -53,9 +53,32 @@ func TestOnlyOperatorsSeeTheCallsOfOthers(t *testing.T) {
 			check.True(t, status == map[bool]int{true: 200, false: 404}[who.durable], "%s for %q: %d %s", route, who.key, status, answer)
 		}
 	}
+	// A live call that has failed is its owner's too.
+	ask(t, url, "owner", "POST invoke/sleep", `{"arguments":{"duration":"soon"}}`)
+	var failed string
+	check.Eventually(t, "the record", func() bool {
+		_, list := ask(t, url, "owner", "GET console/api/calls?state=failed", "")
+		failed = gjson.Get(list, "finished.0.id").Str
+		return failed != ""
+	})
+	for key, allowed := range map[string]bool{"owner": true, "operator": true, "other": false, "narrow": false} {
+		_, list := ask(t, url, key, "GET console/api/calls?state=failed&caller=owner", "")
+		status, _ := ask(t, url, key, "GET console/api/calls/"+failed, "")
+		check.True(t, strings.Contains(list, failed) == allowed && (status == http.StatusOK) == allowed, "%s gets %d and %s", key, status, list)
+	}
+	status, _ := ask(t, url, "other", "GET console/api/calls/"+live.ID(), "")
+	check.Equal(t, status, http.StatusNotFound)
+	b := open(t, url)
+	for key, allowed := range map[string]bool{"operator": true, "other": false, "narrow": false} {
+		read := eval[string](b, `import('./console/sdk.js').then(async ({connect}) => {
+			const mesh = await connect('.', {credential: %s});
+			return mesh.attach(%s).result().then(outputs => outputs.result, error => error.code).finally(() => mesh.close());
+		})`, key, id)
+		check.Equal(t, read, map[bool]string{true: "PRIVATE", false: "NOT_FOUND"}[allowed])
+	}
 	_, overview := ask(t, url, "narrow", "GET console/api/overview", "")
 	check.Equal(t, gjson.Get(overview, "actions.#.name").Raw, `["tick"]`)
-	for _, path := range []string{"overview", "calls", "calls/" + id, "calls/" + id + "/events", "snippets/upper"} {
+	for _, path := range []string{"overview", "figures", "plans", "calls", "calls/" + id, "calls/" + id + "/events", "snippets/upper"} {
 		status, _ := ask(t, url, "", "GET console/api/"+path, "")
 		check.Equal(t, status, http.StatusUnauthorized)
 	}

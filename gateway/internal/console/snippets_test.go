@@ -2,9 +2,12 @@ package console_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -16,16 +19,6 @@ import (
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
 )
-
-const program = `package main
-import ("context"; "fmt"; "os"; "github.com/actionmesh/actionmesh/dispatcher"; "github.com/actionmesh/actionmesh/mesh"; "github.com/actionmesh/actionmesh/transport")
-func main() {
-	ctx := context.Background()
-	conn, _ := transport.Connect(ctx, os.Getenv("NATS_URL"), transport.Config{})
-	defer conn.Close()
-	d, _ := dispatcher.New(conn, dispatcher.Config{})
-	%s
-}`
 
 // The example of "quoting" comes from its schema, and must reach it as text.
 const tricky = "@it's `id` $(id) \"a\"\\"
@@ -43,27 +36,53 @@ func TestSnippetsRun(t *testing.T) {
 		}
 		return a.Output("verdict").Finalize(ctx, mesh.Text("intact"))
 	})
-	m, dir := meshtest.New(t, append(samples.Bindings(), generate.Bind(answer), render.Bind(draw), quoting)...), t.TempDir()
+	m := meshtest.New(t, append(samples.Bindings(), generate.Bind(answer), render.Bind(draw), quoting, hinted)...)
 	_, url := serve(t, m, gateway.Config{APIKeys: []gateway.APIKey{{Name: "ada", Key: "key"}}})
-	check.OK(t, os.WriteFile(filepath.Join(dir, "FILE"), []byte("hello"), 0o600))
-	run := func(in, program string, args ...string) string {
-		p := process.Other(t, check.Program(t, program), args...)
-		p.Dir, p.Env = in, append(p.Env, "NATS_URL="+m.URL(), "KEY=key", "PATH="+filepath.Dir(process.Binary(t))+":"+os.Getenv("PATH"))
+	check.Program(t, "curl")
+	python, sdk, dir := process.SDKPython(t), process.TypeScript(t), t.TempDir()
+	check.OK(t, os.WriteFile(filepath.Join(dir, "my file"), []byte("a b\nc\n"), 0o600))
+	check.OK(t, os.Mkdir(filepath.Join(dir, "node_modules"), 0o700))
+	check.OK(t, os.Symlink(sdk, filepath.Join(dir, "node_modules", "actionmesh")))
+	run := func(t *testing.T, in, program string, args ...string) string {
+		p := process.Other(t, program, args...)
+		p.Dir, p.Env = in, append(p.Env, "NATS_URL="+m.URL(), "KEY=key", "PATH="+filepath.Dir(process.Binary(t))+":"+os.Getenv("PATH"),
+			"PYTHONPATH="+filepath.Join(check.Root(), "sdk", "python", "src"))
 		check.True(t, p.Begin().Exit() == 0, "%v:\n%s%s", args, p.Out, p.Err)
 		return p.Out.String()
 	}
-	check.Program(t, "curl")
-	var statements string
-	for action, want := range map[string]string{
-		"upper": "HELLO", "echo": "hello", "wordcount": `"words":1`, "sha256": "2cf24dba", "tick": "1", "generate": `"tokens":1`, "render": "archive", "quoting": "intact",
-	} {
-		_, snippets := ask(t, url, "key", "GET console/api/snippets/"+action, "")
-		for _, kind := range []string{"command", "curl"} {
-			check.Contains(t, run(dir, "sh", "-c", gjson.Get(snippets, kind).Str), want)
-		}
-		statements += fmt.Sprintf("{\n%s\nif err != nil { panic(err) }\nfmt.Println(out)\n}\n", gjson.Get(snippets, "go").Str)
+	// Each snippet prints what its call returns. To link Go only once, each of its programs is a package of one.
+	const typed = `{"values":{"prompt":["it's \"你\""],"options":["{\"seed\":9007199254740993,\"terse\":true}"]}}`
+	var scripts, modules, packages, mains, wanted []string
+	overlay := map[string]string{}
+	addGoFile := func(name, source string) {
+		path := filepath.Join(dir, strings.ReplaceAll(name, "/", "_"))
+		check.OK(t, os.WriteFile(path, []byte(source), 0o600))
+		overlay[filepath.Join(check.Root(), "pasted", name)] = path
 	}
-	source := filepath.Join(dir, "main.go")
-	check.OK(t, os.WriteFile(source, fmt.Appendf(nil, program, statements), 0o600))
-	check.Contains(t, run(check.Root(), "go", "run", source), "{HELLO}", "2cf24dba", "{intact}")
+	for i, c := range []struct{ action, form, want string }{
+		{"upper", `{"values":{"text":["typed"]}}`, "TYPED"}, {"echo", "", ""}, {"sleep", "", m.Workers()[0].ID()}, {"tick", "", ""}, {"quoting", "", "intact"},
+		{"sha256", "", "2cf24dba"}, {"sha256", `{"files":{"data":"my file"}}`, fmt.Sprintf("%x", sha256.Sum256([]byte("a b\nc\n")))},
+		{"wordcount", `{"files":{"lines":"my file"}}`, "words"}, {"generate", typed, "seed"}, {"hinted", "", "title"},
+		{"render", `{"headers":{"x-tenant":"acme"},"durable":true}`, ""},
+	} {
+		_, snippets := ask(t, url, "key", "POST console/api/snippets/"+c.action, c.form)
+		check.Contains(t, run(t, dir, "sh", "-c", gjson.Get(snippets, "command").Str), c.want)
+		answer := run(t, dir, "sh", "-c", gjson.Get(snippets, "curl").Str+" --fail-with-body")
+		check.True(t, strings.Contains(answer, c.want) && !strings.Contains(answer, `"error"`), "curl for %s gets %s", c.action, answer)
+		wanted = append(wanted, c.want)
+		scripts = append(scripts, fmt.Sprintf("exec(%s, {})", gjson.Get(snippets, "python").Raw))
+		check.OK(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".mjs")), []byte(gjson.Get(snippets, "typescript").Str), 0o600))
+		modules = append(modules, fmt.Sprintf("await import('./%d.mjs')", i))
+		addGoFile(fmt.Sprintf("p%d/main.go", i), strings.Replace(gjson.Get(snippets, "go").Str, "package main", fmt.Sprint("package p", i), 1)+"\nvar Main = main\n")
+		packages = append(packages, fmt.Sprintf(`"github.com/actionmesh/actionmesh/pasted/p%d"`, i))
+		mains = append(mains, fmt.Sprintf("p%d.Main()", i))
+	}
+	check.Contains(t, run(t, dir, python, "-c", strings.Join(scripts, "\n")), append(wanted, "9007199254740993", "你")...)
+	check.Contains(t, run(t, dir, "node", "--input-type=module", "-e", strings.Join(modules, "\n")), append(wanted, "9007199254740993", "你")...)
+	addGoFile("main.go", fmt.Sprintf("package main\nimport (%s)\nfunc main() { %s }", strings.Join(packages, ";"), strings.Join(mains, ";")))
+	replacements, _ := json.Marshal(map[string]any{"Replace": overlay})
+	check.OK(t, os.WriteFile(filepath.Join(dir, "overlay.json"), replacements, 0o600))
+	program := filepath.Join(dir, "pasted")
+	run(t, check.Root(), check.Program(t, "go"), "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", program, "./pasted")
+	check.Contains(t, run(t, dir, program), append(wanted, "你")...)
 }

@@ -36,6 +36,12 @@ func TestACallShowsItsStepsAndTakesAnAnswer(t *testing.T) {
 	b.click("form.wait button")
 	b.sees("[data-port=output]", "sent gladly")
 	b.sees(".title", "succeeded")
+	b.sees(".timeline", "Step draft", "Step approve")
 	b.click("main td a")
 	b.sees(".facts", "upper", id)
+
+	b.runs("review", "durable", "")
+	b.types("form.wait [name=reason]", "here too")
+	b.click("form.wait button")
+	b.sees("[data-port=output]", "sent here too")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -31,7 +32,11 @@ func TestOverviewFollowsTheMesh(t *testing.T) {
 	doomed, id := process.Worker(t, broker, "--lease", "2s", "--home", "edge")
 	b.sees(".home", "edge", id)
 	doomed.Kill()
-	b.sees(".changes", id+" joined edge", id+" left edge")
+	b.sees(".changes", id+" joined edge", id+" was lost from edge")
+	drained, id := process.Worker(t, broker, "--home", "edge")
+	b.sees(".changes", id+" joined edge")
+	drained.Signal(os.Interrupt)
+	b.sees(".changes", id+" stopped cleanly in edge")
 	b.sees(".lead", "1 worker in 1 home")
 
 	process.Run(t, nil, "call", "-s", broker, "sleep", "duration=soon")
@@ -99,6 +104,8 @@ func TestCatalogueByKeyboard(t *testing.T) {
 	b.types("[name=prompt]", "typed")
 	b.do(chromedp.KeyEvent(kb.Enter, chromedp.KeyModifiers(chromedp.ModifierCtrl)))
 	b.sees("[data-port=tokens]", "typed")
+	eval[bool](b, "!history.back()")
+	b.sees(".lead", "2 of 2,000")
 }
 
 // outer is a call that is stuck behind its child.
@@ -129,10 +136,10 @@ func TestFindingAStuckCall(t *testing.T) {
 	b.types("[name=id]", starved.ID()+kb.Enter)
 	b.sees("main", `The handler waits for the caller to write “data”`, busy.ID(), "1.5 kB", "waits for the caller")
 	b.visit("#/calls/" + waiting.ID())
-	b.sees("main", "It waits for a worker")
+	b.sees("main", "It waits for a worker. Every worker of its action is full.")
 	b.visit("#/calls/" + parent.ID())
-	b.sees("main", "The caller waits for the handler", "Children", "sleep")
-	b.click("section:not([hidden]) a.id")
+	b.sees("main", "The caller waits for the handler", "Child sleep")
+	b.click(".timeline a")
 	b.sees(".facts", "sleep", parent.ID())
 
 	t.Run("the terminal says the same", func(t *testing.T) {
@@ -142,12 +149,13 @@ func TestFindingAStuckCall(t *testing.T) {
 			return stdout
 		}
 		check.Contains(t, says("calls"), starved.ID(), waiting.ID(), "waiting", stored)
+		check.Contains(t, says("status", waiting.ID()), "Every worker of its action is full.")
 		check.Contains(t, says("status", starved.ID()), busy.ID(), "1500", "waits for the caller")
 		check.Contains(t, says("status", parent.ID(), "--json"), `"sleep"`, `"parent": "`+parent.ID())
 	})
 
 	parent.Cancel()
-	b.sees("main", "The call has finished")
+	b.sees(".title", "cancelled")
 	b.visit("#/calls/" + stored)
 	b.sees("[data-port=result]", "KEPT")
 	b.sees(".facts", "durable", "Attempt")
@@ -157,7 +165,8 @@ func TestFindingAStuckCall(t *testing.T) {
 
 func TestSigningIn(t *testing.T) {
 	t.Parallel()
-	_, url := serve(t, meshtest.New(t, samples.Bindings()...), gateway.Config{APIKeys: []gateway.APIKey{{Name: "ada", Key: "right", Actions: []string{"upper"}}}})
+	m := meshtest.New(t, samples.Bindings()...)
+	_, url := serve(t, m, gateway.Config{APIKeys: []gateway.APIKey{{Name: "ada", Key: "right", Actions: []string{"upper"}}, {Name: "bob", Key: "bob", Actions: []string{"tick"}}}})
 	b := open(t, url)
 	b.types("[name=credential]", "wrong"+kb.Enter)
 	b.sees(".sign-in", "UNAUTHENTICATED")
@@ -166,8 +175,17 @@ func TestSigningIn(t *testing.T) {
 	b.runs("upper", "text", "quiet")
 	b.sees("[data-port=result]", "QUIET")
 	b.visit("#/calls")
-	b.sees("main", "listed for operators")
+	b.sees("main", "your own calls")
+	b.sees("#finished", "upper", "key:ada")
 	b.sees("#sign-out", "ada")
+
+	b.visit("#/")
+	hers := m.AddWorker(worker.Config{}, samples.Bindings()[0])
+	b.sees(".changes", hers.ID())
+	eval[bool](b, "!sessionStorage.setItem('actionmesh.credential', 'revoked')")
+	b.types("[name=credential]", "bob"+kb.Enter)
+	b.sees("main", "tick", "among 0 calls")
+	check.True(t, !strings.Contains(eval[string](b, "$('main').textContent"), hers.ID()), "the last user's workers are shown")
 	b.click("#sign-out")
 	b.do(chromedp.WaitVisible(chromedp.CSS(".sign-in")))
 }

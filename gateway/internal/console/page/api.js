@@ -1,53 +1,48 @@
 // Requests to the gateway. Paths are relative, because it may be mounted under a prefix.
 
-// credential lasts as long as the tab. It is never a cookie, so no other site can use it.
-export const credential = {
-  get: () => sessionStorage.getItem('actionmesh.credential') ?? '',
-  set: value => sessionStorage.setItem('actionmesh.credential', value),
+// remembered lasts as long as the tab, and belongs to whoever is signed in.
+export const remembered = {
+  get: name => sessionStorage.getItem(`actionmesh.${name}`) ?? '',
+  set: (name, value) => sessionStorage.setItem(`actionmesh.${name}`, value),
+  clear() {
+    for (const key of Object.keys(sessionStorage)) if (key.startsWith('actionmesh.')) sessionStorage.removeItem(key);
+  },
 };
 
-export const errorOf = problem => Object.assign(new Error(problem.detail), {code: problem.code, status: problem.status});
+// credential is never a cookie, so no other site can use it.
+export const credential = () => remembered.get('credential');
+export const callPath = id => `console/api/calls/${encodeURIComponent(id)}`;
 
-export async function send(path, options = {}) {
-  const headers = new Headers(options.headers);
-  if (credential.get()) headers.set('Authorization', `Bearer ${credential.get()}`);
-  const response = await fetch(path, {...options, headers}).catch(error => {
-    throw options.signal?.aborted ? error : new Error('The gateway does not answer.');
-  });
-  if (response.ok) return response;
-  throw errorOf(await response.json().catch(() => ({status: response.status, detail: `The gateway answered ${response.status}.`})));
+// request returns the JSON of an answer. It has a patience, because a frozen gateway neither answers nor hangs up.
+async function request(path, {signal, patience = 20_000, ...options}) {
+  const headers = credential() ? {Authorization: `Bearer ${credential()}`} : {};
+  let response, text;
+  try {
+    response = await fetch(path, {...options, headers, signal: AbortSignal.any([signal ?? [], AbortSignal.timeout(patience)].flat())});
+    text = await response.text();
+  } catch (error) {
+    throw signal?.aborted ? error : new Error('The gateway does not answer.');
+  }
+  signal?.throwIfAborted();
+  if (response.ok) return JSON.parse(text);
+  const problem = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text) : {};
+  throw Object.assign(new Error(problem.detail ?? `The gateway answered ${response.status}.`), {code: problem.code, status: response.status});
 }
 
-export const get = async (path, signal) => (await send(path, {signal})).json();
+export const get = (path, signal, patience) => request(path, {signal, patience});
+export const post = (path, body, signal) => request(path, {method: 'POST', body, signal});
+
+export const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds));
 
 // poll gives show a fresh answer every interval, until signal aborts or show returns false.
-export async function poll(path, interval, signal, show, fail) {
+export async function poll(path, {interval, patience, signal}, show, fail) {
   while (!signal.aborted) {
     try {
-      if (!document.hidden && show(await get(path, signal)) === false) return;
+      if (!document.hidden && show(await get(path, signal, patience)) === false) return;
     } catch (error) {
-      if (signal.aborted || fail(error) === false) return;
+      if (signal.aborted) return;
+      fail(error);
     }
-    await new Promise(resolve => setTimeout(resolve, interval));
-  }
-}
-
-// keepDigits spares integers that a double would round.
-const keepDigits = (_, value, {source} = {}) => /^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value;
-
-// readEvents gives handle each server-sent event of a response. If handle returns false, it stops and does so too.
-export async function readEvents(response, handle) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let begun = '';
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const lines = piece.value.split('\n');
-    lines[0] = begun + lines[0];
-    begun = lines.pop();
-    for (const line of lines) {
-      if (line.startsWith('data: {') && handle(JSON.parse(line.slice(6), /[:,[]-?\d{16}/.test(line) ? keepDigits : undefined)) === false) {
-        await reader.cancel();
-        return false;
-      }
-    }
+    await pause(interval);
   }
 }

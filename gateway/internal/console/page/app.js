@@ -1,13 +1,14 @@
 // The frame of the page: routes, signing in, and the theme.
 
 import {actionView} from './action.js';
-import {credential} from './api.js';
+import {credential, remembered} from './api.js';
 import {callView} from './call.js';
 import {callsView} from './calls.js';
 import {catalogue} from './catalogue.js';
 import {el, failure, fill, setText} from './dom.js';
 import {mesh} from './mesh.js';
 import {overview} from './overview.js';
+import {plansView} from './plans.js';
 
 const [main, outage, signOut] = ['main', '#outage', '#sign-out'].map(selector => document.querySelector(selector));
 // A view's requests end when it is left, and all of them when the user signs out.
@@ -25,9 +26,9 @@ function route() {
   if (session.signal.aborted) return;
   view?.abort();
   view = new AbortController();
-  const [, area = '', item] = location.hash.split('/'), name = item && decoded(item);
-  const show = area === 'actions' ? (name ? actionView : catalogue) : area === 'calls' ? (name ? callView : callsView) : overview;
-  fill(main, show(AbortSignal.any([view.signal, session.signal]), name));
+  const [, area = '', item] = location.hash.split('?')[0].split('/'), name = item && decoded(item);
+  const show = new Map([['actions', name ? actionView : catalogue], ['calls', name ? callView : callsView], ['plans', plansView]]).get(area) ?? overview;
+  fill(main, show(AbortSignal.any([view.signal, session.signal]), name, session.signal));
   for (const link of document.querySelectorAll('nav a')) link.ariaCurrent = link.hash === `#/${area}` ? 'page' : null;
   document.title = `${main.querySelector('h1').textContent} · actionmesh`;
 }
@@ -35,7 +36,7 @@ function route() {
 function start() {
   session = new AbortController();
   mesh.follow(session.signal, error => {
-    if (error.status === 401) return askForCredential(credential.get() && error);
+    if (error.status === 401) return askForCredential(credential() && error);
     Object.assign(outage, {hidden: false, textContent: `What is shown may be out of date. ${error.message}`});
   });
   mesh.watch(session.signal, ({user}) => {
@@ -47,12 +48,13 @@ function start() {
 
 function askForCredential(error) {
   session.abort();
-  credential.set('');
+  remembered.clear();
+  document.title = 'actionmesh';
   outage.hidden = signOut.hidden = true;
   const input = el('input', {type: 'password', name: 'credential', required: true, autocomplete: 'current-password', pattern: '\\s*[!-~]+\\s*'});
   fill(main, el('form.card.sign-in', {onsubmit(event) {
     event.preventDefault();
-    credential.set(input.value.trim());
+    remembered.set('credential', input.value.trim());
     start();
   }}, el('h1', 'Sign in'), error && failure(error),
   el('div.field', el('label', 'API key or token', input), el('small', 'It is kept in this tab until you close it.')), el('button.primary', 'Sign in')));
@@ -67,7 +69,7 @@ document.querySelector('#theme').onclick = () => {
   localStorage.setItem('actionmesh.theme', root.dataset.theme);
 };
 signOut.onclick = () => {
-  credential.set('');
+  remembered.clear();
   location.reload();
 };
 addEventListener('hashchange', () => {

@@ -1,7 +1,7 @@
 // The catalogue: every action, searched by name, description and tag.
 
 import {get} from './api.js';
-import {actionLink, el, empty, failure, fill, keyedList, more, setText, tag} from './dom.js';
+import {actionLink, address, el, empty, failure, fill, keyedList, more, setText, tag} from './dom.js';
 import {count} from './format.js';
 import {mesh} from './mesh.js';
 
@@ -10,16 +10,20 @@ const tagsOf = action => action.actionmesh?.tags ?? [];
 const names = ports => (ports ?? []).map(port => port.unary ? port.name : `${port.name}…`).join(', ');
 
 export function catalogue(signal) {
-  let actions = [], chosen = null, listed = null;
-  const search = el('input', {type: 'search', placeholder: 'Search by name, description or tag', ariaLabel: 'Search actions', oninput: render});
+  let actions = [], chosen = address.read().get('tag'), listed = null;
+  const search = el('input', {type: 'search', value: address.read().get('search') ?? '', placeholder: 'Search by name, description or tag', ariaLabel: 'Search actions', oninput: changed});
   const [summary, tags, list, note] = [el('p.lead', {role: 'status'}, 'Loading…'), el('div.chips'), el('ul.actions'), el('div')];
   const [button, limited] = more(60, render);
   const showActions = keyedList(list, action => action, action => [card(action)]);
   const showTags = keyedList(tags, name => name, name => {
-    const chip = el('button.chip', {onclick() { chosen = chosen === name ? null : name; render(); }}, name);
+    const chip = el('button.chip', {onclick() { chosen = chosen === name ? null : name; changed(); }}, name);
     return [chip, () => { chip.ariaPressed = chosen === name; }];
   });
 
+  function changed() {
+    address.write({search: search.value, tag: chosen});
+    render();
+  }
   function render() {
     const words = search.value.toLowerCase().split(/\s+/);
     const found = actions.filter(action => (chosen === null || tagsOf(action).includes(chosen)) && words.every(word => action.text.includes(word)));
@@ -32,9 +36,8 @@ export function catalogue(signal) {
   }
 
   mesh.watch(signal, async now => {
-    const current = now.actions.map(action => action.name).join();
-    if (current === listed) return;
-    listed = current;
+    if (now.edition === listed) return;
+    listed = now.edition;
     try {
       actions = (await get('actions', signal)).actions ?? [];
       for (const action of actions) action.text = [action.name, action.description, action.actionmesh?.title, ...tagsOf(action)].join(' ').toLowerCase();

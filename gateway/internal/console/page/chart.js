@@ -1,11 +1,11 @@
-// A figure with a chart of its last minute.
+// A figure with a chart of its last hour.
 
 import {el, setText} from './dom.js';
 import * as format from './format.js';
-import {samples} from './mesh.js';
 
-const formats = {waiting: format.number, rate: format.rate, errors: format.rate, latency: format.duration};
-const height = 24;
+export const titles = {waiting: 'Waiting', rate: 'Calls', errors: 'Errors', p50: 'Latency p50', p99: 'Latency p99'};
+const formats = {waiting: format.number, rate: format.rate, errors: format.rate, p50: format.duration, p99: format.duration};
+const width = 100, height = 24;
 
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS('http://www.w3.org/2000/svg', tag);
@@ -14,18 +14,18 @@ function svg(tag, attributes, ...children) {
   return node;
 }
 
-// chart returns [node, update], where update takes the series.
+// chart returns [node, update], where update takes the points of the hour and then the present, or null if they are not known.
 export function chart(figure) {
   const [value, area, line] = [el('span.value'), svg('polygon', {}), svg('polyline', {})];
   const node = el(`div.chart.${figure}`, value,
-    svg('svg', {viewBox: `0 0 ${samples - 1} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': 'true'}, area, line));
-  return [node, (series = []) => {
-    const peak = Math.max(0, ...series), padded = [...Array(samples - series.length).fill(0), ...series];
-    const points = padded.map((sample, x) => `${x},${(height - 1 - (height - 3) * sample / (peak || 1)).toFixed(1)}`).join(' ');
-    line.setAttribute('points', points);
-    area.setAttribute('points', `0,${height} ${points} ${samples - 1},${height}`);
-    setText(value, formats[figure](padded.at(-1)));
+    svg('svg', {viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': 'true'}, area, line));
+  return [node, series => {
+    const points = series ?? [], peak = Math.max(0, ...points);
+    const path = points.map((sample, i) => `${(width * i / (points.length - 1)).toFixed(1)},${(height - 1 - (height - 3) * sample / (peak || 1)).toFixed(1)}`).join(' ');
+    line.setAttribute('points', path);
+    area.setAttribute('points', path && `0,${height} ${path} ${width},${height}`);
+    setText(value, series ? formats[figure](series.at(-1)) : 'not known');
     node.classList.toggle('idle', peak === 0);
-    node.title = `Peak in the last minute: ${formats[figure](peak)}`;
+    node.title = series ? `Peak in the last hour: ${formats[figure](peak)}` : '';
   }];
 }

@@ -46,7 +46,8 @@ export function table(headings, rows = []) {
 
 const tones = {
   succeeded: 'good', ended: 'good', running: 'busy', open: 'busy', waiting: 'warn', draining: 'warn',
-  failed: 'bad', exhausted: 'bad', incomplete: 'bad', conflict: 'bad', 'no worker': 'bad', destructive: 'bad', lost: 'bad', unhealthy: 'bad',
+  failed: 'bad', exhausted: 'bad', incomplete: 'bad', conflict: 'bad', 'no worker': 'bad', destructive: 'bad', lost: 'bad',
+  'worker silent': 'bad', 'not known': 'warn', cancelling: 'warn', paused: 'warn', unhealthy: 'bad',
 };
 
 export const badge = text => el(`span.badge.${Object.hasOwn(tones, text) ? tones[text] : 'plain'}`, text);
@@ -56,6 +57,17 @@ export const empty = (title, ...advice) => el('div.card.empty', el('strong', tit
 export const failure = error => el('p.notice.bad', {role: 'alert'}, error.code && el('strong', error.code, ' '), error.message);
 export const actionLink = name => el('a.name', {href: `#/actions/${encodeURIComponent(name)}`}, name);
 export const callLink = id => el('a.id', {href: `#/calls/${encodeURIComponent(id)}`}, id);
+
+export const notKnown = (what, why) => el('p.notice.warn', `${what} not known: ${why}`);
+
+// A view keeps its search in the address, where Back and a reload find it.
+export const address = {
+  read: () => new URLSearchParams(location.hash.split('?')[1]),
+  write(values) {
+    const query = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value)));
+    history.replaceState(null, '', location.hash.split('?')[0] + (query && `?${query}`));
+  },
+};
 
 // more returns a button that lifts the limit on a long list.
 export function more(step, changed) {

@@ -1,112 +1,113 @@
 // The form's field for one input.
 
 import {el} from './dom.js';
+import {captioned, checked, editor, misfit, simplified} from './editor.js';
+import {fileValues, wholeFile} from './file.js';
 import {kindOf} from './format.js';
+import {Chunk} from './sdk.js';
 
-const lines = text => text === '' ? [] : text.replace(/\r?\n$/, '').split(/\r?\n/);
-const typeOf = schema => [schema.type ?? []].flat().find(type => type !== 'null');
-// A schema that allows one shape or else anything suggests that shape.
-const hintOf = schema => JSON.stringify(schema.anyOf?.slice(1)) === '[{}]' ? schema.anyOf[0] : schema;
-
-export const labelled = (name, note, description, ...controls) =>
-  el('div.field', el('label', el('span.row', el('span.name', name), el('span.muted', note)), controls[0]), controls.slice(1), description && el('small', description));
+const keepDigits = (_, value, {source} = {}) => /^-?\d{16,}$/.test(source) ? BigInt(source) : value;
 
 // A Field gives the values of an input as a person types them: text as it is, and JSON as JSON.
 export class Field {
+  #editor = null;
+
   constructor(port) {
-    const schema = hintOf(port.json_schema ?? {});
     Object.assign(this, {port, kind: kindOf(port.type)});
-    this.members = this.kind === 'json' && port.unary ? membersOf(schema) : [];
-    this.editor = this.kind === 'bytes' || this.members.length ? null : editor(schema, this.kind, port.unary, port.name);
-    if (this.kind === 'bytes' || !port.unary || this.editor?.node.tagName === 'TEXTAREA') {
+    const root = port.json_schema ?? {}, schema = simplified(root);
+    if (this.kind !== 'bytes' && port.unary) {
+      this.#editor = editor(this.kind === 'json' ? schema : {...schema, type: 'string', nullable: false}, {root, name: port.name, path: ''});
+      this.control = this.#editor.node;
+    } else if (this.kind !== 'bytes') {
+      this.control = el('textarea.lines', {name: port.name, rows: 4, spellcheck: false, placeholder: 'One value on each line'});
+    }
+    this.quotes = schema.type === 'string';
+    this.needed = Boolean(port.required) && !schema.nullable;
+    if (!this.control || this.control.tagName === 'TEXTAREA') {
       this.picker = el('input', {type: 'file', name: `${port.name}.file`, ariaLabel: `A file for ${port.name}`, onchange: () => this.#chose()});
+      this.remove = el('button.quiet', {type: 'button', name: `${port.name}.remove`, onclick: () => this.#removeFile()}, 'Remove the file');
     }
     this.#chose();
-    const note = [port.type, !port.unary && 'stream', port.required && 'required'].filter(Boolean).join(' · ');
-    this.node = this.members.length
-      ? el('fieldset', el('legend.name', port.name), port.description && el('small', port.description), this.members.map(member => member.field))
-      : labelled(port.name, note, port.description, ...[this.editor?.node, this.picker].filter(Boolean));
+    const note = [port.type, !port.unary && 'stream', this.needed && 'required'].filter(Boolean).join(' · ');
+    this.node = captioned(this.control ?? this.picker, port.name, note, port.description, this.control && this.picker, this.remove);
   }
 
   get file() { return this.picker?.files[0]; }
 
   #chose() {
-    const control = this.editor?.node ?? this.picker;
-    if (control) control.required = Boolean(this.port.required);
-    if (this.editor) this.editor.node.disabled = Boolean(this.file);
+    (this.control ?? this.picker).required = this.needed;
+    if (this.control) this.control.disabled = Boolean(this.file);
+    if (this.remove) this.remove.hidden = !this.file;
   }
 
-  // typed returns what has been typed.
+  #removeFile() {
+    this.picker.value = '';
+    this.#chose();
+    this.picker.dispatchEvent(new Event('input', {bubbles: true}));
+  }
+
+  // isTouched tells an empty form from one that gives {} or null for a required input.
+  isTouched() {
+    return !this.#editor || this.#editor.text(false) !== undefined;
+  }
+
+  // typed returns what has been typed. It throws for JSON that is not.
   typed() {
-    if (!this.members.length) return this.editor?.values() ?? [];
-    const given = this.members.flatMap(({name, values}) => values().map(value => `${JSON.stringify(name)}:${value}`));
-    return given.length || this.port.required ? [`{${given.join()}}`] : [];
+    if (this.file || !this.control) return [];
+    if (this.#editor) {
+      const json = this.#editor.text(this.port.required);
+      return json === undefined ? [] : [this.kind === 'json' ? json : JSON.parse(json)];
+    }
+    const lines = this.control.value === '' ? [] : this.control.value.replace(/\n$/, '').split('\n');
+    if (this.kind !== 'json') return lines;
+    return lines.filter(line => line.trim()).map(line => this.quotes ? JSON.stringify(line) : checked(line, this.control));
   }
 
-  // json returns the input's member of the arguments, with the file's content if there is one.
-  async json() {
-    let values;
-    if (this.file && this.kind === 'bytes') values = [await base64(this.file)];
-    else if (this.file) values = this.port.unary ? [await textOf(this.file)] : lines(await textOf(this.file));
-    else values = this.typed();
-    if (!values.length) return [];
-    const written = this.kind === 'json' ? values.filter(value => value.trim()) : values.map(value => JSON.stringify(value));
-    return [`${JSON.stringify(this.port.name)}:${this.port.unary ? written[0] : `[${written.join()}]`}`];
+  // input returns what the SDK takes for the port, or undefined. A file for a stream is read as it is sent, until signal aborts.
+  async input(signal) {
+    if (!this.file) {
+      const values = this.typed().map(text => this.#valueOf(text));
+      return this.port.unary ? values[0] : values;
+    }
+    const asText = this.kind === 'text' || this.kind === 'json';
+    const convert = value => asText ? this.#valueOf(value) : new Chunk(value, this.#fileType());
+    const source = {picker: this.picker, asText, skipsBlanks: this.kind === 'json', convert, signal};
+    return this.port.unary ? wholeFile(source) : fileValues(source);
   }
-}
 
-function membersOf(schema) {
-  return Object.entries(schema.properties ?? {}).map(([name, member]) => {
-    const {node, values} = editor(member, 'json', true, name), required = schema.required?.includes(name);
-    const note = [typeOf(member), required && 'required'].filter(Boolean).join(' · ');
-    return {name, values, field: labelled(name, note, member.description, node)};
-  });
-}
-
-// editor returns a control, and a function for its values. An empty control has none.
-function editor(schema, kind, unary, name) {
-  const type = typeOf(schema), choices = schema.enum ?? (type === 'boolean' ? [true, false] : null);
-  const shown = value => typeof value === 'string' ? value : JSON.stringify(value) ?? '';
-  let node = el('textarea', {rows: unary ? 2 : 4, spellcheck: false, placeholder: unary ? shown(schema.default) : 'One value on each line'});
-  let write = text => text;
-  if (unary && choices) {
-    node = el('select', el('option', {value: ''}, shown(schema.default) && `${shown(schema.default)} (default)`),
-      choices.map(choice => el('option', {value: kind === 'json' ? JSON.stringify(choice) : choice}, shown(choice))));
-  } else if (unary && (type === 'integer' || type === 'number')) {
-    node = el('input', {type: 'number', step: type === 'integer' ? 1 : 'any', placeholder: shown(schema.default)});
-    write = text => text.replace(/^(-?)0*(?=\d)|^(-?)(?=\.)/, (_, sign, bare) => sign ?? `${bare}0`);
-  } else if (kind === 'json' && type === 'string') {
-    write = JSON.stringify;
-  } else if (kind === 'json') {
-    node.placeholder ||= `JSON${type ? ` ${type}` : ''}`;
-    write = text => checked(text, name);
+  #valueOf(text) {
+    if (this.kind !== 'json') return text;
+    checked(text, this.file ? this.picker : this.control);
+    return /json/i.test(this.port.type) ? new Chunk(new TextEncoder().encode(text), this.port.type) : JSON.parse(text, keepDigits);
   }
-  node.name = name;
-  const texts = () => unary ? [node.value].filter(Boolean) : lines(node.value).filter(line => kind !== 'json' || line.trim());
-  return {node, values: () => texts().map(text => write(text))};
-}
 
-function checked(text, name) {
-  try {
-    JSON.parse(text);
-    return text;
-  } catch (error) {
-    throw new Error(`“${name}” is not valid JSON: ${error.message}`);
+  // A piece of a text or of JSON is neither.
+  #fileType() {
+    if (!this.port.type.includes('*')) return this.port.type;
+    return this.port.unary || kindOf(this.file.type) === 'bytes' ? this.file.type : '';
+  }
+
+  // mark shows an error at the control that it names, or else at the field.
+  mark(error) {
+    const [, path, rule] = error.message.match(/field "([^"]+)": (.*)/s) ?? [];
+    const named = [...this.node.querySelectorAll('[data-path]')].filter(({dataset}) => dataset.path.replace(/^\./, '') === path);
+    if (named.length === 1) return mark(misfit(named[0], `“${path}” ${rule}`));
+    const message = error.message.replace(/^.*?input "[^"]+" of action "[^"]+": (?=must|lacks|has no)/, `“${this.port.name}” `);
+    return mark(misfit(error.control ?? (this.file ? this.picker : this.control ?? this.picker), message));
   }
 }
 
-async function textOf(file) {
-  const data = await file.arrayBuffer();
-  try {
-    return new TextDecoder('utf-8', {fatal: true}).decode(data);
-  } catch {
-    throw new Error(`“${file.name}” is not UTF-8 text.`);
-  }
+// mark shows a misfit below its control, and brings that into view.
+export function mark({control, message}) {
+  control.ariaInvalid = true;
+  const note = el('p.notice.bad.mark', {role: 'alert'}, message);
+  control.closest('.field, fieldset').append(note);
+  control.focus({preventScroll: true});
+  note.scrollIntoView({block: 'center'});
+  return true;
 }
 
-function base64(file) {
-  return new Promise((resolve, reject) => Object.assign(new FileReader(), {
-    onload() { resolve(this.result.split(',')[1] ?? ''); },
-    onerror() { reject(this.error); },
-  }).readAsDataURL(file));
+export function clearMarks(form) {
+  for (const note of form.querySelectorAll('.mark')) note.remove();
+  for (const control of form.querySelectorAll('[aria-invalid]')) control.ariaInvalid = null;
 }

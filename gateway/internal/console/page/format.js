@@ -21,7 +21,7 @@ export function bytes(size) {
   return `${number(size / 1000 ** power)} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
 }
 
-// kindOf says how the gateway writes the values of a media type.
+// kindOf says how the values of a media type are typed and shown.
 export function kindOf(mediaType) {
   const type = mediaType.split(';')[0].trim().toLowerCase();
   if (type === '*/*') return 'any';

@@ -2,21 +2,20 @@
 
 import {poll} from './api.js';
 
-export const samples = 60;
-export const figures = ['waiting', 'rate', 'errors', 'latency'];
-const changesKept = 6;
+const changesKept = 100;
 
 class Mesh extends EventTarget {
-  // now is the latest overview. history has a series of each figure for the
-  // actions that have had a call, and totals those of all of them.
+  // now is the latest overview, and figures the charts of the last hour.
   now = null;
-  history = new Map();
-  totals = newSeries();
-  changes = [];
+  figures = null;
+  // #seen has every worker that the page has seen, so that one which is back after an outage has not joined.
+  #seen = new Set();
+  #joins = [];
 
+  // follow forgets all, since another user may have signed in.
   follow(signal, fail) {
-    this.now = null;
-    poll('console/api/overview', 1000, signal, overview => this.#update(overview), fail);
+    [this.now, this.figures, this.#seen, this.#joins] = [null, null, new Set(), []];
+    poll('console/api/overview', {interval: 1000, patience: 5000, signal}, overview => this.#update(overview), fail);
   }
 
   // watch calls show now and after each update.
@@ -25,37 +24,20 @@ class Mesh extends EventTarget {
     if (this.now) show(this.now);
   }
 
+  // changes are the workers that have come and gone, the latest first.
+  get changes() {
+    const departures = this.now.departures.map(({id, home, time, lost}) =>
+      ({id, time: Date.parse(time), text: lost ? `was lost from ${home}: it fell silent` : `stopped cleanly in ${home}`}));
+    return [...departures, ...this.#joins].sort((a, b) => b.time - a.time);
+  }
+
   #update(overview) {
-    const total = {waiting: 0, rate: 0, errors: 0, latency: 0}, history = new Map();
-    for (const action of overview.actions) {
-      const series = this.history.get(action.name) ?? (action.waiting || action.running || action.rate ? newSeries() : null);
-      if (series) history.set(action.name, extend(series, action));
-      for (const figure of figures) total[figure] += (action[figure] ?? 0) * (figure === 'latency' ? action.rate ?? 0 : 1);
-    }
-    total.latency /= total.rate || 1;
-    extend(this.totals, total);
-    if (this.now) {
-      this.#note(this.now.workers, overview.workers, 'left');
-      this.#note(overview.workers, this.now.workers, 'joined');
-    }
-    [this.now, this.history] = [overview, history];
+    const joined = overview.workers.filter(({id}) => !this.#seen.has(id));
+    for (const {id} of joined) this.#seen.add(id);
+    if (this.now) this.#joins = [...joined.map(({id, home}) => ({id, time: Date.now(), text: `joined ${home}`})), ...this.#joins].slice(0, changesKept);
+    this.now = overview;
     this.dispatchEvent(new Event('update'));
   }
-
-  #note(workers, others, verb) {
-    const known = new Set(others.map(worker => worker.id));
-    const changes = workers.filter(worker => !known.has(worker.id)).map(({id, home}) => ({id, home, verb, time: Date.now()}));
-    this.changes = [...changes, ...this.changes].slice(0, changesKept);
-  }
-}
-
-function newSeries() {
-  return Object.fromEntries(figures.map(figure => [figure, []]));
-}
-
-function extend(series, values) {
-  for (const figure of figures) series[figure] = [...series[figure].slice(1 - samples), values[figure] ?? 0];
-  return series;
 }
 
 export const mesh = new Mesh();

@@ -5,33 +5,29 @@ import {bytes, count, kindOf} from './format.js';
 import {tree} from './tree.js';
 
 const textShown = 20_000, treesShown = 100, mediaShown = 8;
-const extensions = {text: 'txt', json: 'jsonl'};
+const decoder = new TextDecoder('utf-8', {ignoreBOM: true});
 
 export class Pane {
   #fresh = [];
   #stored = [];
-  #texts = [];
+  #text = '';
   #media = [];
   #urls = new Set();
   #values = 0;
   #size = 0;
   #state = 'open';
   #stale = true;
-  // #pieces says that the values are parts of one text, such as tokens, and not lines:
-  // one has a line break, or a third begin or end with a single space.
-  #pieces = false;
-  #broken = false;
-  #spaced = 0;
 
-  constructor(name, port) {
-    Object.assign(this, {name, port, flag: el('span'), summary: el('span.muted'), note: el('small', {hidden: true}), body: el('div.output', {tabIndex: 0})});
+  // lines says that each value of the port is a line. Otherwise values are pieces, and nothing comes between them.
+  constructor({name, unary}, lines) {
+    Object.assign(this, {name, unary, lines, flag: el('span'), summary: el('span.muted'), note: el('small', {hidden: true}), body: el('div.output', {tabIndex: 0})});
     this.download = el('button.quiet', {hidden: true, onclick: () => this.#save()}, 'Download');
     this.node = el('div.card.pane', el('div.row', el('span.status', el('h3', name), this.flag, this.summary), this.download), this.note, this.body);
     this.node.dataset.port = name;
   }
 
-  add(value) {
-    this.#fresh.push(value);
+  add(chunk) {
+    this.#fresh.push(chunk);
     this.#stale = true;
   }
 
@@ -46,16 +42,15 @@ export class Pane {
   paint() {
     if (!this.#stale) return;
     const follows = this.body.scrollHeight - this.body.scrollTop - this.body.clientHeight < 40;
-    const byKind = Object.groupBy(this.#fresh, kindOfValue);
+    const byKind = Object.groupBy(this.#fresh, ({type}) => kindOf(type));
     if (this.#fresh.length) {
-      this.kind ??= kindOfValue(this.#fresh[0]);
-      const parts = this.#fresh.map(item => item.data = contentOf(item));
-      this.#stored.push(this.kind === 'text' ? parts : [new Blob(parts)]);
-      this.#values += parts.length;
-      this.#size += new Blob(this.#stored.at(-1)).size;
+      this.type ??= this.#fresh[0].type;
+      this.#stored.push(new Blob(this.#fresh.flatMap(({data}) => this.lines ? [data, '\n'] : [data])));
+      this.#values += this.#fresh.length;
+      this.#size += this.#stored.at(-1).size;
     }
-    if (byKind.text) this.#showText(byKind.text.map(({value}) => value));
-    if (byKind.json) this.#showTrees(byKind.json.map(({value}) => value));
+    if (byKind.text) this.#showText(byKind.text);
+    if (byKind.json) this.#showTrees(byKind.json);
     this.#showMedia(byKind.bytes ?? []);
     [this.#fresh, this.#stale] = [[], false];
     fill(this.flag, badge(this.#state));
@@ -64,27 +59,24 @@ export class Pane {
     if (follows && this.#values > 1) this.body.scrollTop = this.body.scrollHeight;
   }
 
-  #showText(values) {
-    this.#broken ||= values.some(value => value.includes('\n'));
-    this.#spaced += values.filter(value => /^ (?!\s)|\S $/.test(value)).length;
-    this.#pieces = this.#broken || this.#spaced * 3 >= this.#values;
-    this.#texts = [...this.#texts, ...values].slice(-textShown / 4);
-    const text = this.#texts.join(this.#pieces ? '' : '\n');
+  #showText(chunks) {
+    const text = this.#text + chunks.map(({data}) => decoder.decode(data) + (this.lines ? '\n' : '')).join('');
+    this.#text = text.slice(-textShown);
     this.text ??= this.body.appendChild(el('pre'));
-    this.text.textContent = text.slice(-textShown);
-    if (text.length > textShown || this.#texts.length === textShown / 4) this.#tell('Only the end is shown. The download has it all.');
+    this.text.textContent = this.#text;
+    if (text.length > textShown) this.#tell('Only the end is shown. The download has it all.');
   }
 
-  #showTrees(values) {
+  #showTrees(chunks) {
     this.trees ??= this.body.appendChild(el('div'));
-    this.trees.append(...values.slice(-treesShown).map(value => tree(value, this.port?.unary === false ? 0 : 2)));
+    this.trees.append(...chunks.slice(-treesShown).map(chunk => treeOf(chunk, this.unary ? 2 : 0)));
     while (this.trees.childElementCount > treesShown) this.trees.firstChild.remove();
     if (this.#values > treesShown) this.#tell(`Only the last ${treesShown} values are shown. The download has them all.`);
   }
 
   // A value that begins as the first one did is a new picture or sound, and any other a further piece.
-  #showMedia(values) {
-    for (const {media_type: type, data} of values.filter(value => /^(image|audio|video)\//i.test(value.media_type))) {
+  #showMedia(chunks) {
+    for (const {type, data} of chunks.filter(chunk => /^(image|audio|video)\//i.test(chunk.type))) {
       const start = type + data.subarray(0, 4);
       this.signature ??= start;
       if (start === this.signature && data.some((byte, i) => i < 4 && byte !== data[0]) || type !== this.#media.at(-1)?.type) this.#media.push({type, parts: []});
@@ -111,24 +103,20 @@ export class Pane {
     return url;
   }
 
+  // The file has the bytes that `actionmesh call -o` writes.
   #save() {
-    const asLines = this.kind === 'text' && !this.#pieces && this.#values > 1;
-    const parts = this.#stored.flat().map(part => asLines && typeof part === 'string' ? `${part}\n` : part);
-    const extension = extensions[this.kind] ?? this.#media[0]?.type.match(/\/(\w+)/)?.[1] ?? 'bin';
-    el('a', {href: this.#urlOf(parts, 'application/octet-stream'), download: `${this.name}${this.#state === 'ended' ? '' : '.partial'}.${extension}`}).click();
+    const extension = kindOf(this.type) === 'text' ? 'txt' : /json/.test(this.type) ? `json${this.lines ? 'l' : ''}` : this.#media[0]?.type.match(/\/(\w+)/)?.[1] ?? 'bin';
+    el('a', {href: this.#urlOf(this.#stored, 'application/octet-stream'), download: `${this.name}${this.#state === 'ended' ? '' : '.partial'}.${extension}`}).click();
   }
 }
 
-// A codec that the page does not know has given JSON, which is then no string.
-function kindOfValue({media_type: type, value}) {
-  const kind = kindOf(type);
-  return kind === 'text' || kind === 'json' ? kind : typeof value === 'string' ? 'bytes' : 'json';
-}
-
-function contentOf(item) {
-  const kind = kindOfValue(item);
-  if (kind !== 'bytes') return kind === 'text' ? item.value : `${JSON.stringify(item.value)}\n`;
-  const binary = atob(item.value), data = new Uint8Array(binary.length);
-  for (let i = 0; i < data.length; i++) data[i] = binary.charCodeAt(i);
-  return data;
+function treeOf(chunk, depth) {
+  const withDigits = (_, value) => typeof value === 'bigint' ? JSON.rawJSON(String(value)) : value;
+  try {
+    const json = /json/i.test(chunk.type) ? decoder.decode(chunk.data) : JSON.stringify(chunk.decode(), withDigits);
+    JSON.parse(json);
+    return tree(json, depth);
+  } catch {
+    return el('div.muted', `This value is not valid ${chunk.type}. The download has it.`);
+  }
 }
