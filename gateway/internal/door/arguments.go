@@ -98,8 +98,13 @@ func (e *Entry) BadInput(name string, cause error) error {
 // has not started. Start, submit or cancel it. The inputs named in open are left
 // for the door to write and end.
 func (c *Caller) Prepare(ctx context.Context, e *Entry, inputs Inputs, headers map[string]string, open ...string) (*mesh.Action, error) {
+	a, err := e.prepare(ctx, inputs, headers, open...)
+	return a, c.Refused(ctx, e.Schema.Name, err)
+}
+
+func (e *Entry) prepare(ctx context.Context, inputs Inputs, headers map[string]string, open ...string) (*mesh.Action, error) {
 	if err := e.Check(inputs, open...); err != nil {
-		return nil, c.Refused(ctx, e.Schema.Name, err)
+		return nil, err
 	}
 	a := mesh.NewAction(e.Schema)
 	for name, value := range headers {

@@ -71,7 +71,7 @@ func TestTooManyValuesAreRefusedBeforeTheyAreDecoded(t *testing.T) {
 }
 
 func TestAnOpenInputIsLeftToTheDoor(t *testing.T) {
-	a, err := new(Caller).Prepare(t.Context(), searchEntry(), nil, nil, "query")
+	a, err := searchEntry().prepare(t.Context(), nil, nil, "query")
 	check.OK(t, err)
 	check.OK(t, a.Input("query").Put(t.Context(), mesh.Text("later")))
 	check.Fails(t, a.Input("pages").Put(t.Context(), mesh.Text("later")), mesh.FailedPrecondition)
@@ -83,5 +83,5 @@ func newAction(t *testing.T, arguments json.RawMessage, headers map[string]strin
 	if err != nil {
 		return nil, err
 	}
-	return new(Caller).Prepare(t.Context(), entry, inputs, headers)
+	return entry.prepare(t.Context(), inputs, headers)
 }

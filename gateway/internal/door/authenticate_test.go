@@ -71,19 +71,19 @@ func TestVouchReplacesTheIdentityThatAClientClaims(t *testing.T) {
 	for _, name := range []string{"tenant", auth.Header, stdheader.Actions, "locale"} {
 		a.SetHeader(name, "claimed")
 	}
-	check.OK(t, callerAnn(t, Config{}).Vouch(a))
+	check.OK(t, callerAnn(t, Config{}).vouch(a))
 	check.Equal(t, a.Headers(), map[string]string{"tenant": "acme", stdheader.Actions: `["maps*"]`, "locale": "claimed"})
 }
 
 func TestScopesNeedASigningKeyWhoseTokensAreRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		schema := &mesh.Schema{Name: "maps", Scopes: []string{"read"}}
-		check.Refused(t, callerAnn(t, Config{}).Vouch(mesh.NewAction(schema)), mesh.Unauthenticated, "--signing-key")
+		check.Refused(t, callerAnn(t, Config{}).vouch(mesh.NewAction(schema)), mesh.Unauthenticated, "--signing-key")
 
 		ann := callerAnn(t, Config{SigningKey: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))})
 		token := func() string {
 			a := mesh.NewAction(schema)
-			check.OK(t, ann.Vouch(a))
+			check.OK(t, ann.vouch(a))
 			return a.Headers()[auth.Header]
 		}
 		first := token()
