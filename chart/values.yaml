@@ -68,6 +68,8 @@ workerDefaults:
   replicas: 2
   slots: 16
   drainSeconds: 25
+  # Where each pod takes the links that carry much, past the broker, such as 0.0.0.0:7422.
+  direct: ""
   env: []
   volumes: []
   volumeMounts: []

@@ -48,6 +48,9 @@ type call struct {
 	group   *group
 	session *exchange.Session
 	remote  *peer.Remote // of the session
+	// pool is nil until the call has been sent a Start, to the worker with that number.
+	pool   *pool
+	worker int64
 	// attempts counts the workers that may have started the call.
 	attempts int
 	// running says that the worker has confirmed the attempt, and movable that
@@ -184,8 +187,17 @@ func (c *call) Handle(now time.Duration, f *wire.Frame) {
 	case c.cancelled != nil:
 		c.finish(c.cancelled)
 	default:
+		c.vacate(now)
 		f.Status.NotStarted = f.Status.NotStarted && c.attempts == 1 && !c.waiter.MayHaveStarted
 		c.finish(exchange.ErrorOf(f.Status))
+	}
+}
+
+// vacate offers the slot of a call that has ended to the next. A released worker would let
+// that one jump its queue, and a resumable one must know what it is before it starts.
+func (c *call) vacate(now time.Duration) {
+	if c.pool != nil && c.remote.Revision() > 0 && !c.resumable() {
+		c.pool.vacancies.add(vacancy{c.remote, c.worker, now})
 	}
 }
 
@@ -194,6 +206,9 @@ func (c *call) requeue(now time.Duration) {
 	c.stopSeeking()
 	c.closeSession()
 	c.attempts--
+	if c.pool != nil {
+		c.pool.vacancies.noteFullWorker(now)
+	}
 	if c.cancelled != nil {
 		c.refuse(c.cancelled)
 	} else {

@@ -80,12 +80,13 @@ func (d *Dispatcher) awaitRoster(ctx context.Context, c *call) {
 // prepare does all that needs no lock.
 func (d *Dispatcher) prepare(ctx context.Context, a *mesh.Action, to target) *call {
 	c := &call{d: d, action: a, ports: backstage.Ports(a), target: to, done: make(chan struct{})}
-	c.inputs, c.outputs = c.ports.InUse(c.inputRoom[:0], c.outputRoom[:0])
-	var names [8]string
-	shape := wire.Shape{Action: a.Name(), Inputs: queue.Names(names[:0:4], c.inputs), Outputs: queue.Names(names[4:4], c.outputs)}
+	c.inputs, c.outputs = c.ports.InUse(slices.Grow(c.inputRoom[:0], len(c.ports.Inputs)), slices.Grow(c.outputRoom[:0], len(c.ports.Outputs)))
+	var names [16]string
+	shape := wire.Shape{Action: a.Name(), Inputs: queue.Names(names[:0:8], c.inputs), Outputs: queue.Names(names[8:8], c.outputs)}
 	c.shape = shape.Append(c.shapeRoom[:0])
 	c.headers = telemetry.Inject(ctx, backstage.Headers(a))
 	c.deadline, _ = ctx.Deadline()
+	c.inline = slices.Grow(c.inline, exchange.InlineSize(c.inputs, inlineBytes))
 	for i, input := range c.inputs {
 		var rides bool
 		c.inline, rides = exchange.AppendInline(c.inline, i, input, inlineBytes)

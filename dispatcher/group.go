@@ -80,7 +80,33 @@ func (g *group) add(now time.Duration, c *call) {
 	if g.shared {
 		c.waiter.Rank = g.turns.join(c.steering.Share)
 	}
+	if g.mayUseVacancy(now, c) {
+		if slot, ok := g.vacancies.take(now, max(g.offers, g.offersBefore)); ok {
+			g.offers++
+			g.start(now, c, slot.remote, &wire.Frame{Worker: slot.worker})
+			return
+		}
+	}
 	g.waitlist.Add(now, &c.waiter)
+}
+
+// mayUseVacancy reports whether any worker will do for a call, and none waits before it. An
+// idempotent call has no use for one, since its offer starts it.
+func (g *group) mayUseVacancy(now time.Duration, c *call) bool {
+	return c.pool == nil && !c.action.Schema().Idempotent && g.addressee.Peer == "" && g.version == "" && g.parent == "" &&
+		g.waiting(now) == 0 && g.roster() == nil
+}
+
+// start commits a call to the worker that has sent claim, which for a vacancy has no token.
+func (g *group) start(now time.Duration, c *call, to *peer.Remote, claim *wire.Frame) {
+	start := wire.Frame{
+		Kind: wire.Start, Ref: g.d.peer.NewRef(nil), Worker: claim.Worker, Token: claim.Token,
+		Shape: g.pinned, Ancestors: g.ancestors, Call: c.invocation(), Steering: g.steering(c.steering.Share),
+	}
+	start.Waiting, start.Age = g.waitlist.Standing(now)
+	c.pool, c.worker = g.pool, claim.Worker
+	c.bind(now, to, start.Ref, claim.Idempotent, claim.Resumable)
+	to.Mux.Send(&start)
 }
 
 func (g *group) tick(now time.Duration) {
@@ -202,6 +228,7 @@ func (g *group) Fail(w *sched.Waiter[*call], reason sched.Reason) {
 func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bool {
 	switch ref := -f.Ref; f.Kind { // a peer.Asker gets these
 	case wire.Busy:
+		g.vacancies.noteFullWorker(now)
 		g.waitlist.Busy(now, ref)
 	case wire.Unfit:
 		g.refused(now, from, ref, exchange.ErrorOf(f.Status))
@@ -220,13 +247,7 @@ func (g *group) Answered(now time.Duration, from *peer.Remote, f *wire.Frame) bo
 		if w == nil || w.Call.seeking() != "" && !w.Call.switchWorkers() {
 			return false
 		}
-		start := wire.Frame{
-			Kind: wire.Start, Ref: g.d.peer.NewRef(nil), Worker: f.Worker, Token: f.Token,
-			Shape: g.pinned, Ancestors: g.ancestors, Call: w.Call.invocation(), Steering: g.steering(w.Call.steering.Share),
-		}
-		start.Waiting, start.Age = g.waitlist.Standing(now)
-		w.Call.bind(now, from, start.Ref, f.Idempotent, f.Resumable)
-		from.Mux.Send(&start)
+		g.start(now, w.Call, from, f)
 	}
 	return true
 }

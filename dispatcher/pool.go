@@ -36,8 +36,9 @@ type pool struct {
 	plain *group
 	// tenants counts the groups of each tenant that has its own.
 	tenants map[string]int
-	// The offers in this tick and the one before.
+	// The offers, and starts with no claim, in this tick and the one before.
 	offers, offersBefore int
+	vacancies            vacancies
 }
 
 // A groupKey tells apart calls that cannot take each other's claims, or that a
@@ -165,5 +166,5 @@ func (p *pool) tick(now time.Duration) bool {
 			p.dropGroup(g)
 		}
 	}
-	return len(p.groups) > 0 || p.offersBefore > 0
+	return len(p.groups) > 0 || p.offersBefore > 0 || now < p.vacancies.crowdedUntil
 }

@@ -179,7 +179,7 @@ func TestADurableCallCanBeCancelledOrPassItsDeadline(t *testing.T) {
 	check.OK(t, err)
 	check.Equal(t, []string{calls[0].ID, calls[1].ID, fmt.Sprint(len(calls))}, []string{running, cancelled, "2"})
 	_, err = d.Cancel(ctx, "unknown")
-	check.Fails(t, err, mesh.NotFound, "unknown, or the call has expired")
+	check.Fails(t, err, mesh.NotFound, "unknown", "the call has expired")
 	_, err = dispatcher.Await(ctx, d, wait, "a.*", none{})
 	check.Fails(t, err, mesh.InvalidArgument)
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -245,11 +246,11 @@ func TestCallsLeaveNothingOnTheBroker(t *testing.T) {
 	defer nc.Close()
 	js, err := jetstream.New(nc)
 	check.OK(t, err)
-	check.Eventually(t, "the broker stores nothing", func() bool {
+	check.Eventually(t, "the mailboxes are empty", func() bool {
 		account, err := js.AccountInfo(ctx)
 		check.OK(t, err)
 		check.Equal(t, account.Consumers, 2) // the caller and the worker
-		return account.Memory+account.Store == 0
+		return account.Memory == 0
 	})
 }
 
@@ -281,6 +282,25 @@ func BenchmarkUnevenCalls(b *testing.B) {
 	b.ReportMetric(float64(b.Elapsed())/float64(ideal), "x-ideal")
 }
 
+func BenchmarkStructCall(b *testing.B) {
+	type query struct {
+		Text, Model   string
+		Number, Limit int32
+		Exact         bool
+	}
+	echo, in := mesh.Define[query, query]("echo", mesh.Idempotent()), query{"some text", "a model", 1000, 256, true}
+	m := meshtest.New(b, echo.Bind(identity))
+	b.ReportAllocs()
+	b.SetParallelism(32)
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			if _, err := echo.Invoke(context.Background(), m, in); err != nil {
+				b.Error(err)
+			}
+		}
+	})
+}
+
 // BenchmarkCall is for profiles of allocations: caller, broker and worker share
 // one process. integration/bench has the real figures.
 func BenchmarkCall(b *testing.B) {
@@ -295,4 +315,31 @@ func BenchmarkCall(b *testing.B) {
 			}
 		}
 	})
+}
+
+func TestBriskCallsThatRunOnceStillSpreadAndFindANewWorker(t *testing.T) {
+	t.Parallel()
+	ctx, m, which := check.Context(t), meshtest.Start(t, meshtest.Config{}), mesh.Define[int, int]("which")
+	var runs sync.Map
+	var served [4]atomic.Int64
+	join := func(number int) {
+		m.AddWorker(worker.Config{Slots: 2}, which.Bind(func(_ context.Context, call int) (int, error) {
+			if _, twice := runs.LoadOrStore(call, true); twice {
+				return 0, errors.New("the call has run twice")
+			}
+			served[number].Add(1)
+			return number, nil
+		}))
+	}
+	for round := range 2 {
+		join(2 * round)
+		join(2*round + 1)
+		inParallel(t, 4, 3000, func(n int) error {
+			_, err := which.Invoke(ctx, m, 3000*round+n)
+			return err
+		})
+	}
+	for number := range served {
+		check.True(t, served[number].Load() > 150, "worker %d has served %d of 6,000 calls", number, served[number].Load())
+	}
 }

@@ -92,5 +92,5 @@ func (accessors) SignalCheck(action, name string, jsonSchema json.RawMessage) (f
 }
 
 func (accessors) JSONSchemaOf(t reflect.Type) (json.RawMessage, error) {
-	return jsonSchemaOf(t, reflect.Value{}, TypeJSON)
+	return jsonSchemaOf(t, reflect.Value{}, TypeJSON, true)
 }

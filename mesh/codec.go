@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/actionmesh/actionmesh/internal/jsontype"
 	"github.com/actionmesh/actionmesh/internal/msgscan"
 )
 
@@ -55,8 +57,11 @@ func baseType(mediaType string) string {
 
 type jsonCodec struct{}
 
-func (jsonCodec) Marshal(value any) ([]byte, error)       { return json.Marshal(value) }
-func (jsonCodec) Unmarshal(data []byte, target any) error { return json.Unmarshal(data, target) }
+func (jsonCodec) Marshal(value any) ([]byte, error) { return json.Marshal(value) }
+
+func (jsonCodec) Unmarshal(data []byte, target any) error {
+	return jsontype.Unmarshal(data, reflect.ValueOf(target).Elem())
+}
 
 // msgpackCodec names fields by their json tags, as the JSON Schema does.
 type msgpackCodec struct{}
@@ -87,7 +92,20 @@ func (msgpackCodec) Unmarshal(data []byte, target any) (err error) {
 	}()
 	decoder := msgpack.NewDecoder(bytes.NewReader(data))
 	decoder.SetCustomStructTag("json")
-	return decoder.Decode(target)
+	if err = decoder.Decode(target); err != nil && decodeAsJSON(data, target) {
+		return nil
+	}
+	return err
+}
+
+// decodeAsJSON is for MessagePack that was made of JSON, where an integer may be written as 2.0.
+func decodeAsJSON(data []byte, target any) bool {
+	var value any
+	if msgpack.Unmarshal(data, &value) != nil {
+		return false
+	}
+	text, err := json.Marshal(value)
+	return err == nil && jsonCodec{}.Unmarshal(text, target) == nil
 }
 
 // Encode returns value as a chunk. With an empty mediaType, strings become
@@ -131,7 +149,18 @@ const (
 	formChunk
 )
 
+// forms spares each value of a stream the look at its type's methods.
+var forms sync.Map // by reflect.Type
+
 func formOf(t reflect.Type) form {
+	known, ok := forms.Load(t)
+	if !ok {
+		known, _ = forms.LoadOrStore(t, deriveForm(t))
+	}
+	return known.(form)
+}
+
+func deriveForm(t reflect.Type) form {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -175,11 +204,20 @@ func (f form) encode(mediaType string, v reflect.Value) (Chunk, error) {
 		return Chunk{Type: mediaType, Data: []byte(v.String())}, nil
 	case codec == nil:
 		return Chunk{}, fmt.Errorf("no codec encodes %s as %q; see RegisterCodec", v.Type(), mediaType)
+	case mediaType == TypeJSON && v.Type().PkgPath() == "" && (v.CanInt() || v.Kind() == reflect.Bool):
+		return Chunk{Type: mediaType, Data: appendScalar(make([]byte, 0, 8), v)}, nil
 	case v.CanAddr() && v.Kind() != reflect.Pointer && v.Kind() != reflect.Interface:
 		v = v.Addr() // finds methods with pointer receivers
 	}
 	data, err := codec.Marshal(v.Interface())
 	return Chunk{Type: mediaType, Data: data}, err
+}
+
+func appendScalar(text []byte, v reflect.Value) []byte {
+	if v.CanInt() {
+		return strconv.AppendInt(text, v.Int(), 10)
+	}
+	return strconv.AppendBool(text, v.Bool())
 }
 
 // decode stores chunk in v, which must be addressable.
@@ -198,14 +236,32 @@ func (f form) decode(chunk Chunk, v reflect.Value) error {
 	case formBytes:
 		v.SetBytes(nonNil(chunk.Data))
 	default:
-		v.SetString(string(chunk.Data))
+		return decodeText(chunk.Data, v)
 	}
 	return nil
 }
 
+// decodeText lets a string type that decodes itself do so, as it would from JSON.
+func decodeText(text []byte, v reflect.Value) error {
+	if v.Type() != reflect.TypeFor[string]() {
+		switch target := v.Addr().Interface().(type) {
+		case json.Unmarshaler:
+			quoted, _ := json.Marshal(string(text)) // a string can be written
+			return target.UnmarshalJSON(quoted)
+		case encoding.TextUnmarshaler:
+			return target.UnmarshalText(text)
+		}
+	}
+	v.SetString(string(text))
+	return nil
+}
+
 func decodeCoded(codec Codec, chunk Chunk, v reflect.Value) error {
+	if codec == (jsonCodec{}) {
+		return jsontype.Unmarshal(chunk.Data, v)
+	}
 	if codec != nil {
-		if v.Kind() == reflect.Pointer && codec != (jsonCodec{}) && codec != (msgpackCodec{}) {
+		if v.Kind() == reflect.Pointer && codec != (msgpackCodec{}) {
 			v.Set(reflect.New(v.Type().Elem())) // as protocol buffers expect
 			return codec.Unmarshal(chunk.Data, v.Interface())
 		}

@@ -29,6 +29,9 @@ type Contract[In, Out any] struct {
 //
 // Strings travel as text, byte slices as bytes, a [Chunk] as it is, and all
 // else as JSON, or by the [Codec] of its mime tag.
+//
+// If In, or the type of an input's values, has a method Validate() error, a worker
+// calls it before the handler gets the value. Its error is INVALID_ARGUMENT.
 func Define[In, Out any](name string, opts ...Option) Contract[In, Out] {
 	layout, schema, err := derive(name, reflect.TypeFor[In](), reflect.TypeFor[Out]())
 	if err != nil {

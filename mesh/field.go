@@ -5,16 +5,26 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
+	"strconv"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/jsontype"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
+// of returns the field for writing to it, and makes the embedded pointers on the way.
 func (f *field) of(whole reflect.Value) reflect.Value {
-	for _, i := range f.index {
-		whole = whole.Field(i)
+	value, _ := jsontype.Reach(whole, f.index) // the layout has only fields that can be reached
+	return value
+}
+
+// valueIn returns the field, and false if it lies behind an embedded pointer that is nil.
+func (f *field) valueIn(whole reflect.Value) (reflect.Value, bool) {
+	if len(f.index) == 0 {
+		return whole, true
 	}
-	return whole
+	value, err := whole.FieldByIndexErr(f.index)
+	return value, err == nil
 }
 
 func (f *field) streamOf(whole reflect.Value) streamField {
@@ -23,7 +33,7 @@ func (f *field) streamOf(whole reflect.Value) streamField {
 
 // write sends a unary field, and ends its port. It never waits.
 func (f *field) write(port *Node, whole reflect.Value, omitZero bool) error {
-	if value := f.of(whole); !f.omitZero && !omitZero || !value.IsZero() {
+	if value, present := f.valueIn(whole); present && (!f.omitZero && !omitZero || !value.IsZero()) {
 		if err := port.putReflected(context.Background(), f.form, f.mediaType, value); err != nil {
 			return err
 		}
@@ -50,8 +60,8 @@ func (f *field) read(ctx context.Context, port *Node, whole reflect.Value) (bool
 // writeHeader sets the field's header, unless an option has. A zero field sets
 // none, so that an inherited header or the default applies.
 func (f *field) writeHeader(a *Action, whole reflect.Value) error {
-	value := f.of(whole)
-	if _, set := a.headers[f.name]; set || value.IsZero() && (f.omitZero || f.form != formCoded) {
+	value, present := f.valueIn(whole)
+	if _, set := a.headers[f.name]; set || !present || value.IsZero() && (f.omitZero || f.form != formCoded) {
 		return nil
 	}
 	text, err := formatText(value)
@@ -76,7 +86,10 @@ func (l *layout) readInputs(ctx context.Context, a *Action, in reflect.Value) (e
 	for i := 0; err == nil && i < len(l.in); i++ {
 		switch f := &l.in[i]; f.role {
 		case unary:
-			_, err = f.read(ctx, a.inputAt(f), in)
+			var given bool
+			if given, err = f.read(ctx, a.inputAt(f), in); given && err == nil && f.validates {
+				err = validateInput(f.of(in), "input "+strconv.Quote(f.name))
+			}
 		case header:
 			err = f.readHeader(a, in)
 		case streamIn:
@@ -84,6 +97,9 @@ func (l *layout) readInputs(ctx context.Context, a *Action, in reflect.Value) (e
 		case streamOut:
 			f.streamOf(in).serve(a.outputAt(f), f.mediaType)
 		}
+	}
+	if err == nil && l.validates {
+		return validateInput(in, "the input")
 	}
 	return err
 }
@@ -151,7 +167,7 @@ func parseText(text string, v reflect.Value) error {
 		v.SetInt(int64(duration))
 		return err
 	}
-	err := json.Unmarshal([]byte(text), v.Addr().Interface())
+	err := jsontype.Unmarshal([]byte(text), v)
 	if quoted, _ := json.Marshal(text); err != nil && json.Unmarshal(quoted, v.Addr().Interface()) == nil {
 		return nil
 	}

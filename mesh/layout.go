@@ -23,6 +23,8 @@ const (
 type layout struct {
 	in, out []field
 	streams bool
+	// validates says that the input type is a struct of ports with a Validate method.
+	validates bool
 }
 
 type field struct {
@@ -34,13 +36,15 @@ type field struct {
 	mediaType string
 	required  bool
 	omitZero  bool
+	// validates says that its values have a Validate method.
+	validates bool
 	// fallback is the text of the default tag.
 	fallback *string
 }
 
 // derive works out the layout and the schema of a contract.
 func derive(name string, in, out reflect.Type) (*layout, *Schema, error) {
-	l, schema := &layout{}, &Schema{Name: name}
+	l, schema := &layout{validates: hasPorts(in) && canValidate(in)}, &Schema{Name: name}
 	for _, side := range []struct {
 		t      reflect.Type
 		fields *[]field
@@ -51,7 +55,7 @@ func derive(name string, in, out reflect.Type) (*layout, *Schema, error) {
 			return nil, nil, err
 		}
 		for _, member := range members {
-			f, err := addField(schema, member, side.output)
+			f, err := addField(schema, member, side.output, isBehindPointer(side.t, member.Index))
 			if err != nil {
 				return nil, nil, fmt.Errorf("%s of %s: %w", member.Name, side.t, err)
 			}
@@ -64,7 +68,7 @@ func derive(name string, in, out reflect.Type) (*layout, *Schema, error) {
 
 // membersOf lists the fields of t that are ports or headers, those of embedded
 // structs included. A type that is one value gets one made-up field.
-func membersOf(t reflect.Type, output bool) ([]reflect.StructField, error) {
+func membersOf(t reflect.Type, output bool, outer ...reflect.Type) ([]reflect.StructField, error) {
 	if stream, isStream := asStream(t); isStream || !hasPorts(t) {
 		name := "input"
 		if isStream {
@@ -76,14 +80,19 @@ func membersOf(t reflect.Type, output bool) ([]reflect.StructField, error) {
 		return []reflect.StructField{{Name: name, Type: t}}, nil
 	}
 	var members []reflect.StructField
+	outer = append(outer, t)
 	for member := range t.Fields() {
 		_, isStream := asStream(member.Type)
 		switch {
 		case member.Tag.Get("json") == "-" && member.Tag.Get("header") == "":
-		case member.Anonymous && member.Tag == "" && member.Type.Kind() == reflect.Pointer:
-			return nil, fmt.Errorf("%s embeds the pointer %s; embed the struct itself", t, member.Type)
+		case member.Anonymous && member.Tag == "" && member.Type.Kind() == reflect.Pointer && hasPorts(member.Type.Elem()):
+			inner, err := membersBehind(member, output, outer)
+			if err != nil {
+				return nil, fmt.Errorf("%s embeds %s, %w", t, member.Type, err)
+			}
+			members = append(members, inner...)
 		case member.Anonymous && member.Tag == "" && !isStream && hasPorts(member.Type):
-			inner, err := membersOf(member.Type, output)
+			inner, err := membersOf(member.Type, output, outer...)
 			if err != nil {
 				return nil, err
 			}
@@ -100,6 +109,29 @@ func membersOf(t reflect.Type, output bool) ([]reflect.StructField, error) {
 	return members, nil
 }
 
+// membersBehind is membersOf for an embedded pointer, within the types in outer.
+func membersBehind(pointer reflect.StructField, output bool, outer []reflect.Type) ([]reflect.StructField, error) {
+	t := pointer.Type.Elem()
+	if _, isStream := asStream(t); isStream || containsStream(t) || !pointer.IsExported() || slices.Contains(outer, t) {
+		return nil, errors.New("which must be exported, have no stream, and not embed itself; embed the struct, and not a pointer")
+	}
+	members, err := membersOf(t, output, outer...)
+	for i := range members {
+		members[i].Index = slices.Concat(pointer.Index, members[i].Index)
+	}
+	return members, err
+}
+
+// isBehindPointer reports whether the field at index is one of a struct that t embeds by a pointer.
+func isBehindPointer(t reflect.Type, index []int) bool {
+	for depth := 1; depth < len(index); depth++ {
+		if t.FieldByIndex(index[:depth]).Type.Kind() == reflect.Pointer {
+			return true
+		}
+	}
+	return false
+}
+
 // hasPorts reports whether the fields of t are ports, or t is one value.
 func hasPorts(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && formOf(t) != formChunk && !marshalsItself(t)
@@ -112,7 +144,7 @@ func asStream(t reflect.Type) (streamField, bool) {
 }
 
 // addField declares the port or header of member in schema.
-func addField(schema *Schema, member reflect.StructField, output bool) (field, error) {
+func addField(schema *Schema, member reflect.StructField, output, behindPointer bool) (field, error) {
 	name, flags, _ := strings.Cut(member.Tag.Get("json"), ",")
 	f := field{index: member.Index, name: cmp.Or(name, member.Name)}
 	valueType := member.Type
@@ -121,7 +153,7 @@ func addField(schema *Schema, member reflect.StructField, output bool) (field, e
 	}
 	f.omitZero = f.fallback != nil || valueType.Kind() == reflect.Pointer ||
 		slices.ContainsFunc(strings.Split(flags, ","), func(flag string) bool { return flag == "omitempty" || flag == "omitzero" })
-	f.required = !f.omitZero
+	f.required = !f.omitZero && !behindPointer
 	headerName, isHeader := member.Tag.Lookup("header")
 	if stream, ok := asStream(valueType); ok {
 		if output || isHeader || f.fallback != nil {
@@ -139,7 +171,7 @@ func addField(schema *Schema, member reflect.StructField, output bool) (field, e
 	if containsStream(valueType) {
 		return f, errors.New("a stream must be a field of the input type itself")
 	}
-	f.form = formOf(valueType)
+	f.form, f.validates = formOf(valueType), !output && canValidate(valueType)
 	f.mediaType = cmp.Or(member.Tag.Get("mime"), f.form.mediaType())
 	fallback, err := f.checkDefault(valueType)
 	if err != nil {
@@ -155,7 +187,7 @@ func addField(schema *Schema, member reflect.StructField, output bool) (field, e
 	}
 	port := Port{Name: f.name, Type: f.mediaType, Description: member.Tag.Get("jsonschema"), Required: f.required, Unary: f.role == unary}
 	if f.form == formCoded || f.form == formText {
-		if port.JSONSchema, err = jsonSchemaOf(valueType, fallback, f.mediaType); err != nil {
+		if port.JSONSchema, err = jsonSchemaOf(valueType, fallback, f.mediaType, !output); err != nil {
 			return f, err
 		}
 	}

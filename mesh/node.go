@@ -175,6 +175,11 @@ func (n *Node) Consume(ctx context.Context) (Chunk, error) {
 }
 
 func (n *Node) consume(ctx context.Context) (chunk Chunk, ok bool, err error) {
+	if ctx.Err() == nil {
+		if value, isLone, err := n.queue().Lone(); isLone {
+			return chunkOf(value), err == nil, err
+		}
+	}
 	if chunk, err = n.Next(ctx); err == io.EOF {
 		return Chunk{}, false, nil
 	} else if err != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"reflect"
+	"strconv"
 	"unsafe"
 
 	"github.com/actionmesh/actionmesh/internal/queue"
@@ -19,6 +20,8 @@ type Reader[T any] struct {
 	source func(context.Context) iter.Seq2[T, error]
 	node   *Node
 	pipe   bool
+	// validates says that it is a handler's, and that its values have a Validate method.
+	validates bool
 }
 
 // A Writer is a streaming output, as a field of an action's input type. A caller
@@ -71,6 +74,9 @@ func (r Reader[T]) All(ctx context.Context) iter.Seq2[T, error] {
 		}
 		for r.node != nil {
 			value, err := nextValue[T](ctx, r.node)
+			if err == nil && r.validates {
+				err = validateValue(r.node, value)
+			}
 			if err == io.EOF || !yield(value, err) || err != nil {
 				return
 			}
@@ -106,6 +112,14 @@ func decodeValue[T any](n *Node, chunk Chunk) (value T, err error) {
 		n.queue().Fail(err)
 	}
 	return value, err
+}
+
+func validateValue[T any](n *Node, value T) error {
+	err := validateInput(reflect.ValueOf(&value).Elem(), "a value of input "+strconv.Quote(n.Name()))
+	if err != nil {
+		n.queue().Fail(err)
+	}
+	return err
 }
 
 var errUndecodable = errors.New("cannot decode a value")

@@ -24,7 +24,10 @@ type streamField interface {
 func (*Reader[T]) stream() (reflect.Type, bool) { return reflect.TypeFor[T](), false }
 func (*Writer[T]) stream() (reflect.Type, bool) { return reflect.TypeFor[T](), true }
 
-func (r *Reader[T]) serve(port *Node, _ string) { *r = Reader[T]{node: port} }
+func (r *Reader[T]) serve(port *Node, _ string) {
+	*r = Reader[T]{node: port, validates: canValidate(reflect.TypeFor[T]())}
+}
+
 func (w *Writer[T]) serve(port *Node, mediaType string) {
 	*w = Writer[T]{node: port, mediaType: mediaType}
 }

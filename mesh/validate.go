@@ -1,13 +1,12 @@
 package mesh
 
 import (
-	"bytes"
 	"encoding/json"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/actionmesh/actionmesh/internal/jsoncheck"
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
@@ -26,9 +25,10 @@ func newValidator(action, kind string, port *Port, code Code) (func(mediaType st
 	if err != nil {
 		return nil, refusef(InvalidArgument, "action %q: the JSON Schema of %s %q: %w", action, kind, port.Name, err)
 	}
-	plain := plainType(schema)
+	quick := jsoncheck.Compile(&schema)
+	anyText := quick.AcceptsAnyString()
 	return func(mediaType string, data []byte) error {
-		if obviouslyValid(plain, mediaType, data) {
+		if mediaType == TypeJSON && quick.Accepts(data) || mediaType == TypeText && anyText {
 			return nil
 		}
 		value, known, err := jsonValue(mediaType, data)
@@ -47,33 +47,6 @@ func allowsAnything(schema json.RawMessage) bool {
 	var keywords map[string][]json.RawMessage
 	return json.Unmarshal(schema, &keywords) == nil && len(keywords) == 1 &&
 		slices.ContainsFunc(keywords["anyOf"], func(choice json.RawMessage) bool { return string(choice) == "{}" })
-}
-
-// plainType returns the type of a schema that demands nothing but that type.
-func plainType(schema jsonschema.Schema) string {
-	plain := schema.Type
-	schema.Type, schema.Title, schema.Description, schema.Default = "", "", "", nil
-	if !reflect.ValueOf(schema).IsZero() {
-		return ""
-	}
-	return plain
-}
-
-// obviouslyValid spares the common scalars the cost of the full validator.
-func obviouslyValid(plain, mediaType string, data []byte) bool {
-	if mediaType != TypeJSON || len(data) == 0 {
-		return plain == "string" && mediaType == TypeText
-	}
-	numeric := data[0] == '-' || data[0] >= '0' && data[0] <= '9'
-	switch plain {
-	case "integer":
-		return numeric && !bytes.ContainsAny(data, ".eE") && json.Valid(data)
-	case "number":
-		return numeric && json.Valid(data)
-	case "boolean":
-		return string(data) == "true" || string(data) == "false"
-	}
-	return false
 }
 
 // jsonValue returns a chunk's value as JSON would decode it. known is false

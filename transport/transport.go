@@ -57,6 +57,11 @@ type Config struct {
 	Retention time.Duration
 	JobBytes  int64
 
+	// Direct, if not empty, is a HOST:PORT at which the peer also listens. A peer whose link
+	// to this one carries much then dials it, and sends its values past the broker, with TLS.
+	// An empty host is loopback, and the port 0 any that is free.
+	Direct string
+
 	// NoHistory keeps the peer from storing how its calls end, and from reading that.
 	// Failures are still logged.
 	NoHistory bool
@@ -137,7 +142,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, er
 	b, err := bus.New(ctx, nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
-		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes, NoHistory: cfg.NoHistory,
+		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes, NoHistory: cfg.NoHistory, Direct: cfg.Direct,
 	})
 	if err != nil {
 		return nil, err

@@ -96,6 +96,7 @@ func invocationOf(f *wire.Frame) run.Invocation {
 // pick appends to picked the ports at the given positions, and passes the
 // others to unused.
 func pick(picked, ports []*queue.Queue, positions []int, unused func(*queue.Queue)) []*queue.Queue {
+	picked = slices.Grow(picked, len(positions))
 	for _, at := range positions {
 		picked = append(picked, ports[at])
 	}

@@ -161,7 +161,7 @@ func (p *presence) announce(gone bool) {
 	}
 	w.peer.Do(func(time.Duration) {
 		a.Running, a.Load, a.Draining, a.Finished = w.slots.Used(), w.load(), w.draining, w.finished
-		a.Unhealthy = w.reason
+		a.Unhealthy, a.Direct = w.reason, w.peer.DirectAddress()
 	})
 	_ = conn.NATS.Publish(conn.Namespace.Announce(), a.Encode()) // the next one repairs a loss
 	p.logHealth(a.Unhealthy)

@@ -74,8 +74,12 @@ func (w *Worker) serveRequest(now time.Duration, from *peer.Remote, f *wire.Fram
 
 func (w *Worker) serveStart(now time.Duration, from *peer.Remote, f *wire.Frame, fit *fit) {
 	var permit *sched.Permit
-	if fit.err == nil && !w.closed {
+	switch {
+	case fit.err != nil || w.closed:
+	case f.Token != 0:
 		permit = w.slots.Redeem(now, f.Token, requestOf(f, fit), f.Waiting, f.Age)
+	case !fit.resumable && !w.mustBeRouted(from, f, fit): // with no claim, it overtakes nobody
+		permit = w.slots.Take(now, requestOf(f, fit))
 	}
 	if permit == nil {
 		w.release(now, f.Token)

@@ -5,6 +5,9 @@
 {{- $flags := list "--http" "0.0.0.0:8080" "--slots" (toString $pool.slots) "--drain-timeout" (print $pool.drainSeconds "s") }}
 {{- $_ := set $pool "args" (concat $pool.args $flags) }}
 {{- end }}
+{{- with $pool.direct }}
+{{- $_ := set $pool "env" (append $pool.env (dict "name" "ACTIONMESH_DIRECT" "value" .)) }}
+{{- end }}
 ---
 {{ include "actionmesh.peer" (list $ $component $pool) }}
 {{- with $pool.autoscaling.actions }}

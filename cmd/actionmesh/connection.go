@@ -43,6 +43,7 @@ func (f *connectionFlags) declare(flags *pflag.FlagSet) {
 		{&f.config.JobDomain, "job-domain", "ACTIONMESH_JOB_DOMAIN", "JetStream `DOMAIN` of durable calls, if not that of the mailbox"},
 		{&f.config.Namespace, "namespace", "ACTIONMESH_NAMESPACE", "`NAME` of the mesh on a shared broker, by default am"},
 		{&f.config.Home, "home", "ACTIONMESH_HOME", "`NAME` of the home, by default the broker's domain or cluster"},
+		{&f.config.Direct, "direct", "ACTIONMESH_DIRECT", "`HOST:PORT` at which to take the links that carry much, past the broker"},
 		{&f.config.ID, "id", "ACTIONMESH_ID", "unique `ID` of this peer, by default random"},
 	} {
 		flags.StringVar(flag.target, flag.name, "", flag.usage)

@@ -84,6 +84,9 @@ func (a *app) rootCommand() *cobra.Command {
 			}
 			a.running, a.log = true, slog.New(a.logTo(a.Err))
 			slog.SetDefault(a.log)
+			if isServer := a.budgeted; !isServer {
+				slog.SetDefault(slog.New(withoutFailures{a.log.Handler()}))
+			}
 			return nil
 		},
 	}
@@ -102,11 +105,7 @@ func (a *app) logTo(w io.Writer) slog.Handler {
 	return slog.NewTextHandler(w, &slog.HandlerOptions{Level: a.logLevel})
 }
 
-// leaveFailuresToCommand is for a command that prints the errors of its calls itself.
-func (a *app) leaveFailuresToCommand() {
-	slog.SetDefault(slog.New(withoutFailures{a.log.Handler()}))
-}
-
+// withoutFailures is the log of a command that prints the errors of its calls itself.
 type withoutFailures struct{ slog.Handler }
 
 func (h withoutFailures) Handle(ctx context.Context, record slog.Record) error {

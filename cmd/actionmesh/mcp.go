@@ -23,7 +23,7 @@ func (a *app) mcpCommand() *cobra.Command {
 				return err
 			}
 			return a.withMesh(command.Context(), client, func(n *node) error {
-				slog.SetDefault(a.log) // it runs on, and its client shows nobody the failures
+				slog.SetDefault(a.log) // it is a server, whose failures nobody else prints
 				err := gateway.ServeMCP(command.Context(), n.conn, a.In, a.Out, cfg)
 				if mesh.CodeOf(err) == mesh.InvalidArgument {
 					return usageError{err}

@@ -135,7 +135,6 @@ func (a *app) withMesh(ctx context.Context, flags clientFlags, use func(*node) e
 	if !flags.embedded && len(flags.worker.tools.dirs) > 0 {
 		return usagef("--tools needs --embedded; on a shared mesh, give it to the workers")
 	}
-	a.leaveFailuresToCommand()
 	return a.withNode(ctx, false, func(n *node) (err error) {
 		if flags.embedded {
 			a.connection = connectionFlags{config: transport.Config{Lease: a.connection.config.Lease, NoHistory: true}}

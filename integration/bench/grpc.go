@@ -33,9 +33,10 @@ var service = grpc.ServiceDesc{
 	}},
 }
 
-func serveGRPC() (address string) {
-	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
+func serveGRPC(options ...grpc.ServerOption) (address string) {
+	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer(options...)
 	server.RegisterService(&service, none{})
+	server.RegisterService(&structService, none{})
 	go func() { ok(server.Serve(listener)) }()
 	return listener.Addr().String()
 }

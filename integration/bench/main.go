@@ -78,13 +78,16 @@ func main() {
 		runBroker(flag.Arg(0))
 	case "worker":
 		runWorker(flag.Arg(0))
+	case "direct":
+		runDirectWorker(flag.Arg(0))
 	case "gateway":
 		runGateway(flag.Arg(0))
 	default:
 		rig := newRig()
 		defer rig.close()
 		var results []result
-		for _, w := range slices.Concat(rig.workloads(), rig.durableWorkloads(), rig.nodeWorkloads(), rig.pythonWorkloads()) {
+		for _, w := range slices.Concat(rig.workloads(), rig.structWorkloads(), rig.eventWorkloads(), rig.brokerWorkloads(),
+			rig.durableWorkloads(), rig.nodeWorkloads(), rig.pythonWorkloads()) {
 			results = append(results, w.run(must(regexp.Compile(*only)))...)
 		}
 		report(results)

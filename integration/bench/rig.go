@@ -101,5 +101,6 @@ func runBroker(config string) {
 	nc := must(nats.Connect("", b.InProcess()))
 	defer nc.Close()
 	must(nc.Subscribe(brokerMemory, func(msg *nats.Msg) { ok(msg.Respond(fmt.Append(nil, must(inUse(ctx, none{}))))) }))
+	must(nc.Subscribe(brokerTime, func(msg *nats.Msg) { ok(msg.Respond(fmt.Append(nil, processorTime().Microseconds()))) }))
 	serveAt(b.ClientURL())
 }

@@ -281,9 +281,9 @@ func (s *stage) routeDelay() float64 {
 // that has one of the worker's slots.
 func (s *stage) besideCapped(waiting int) float64 {
 	heavy := nap(0)
-	s.serve(1, 51, "", nil, heavy.Bind(func(_ context.Context, length time.Duration) (none, error) {
+	s.serve(1, 51, "", nil, heavy.Bind(func(_ context.Context, length time.Duration) (time.Duration, error) {
 		time.Sleep(length)
-		return none{}, nil
+		return length, nil
 	}, mesh.WithSlots(1)))
 	for range waiting {
 		heavy.Start(s.ctx, s.caller(), napTime)

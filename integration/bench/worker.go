@@ -33,8 +33,9 @@ var (
 	resize      = mesh.Define[poolSize, none]("resize")
 )
 
-func nap(n int) mesh.Contract[time.Duration, none] {
-	return mesh.Define[time.Duration, none](fmt.Sprint("nap", n))
+// nap returns how long it has really slept.
+func nap(n int) mesh.Contract[time.Duration, time.Duration] {
+	return mesh.Define[time.Duration, time.Duration](fmt.Sprint("nap", n))
 }
 
 func echo(_ context.Context, data []byte) ([]byte, error) { return data, nil }
@@ -60,6 +61,7 @@ func runWorker(url string) {
 			return none{}, in.Order.produce(ctx, func(chunk []byte) error { return in.Chunks.Put(ctx, string(chunk)) })
 		}),
 		idle.Bind(func(ctx context.Context, _ streamIn[string]) (none, error) { return <-ctx.Done(), nil }))
+	ok(registry.Register(append(structBindings(), streamWords.Bind(writeWords))...))
 	// Every setting is the default, but that there are slots for the idle calls.
 	must(worker.Start(ctx, conn, registry, worker.Config{Slots: 2 * idleCalls}))
 	must(worker.Start(ctx, conn, mesh.NewRegistry(sleep.Bind(sleepForADay)), worker.Config{}))
@@ -79,9 +81,10 @@ func (p *pool) resize(ctx context.Context, size poolSize) (none, error) {
 	}
 	registry := mesh.NewRegistry()
 	for n := range size.Actions {
-		ok(registry.Register(nap(n).Bind(func(_ context.Context, length time.Duration) (none, error) {
+		ok(registry.Register(nap(n).Bind(func(_ context.Context, length time.Duration) (time.Duration, error) {
+			began := time.Now()
 			time.Sleep(length)
-			return none{}, nil
+			return time.Since(began), nil
 		})))
 	}
 	for p.conns = nil; len(p.conns) < size.Workers; {

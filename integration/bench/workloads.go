@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/transport"
 )
 
 const idleCalls, tokenStreams, napTime = 10000, 1000, 20 * time.Millisecond
@@ -39,6 +41,7 @@ func (r *rig) workloads() []workload {
 			{"durable", chunks(r.durableStream)}, {"JetStream", chunks(r.jetStream)},
 		}},
 		{"bulk", "MB/s", []contender{{"gRPC", bulk(r.grpcStream)}, {"actionmesh", bulk(r.bytesStream)}, {"JetStream", bulk(r.jetStream)}}},
+		r.directWorkload(),
 		{"p99 delay", "ms", []contender{{"gRPC", delay(r.grpcStream, false)}, {"actionmesh", delay(r.bytesStream, false)}}},
 		{"p99 beside bulk", "ms", []contender{{"gRPC", delay(r.grpcStream, true)}, {"actionmesh", delay(r.bytesStream, true)}}},
 		{"idle call", "KiB", []contender{
@@ -46,6 +49,7 @@ func (r *rig) workloads() []workload {
 			{"worker", r.idleCost(func() float64 { return must(memory.Invoke(ctx, r.mesh, none{})) })},
 		}},
 		scaling,
+		{"uneven calls", "x ideal", []contender{{"two callers", r.uneven}}},
 		{"local call", "µs", []contender{{"typed", localCall}}},
 		growth("calls", 10_000, func(n int) { inParallel(n, func(int) { checked(once) }) }),
 		growth("chunks", 500_000, func(n int) { r.bytesStream(&tally{order: order{Size: 32, Count: n}}) }),
@@ -200,6 +204,34 @@ func (r *rig) scaling(workers int) float64 {
 	defer func() { must(resize.Invoke(ctx, r.mesh, poolSize{})) }()
 	contract := nap(0)
 	return perSecond(2*slots*workers, func() { must(contract.Invoke(ctx, r.mesh, napTime)) }) * napTime.Seconds() / float64(slots*workers)
+}
+
+// uneven has two callers keep three calls each on six workers of one slot. One call in ten
+// takes ten times as long. It returns the time over that of the handlers alone.
+func (r *rig) uneven() float64 {
+	const lanes, short = 6, 5 * time.Millisecond
+	must(resize.Invoke(ctx, r.mesh, poolSize{lanes, 1, 1}))
+	defer func() { must(resize.Invoke(ctx, r.mesh, poolSize{})) }()
+	other := must(transport.Connect(ctx, r.url, transport.Config{}))
+	defer other.Close()
+	var all sync.WaitGroup
+	var handled, waited atomic.Int64
+	began, contract := time.Now(), nap(0)
+	for lane, caller := range slices.Repeat([]mesh.Executor{r.mesh, must(dispatcher.New(other, dispatcher.Config{}))}, lanes/2) {
+		all.Go(func() {
+			for n := lane; time.Since(began) < 2**span; n++ {
+				length := short
+				if n%10 == 0 {
+					length *= 10
+				}
+				asked := time.Now()
+				handled.Add(int64(must(contract.Invoke(ctx, caller, length))))
+				waited.Add(int64(time.Since(asked)))
+			}
+		})
+	}
+	all.Wait()
+	return float64(waited.Load()) / float64(handled.Load())
 }
 
 // startListAndCall starts a pool, finds all of it, and makes 20 calls for each

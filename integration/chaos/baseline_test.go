@@ -36,7 +36,7 @@ func (w *world) stored(mailboxes bool) (map[string]uint64, error) {
 	defer cancel()
 	subjects, names := map[string]uint64{}, w.js.StreamNames(ctx)
 	for name := range names.Name() {
-		if !mailboxes && !strings.Contains(name, "_job_") && !strings.Contains(name, "_queue_") {
+		if (!mailboxes || !strings.Contains(name, "_port_")) && !strings.Contains(name, "_job_") && !strings.Contains(name, "_queue_") {
 			continue
 		}
 		stream, err := w.js.Stream(ctx, name)

@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
 )
@@ -36,6 +37,7 @@ var (
 	onlyCalls  = flag.String("only-calls", "", "a regular expression for the kinds of calls in the mix")
 	onlyFaults = flag.String("only-faults", "", "a regular expression for the kinds of faults")
 	goOnly     = flag.Bool("go-only", false, "leave out gateways, the SDKs and the released version")
+	direct     = flag.String("direct", "", "where a worker of a run takes direct links")
 	role       = flag.String("role", "", "be another process of a run, with the URL and the argument that follow")
 )
 
@@ -76,6 +78,8 @@ func TestChaos(t *testing.T) {
 	baseline := w.use()
 	w.run(h)
 	logCounts(t, w.log.counts())
+	t.Logf("%d faults began while a link was direct", w.faultsWhileDirect)
+	check.True(t, w.faultsWhileDirect > 0 || *onlyCalls != "" || *onlyFaults != "", "no link has been direct")
 	defer h.judge(w.journal) // last, since a call may still start again until then
 	if !t.Failed() {
 		w.awaitBaseline(baseline)
@@ -119,6 +123,9 @@ func (w *world) run(h *history) {
 		for allowed.Add(share); next.Load() < allowed.Load()-share/2; {
 			time.Sleep(time.Millisecond)
 		}
+		if slices.ContainsFunc(w.goWorkers, w.isDirect) {
+			w.faultsWhileDirect++
+		}
 		end, own := w.log.begin(f), rand.New(rand.NewPCG(random.Uint64(), 0))
 		running.Go(func() {
 			defer end()
@@ -130,6 +137,12 @@ func (w *world) run(h *history) {
 			w.t.Logf("%4.0f s: %d faults, %v", time.Since(began).Seconds(), n, h)
 		}
 	}
+}
+
+func (w *world) isDirect(m *member) bool {
+	id := m.id.Load()
+	direct, _ := connection.Peer(w.conn).PathTo(*id)
+	return direct
 }
 
 func (w *world) isFree(f fault) bool { return !w.log.busy(f.target) }

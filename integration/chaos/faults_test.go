@@ -49,6 +49,12 @@ func (w *world) faults() (all []fault) {
 			all = append(all, w.partitions(m.name, 3, func(*rand.Rand) (process.Host, []process.Host) { return m.host, w.brokerHosts })...)
 		}
 	}
+	if m := w.goWorkers[0]; w.network != nil {
+		all = append(all, fault{m.name, "loses its direct link", 3, func(random *rand.Rand) {
+			defer w.network.Block(m.host, w.network.Hub)()
+			last(random, 4)
+		}})
+	}
 	for _, m := range slices.Concat(w.sdkWorkers, w.releasedWorkers, w.gateways) {
 		all = append(all, w.endings(m, 5)...)
 	}

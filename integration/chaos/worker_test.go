@@ -67,7 +67,7 @@ func runWorker(url, journalPath string) error {
 		}
 		return count, nil
 	}
-	conn, err := transport.Connect(ctx, url, transport.Config{Lease: *lease})
+	conn, err := transport.Connect(ctx, url, transport.Config{Lease: *lease, Direct: *direct})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,16 +25,18 @@ const releasedGateway = "released gateway"
 // A world is brokers, a proxy before each, and the peers of a mesh. With a network, each broker
 // and Go worker has a host of its own, and those workers connect directly.
 type world struct {
-	t           *testing.T
-	network     *process.Network
-	brokerHosts []process.Host
-	cluster     *process.Cluster
-	js          jetstream.JetStream
-	proxies     []*proxy.Proxy
-	url         string
-	journal     string
-	dispatcher  *dispatcher.Dispatcher
-	log         faultLog
+	conn              *transport.Conn
+	faultsWhileDirect int
+	t                 *testing.T
+	network           *process.Network
+	brokerHosts       []process.Host
+	cluster           *process.Cluster
+	js                jetstream.JetStream
+	proxies           []*proxy.Proxy
+	url               string
+	journal           string
+	dispatcher        *dispatcher.Dispatcher
+	log               faultLog
 
 	// The first Go worker is never killed, so that a leak in it would add up.
 	goWorkers, sdkWorkers, releasedWorkers, gateways []*member
@@ -45,6 +48,8 @@ type member struct {
 	command func() *process.Process
 	host    process.Host
 	address string // of a gateway
+	// id is the peer's, for a Go worker.
+	id atomic.Pointer[string]
 	*process.Process
 }
 
@@ -54,7 +59,8 @@ func (m *member) start(t *testing.T) *member {
 		p := m.command().On(m.host)
 		p.Env = append(p.Env, "ACTIONMESH_LEASE="+lease.String(), "ACTIONMESH_LOG_LEVEL=error")
 		m.Process = p.Begin()
-		if _, ok := p.Prints("is ready|gateway is at"); ok {
+		if id, ok := p.Prints(`(\S*) ?is ready|gateway is at`); ok {
+			m.id.Store(&id)
 			return m
 		}
 		check.True(t, time.Since(began) < time.Minute, "the %s does not start: %s%s", m.name, p.Out, p.Err)
@@ -68,15 +74,21 @@ func newWorld(t *testing.T, network *process.Network) *world {
 	conn, err := transport.Connect(t.Context(), w.url, transport.Config{Lease: *lease, Retention: *retention})
 	check.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
+	w.conn = conn
 	w.dispatcher, err = dispatcher.New(conn, dispatcher.Config{})
 	check.OK(t, err)
 	url := w.url
 	if network != nil {
 		url = w.cluster.URL()
 	}
-	for n := range 3 {
+	// Two of the three take direct links. In a namespace of its own, that is on its one interface.
+	listening := "127.0.0.1:0"
+	if network != nil {
+		listening = "0.0.0.0:0"
+	}
+	for n, address := range []string{listening, listening, ""} {
 		m := &member{name: fmt.Sprint("Go worker ", n), host: w.newHost(), command: func() *process.Process {
-			return process.Other(t, os.Args[0], "-role", "worker", "-lease", lease.String(), url, w.journal)
+			return process.Other(t, os.Args[0], "-role", "worker", "-lease", lease.String(), "-direct", address, url, w.journal)
 		}}
 		w.goWorkers = append(w.goWorkers, m.start(t))
 	}

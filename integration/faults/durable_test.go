@@ -208,10 +208,7 @@ func TestAFinishedCallLeavesNothingAfterItsRetention(t *testing.T) {
 	d, js := caller(t, c.URL(), transport.Config{Retention: 5 * time.Second}), c.JetStream()
 	id, err := dispatcher.Submit(ctx, d, samples.Upper, samples.UpperIn{Text: strings.Repeat("a", 1<<20)}, dispatcher.SubmitOptions{Key: "k"})
 	check.OK(t, err)
-	check.Eventually(t, "the store is empty", func() bool {
-		account, err := js.AccountInfo(ctx)
-		return err == nil && account.Store == 0
-	})
+	awaitEmptyStore(t, js)
 	_, err = d.Status(ctx, id)
 	check.Fails(t, err, mesh.NotFound, "expired")
 	_, err = dispatcher.Submit(ctx, d, samples.Upper, samples.UpperIn{Text: "other"}, dispatcher.SubmitOptions{Key: "k"})

@@ -22,6 +22,7 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 func TestMain(m *testing.M) {
@@ -123,4 +124,14 @@ func (c *conversation) endsExactly() {
 	_, err := c.call.Wait(c.t.Context())
 	check.OK(c.t, err)
 	check.Equal(c.t, c.received.Load(), c.sent.Load())
+}
+
+func awaitEmptyStore(t *testing.T, js jetstream.JetStream) {
+	t.Helper()
+	for _, name := range []string{"am_job_main", "am_queue_main"} {
+		check.Eventually(t, name+" is empty", func() bool {
+			stream, err := js.Stream(t.Context(), name)
+			return err == nil && stream.CachedInfo().State.Bytes == 0
+		})
+	}
 }

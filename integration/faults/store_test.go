@@ -248,10 +248,7 @@ func TestRetentionCountsFromTheEndOfACall(t *testing.T) {
 	kept, err := dispatcher.Await(ctx, d, patient, waiting, none{})
 	check.OK(t, err)
 	check.Equal(t, kept, "KEPT")
-	check.Eventually(t, "the store is empty", func() bool {
-		account, err := js.AccountInfo(ctx)
-		return err == nil && account.Store == 0
-	})
+	awaitEmptyStore(t, js)
 }
 
 func TestAScheduleMakesUpForAShortOutageOnly(t *testing.T) {

@@ -32,6 +32,7 @@ type Config struct {
 	Retention        time.Duration
 	MemoryBytes      int64
 	NoHistory        bool
+	Direct           string
 	// JobHome names the store of durable calls. It is derived.
 	JobHome string
 }

@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"slices"
 	"time"
 	"unsafe"
 
@@ -39,6 +38,16 @@ func SegmentOf(f *wire.Frame, mediaType string) (queue.Segment, error) {
 	return s, nil
 }
 
+// InlineSize returns about how much [AppendInline] appends for all of ports, within size bytes.
+func InlineSize(ports []*queue.Queue, size int) (sum int) {
+	for _, q := range ports {
+		if state := q.State(); state.End != queue.Open && state.Held.Bytes <= size {
+			sum += state.Held.Bytes + len(q.Port().Type) + 24
+		}
+	}
+	return min(sum, size)
+}
+
 // AppendInline appends the frames of a whole port to frames, without reading
 // it, if it has ended cleanly and they stay within size bytes.
 func AppendInline(frames []byte, port int, q *queue.Queue, size int) (_ []byte, ok bool) {
@@ -47,7 +56,6 @@ func AppendInline(frames []byte, port int, q *queue.Queue, size int) (_ []byte, 
 		return frames, false
 	}
 	before := len(frames)
-	frames = slices.Grow(frames, state.Held.Bytes+len(q.Port().Type)+24)
 	end, ok := q.Whole(size-before, func(s queue.Segment) {
 		f := DataFrame(port, s)
 		frames = f.Append(frames)

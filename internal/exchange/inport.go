@@ -27,6 +27,8 @@ var (
 	overrun = queue.Amount{Bytes: 2*limit.WindowBytes + 3*limit.Value, Chunks: 128 * limit.BufferChunks}
 )
 
+var epoch = time.Now()
+
 // An inPort fills one queue from frames, and returns credit as that is read.
 type inPort struct {
 	session *Session
@@ -45,7 +47,7 @@ type inPort struct {
 	account *account
 	spared  bool
 	// paidAt is when credit last went back.
-	paidAt time.Time
+	paidAt time.Duration
 	// watching says that the queue wakes the port as it is read.
 	watching, ended bool
 }
@@ -177,8 +179,8 @@ func (p *inPort) Poll() {
 		return
 	}
 	freed, held := p.queue.Freed(p.mark())
-	now := time.Now()
-	change := p.resize(now.Sub(p.paidAt) < briskRead && !held.Reaches(p.mark()), freed)
+	now := time.Since(epoch)
+	change := p.resize(p.paidAt > 0 && now-p.paidAt < briskRead && !held.Reaches(p.mark()), freed)
 	p.paidAt = now
 	p.pay(freed, change)
 }

@@ -30,10 +30,11 @@ type entry struct {
 	Age time.Duration `json:"age"`
 }
 
-var compressors = sync.Pool{New: func() any {
-	w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for a level that does not exist
-	return w
-}}
+// compressor is the process's. Each takes a megabyte, and a pool would lose it between batches.
+var compressor struct {
+	sync.Mutex
+	*gzip.Writer
+}
 
 func encode(records []Record, tallies map[string]*Tally, now time.Time) []byte {
 	b := batch{Format: Format, Tallies: tallies}
@@ -41,11 +42,14 @@ func encode(records []Record, tallies map[string]*Tally, now time.Time) []byte {
 		b.Records = append(b.Records, entry{r, now.Sub(r.Ended)})
 	}
 	var data bytes.Buffer
-	w := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(w)
-	w.Reset(&data)
-	_ = json.NewEncoder(w).Encode(b) // all of its types can be encoded, and a buffer takes everything
-	_ = w.Close()
+	compressor.Lock()
+	defer compressor.Unlock()
+	if compressor.Writer == nil {
+		compressor.Writer, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // fails only for a level that does not exist
+	}
+	compressor.Reset(&data)
+	_ = json.NewEncoder(compressor.Writer).Encode(b) // all of its types can be encoded, and a buffer takes everything
+	_ = compressor.Close()
 	return data.Bytes()
 }
 

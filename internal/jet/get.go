@@ -34,7 +34,8 @@ type Stored struct {
 func (c *Client) GetBatch(ctx context.Context, stream string, request BatchRequest) (messages []Stored, _ error) {
 	text, _ := json.Marshal(request) // all of its types can be encoded
 	nc := c.Conn()
-	sub, err := nc.SubscribeSync(nc.NewInbox())
+	answers := make(chan *nats.Msg, request.Count+2) // with the message that ends a batch
+	sub, err := nc.ChanSubscribe(nc.NewInbox(), answers)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,7 @@ func (c *Client) GetBatch(ctx context.Context, stream string, request BatchReque
 		return nil, err
 	}
 	for {
-		msg, err := sub.NextMsgWithContext(ctx)
+		msg, err := nextAnswer(ctx, answers)
 		if err != nil || msg.Header.Get("Status") != "" {
 			return messages, err
 		}

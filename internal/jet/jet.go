@@ -143,7 +143,8 @@ func (c *Client) Request(ctx context.Context, api string, request, response any)
 // Send is [Client.Request] for any message that JetStream answers.
 func (c *Client) Send(ctx context.Context, msg *nats.Msg, response any) error {
 	nc := c.Conn()
-	sub, err := nc.SubscribeSync(nc.NewInbox())
+	answers := make(chan *nats.Msg, 1) // a synchronous subscription would allocate room for thousands
+	sub, err := nc.ChanSubscribe(nc.NewInbox(), answers)
 	if err != nil {
 		return err
 	}
@@ -159,7 +160,7 @@ func (c *Client) Send(ctx context.Context, msg *nats.Msg, response any) error {
 	if denial := nc.LastError(); denial != earlier && DeniedPublish(denial) == msg.Subject {
 		return denial
 	}
-	answer, err := sub.NextMsgWithContext(ctx)
+	answer, err := nextAnswer(ctx, answers)
 	if err != nil {
 		return err
 	}
@@ -167,6 +168,18 @@ func (c *Client) Send(ctx context.Context, msg *nats.Msg, response any) error {
 		return err
 	}
 	return json.Unmarshal(answer.Data, response)
+}
+
+func nextAnswer(ctx context.Context, answers <-chan *nats.Msg) (*nats.Msg, error) {
+	select {
+	case answer := <-answers:
+		if NoResponders(answer) {
+			return nil, nats.ErrNoResponders
+		}
+		return answer, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func mentions(err error, names []string) bool {

@@ -86,6 +86,9 @@ func (l *Link) Acked() int64 { return l.numbered - int64(len(l.unacked)) }
 // InFlight returns the bytes and batches that are not yet acknowledged.
 func (l *Link) InFlight() (bytes, batches int) { return l.unackedBytes, len(l.unacked) }
 
+// Unacknowledged returns the batches in flight.
+func (l *Link) Unacknowledged() []Batch { return l.unacked }
+
 // Silence returns how long the other end has not been heard.
 func (l *Link) Silence(now time.Duration) time.Duration { return now - l.heard }
 

@@ -20,47 +20,69 @@ var (
 )
 
 // Size returns the length of the first value in data. It allocates nothing.
-func Size(data []byte) (int, error) { return skip(data, 0, 0) }
+func Size(data []byte) (int, error) { return skip(data, 0, 1, 0) }
 
-func skip(data []byte, at, depth int) (int, error) {
-	if at >= len(data) {
-		return 0, ErrShort
+// skip returns the end of count values.
+func skip(data []byte, at int, count int64, depth int) (_ int, err error) {
+	for ; count > 0; count-- {
+		if at >= len(data) {
+			return 0, ErrShort
+		}
+		form := forms[data[at]]
+		at++
+		if form == (layout{}) {
+			continue
+		} else if form.invalid {
+			return 0, errCode
+		} else if int(form.width) > len(data)-at {
+			return 0, ErrShort
+		}
+		size, values := form.extent(data[at : at+int(form.width)])
+		at += int(form.width)
+		if size+values > int64(len(data)-at) {
+			return 0, ErrShort
+		}
+		at += int(size)
+		if values == 0 {
+			continue
+		} else if depth >= limit.Depth {
+			return 0, errDeep
+		} else if at, err = skip(data, at, values, depth+1); err != nil {
+			return 0, err
+		}
 	}
-	width, body, values, err := layout(data[at])
-	if err != nil {
-		return 0, err
-	}
-	if at++; width > len(data)-at {
-		return 0, ErrShort
-	}
-	declared := int64(0)
-	for _, b := range data[at : at+width] {
-		declared = declared<<8 | int64(b)
-	}
-	at += width
-	size, count := int64(body), int64(values)
-	switch {
-	case width > 0 && values > 0:
-		count *= declared
-	case width > 0:
-		size += declared
-	}
-	if size+count > int64(len(data)-at) {
-		return 0, ErrShort
-	}
-	at += int(size)
-	if count > 0 && depth >= limit.Depth {
-		return 0, errDeep
-	}
-	for ; count > 0 && err == nil; count-- {
-		at, err = skip(data, at, depth+1)
-	}
-	return at, err
+	return at, nil
 }
 
-// layout describes a code: the width of its length field, the fixed bytes that
+// A layout is what [describe] says of a code.
+type layout struct {
+	width, body, values uint8
+	invalid             bool
+}
+
+var forms = func() (table [256]layout) {
+	for code := range table {
+		width, body, values, err := describe(byte(code))
+		table[code] = layout{uint8(width), uint8(body), uint8(values), err != nil}
+	}
+	return table
+}()
+
+// extent returns the bytes and the values that follow a code and its length field.
+func (l layout) extent(length []byte) (size, values int64) {
+	declared := int64(0)
+	for _, b := range length {
+		declared = declared<<8 | int64(b)
+	}
+	if l.width > 0 && l.values > 0 {
+		return 0, int64(l.values) * declared
+	}
+	return int64(l.body) + declared, int64(l.values)
+}
+
+// describe says of a code the width of its length field, the fixed bytes that
 // follow it, and the values that follow (for each unit of length, if it has one).
-func layout(code byte) (width, body, values int, err error) {
+func describe(code byte) (width, body, values int, err error) {
 	switch {
 	case msgpcode.IsFixedNum(code), code == msgpcode.Nil, code == msgpcode.False, code == msgpcode.True:
 		return 0, 0, 0, nil

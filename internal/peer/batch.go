@@ -38,7 +38,7 @@ type sender struct {
 
 	// urgent frames leave as soon as the link is idle, and others after a moment.
 	urgent bool
-	// storing says that a batch awaits the stream's answer. Frames gather meanwhile,
+	// storing says that a batch awaits the stream's answer, or is being written to a socket. Frames gather meanwhile,
 	// so batches grow with the load, and need no timer.
 	storing bool
 	// lastFinish is the last batch that holds a Finish frame.
@@ -137,6 +137,9 @@ func (r *Remote) flush(now time.Duration, overdue bool) {
 }
 
 func (r *Remote) flushCore() {
+	if r.ackDue && len(r.core) == 0 && r.heardOn.IsOpen() {
+		r.heardOn.Send(r.seal(newMessage(nil), 0, false))
+	}
 	for frames := r.core; len(frames) > 0 || r.ackDue; {
 		size := exchange.WholeFrames(frames, r.bodyLimit())
 		var reply string
@@ -189,13 +192,20 @@ func (r *Remote) postCopy(now time.Duration, body []byte, express bool) {
 }
 
 func (r *Remote) post(now time.Duration, message []byte, more, express bool) {
-	seq := r.link.Numbered() + 1
+	seq, size := r.link.Numbered()+1, len(message)-wire.BodyOffset
 	message = r.seal(message, seq, more)
 	r.link.Send(now, message)
 	if r.timed == 0 {
 		r.timed, r.timedAt = seq, now
 	}
-	telemetry.Metrics().LinkBytes("sent", len(message))
+	if socket := r.socket(); socket != nil {
+		telemetry.Metrics().LinkBytes("sent", bySocket, size)
+		r.storing = true
+		socket.Send(message)
+		return
+	}
+	telemetry.Metrics().LinkBytes("sent", byBroker, size)
+	r.noteCarried(now, size)
 	if express {
 		r.peer.pump.post(r.peerSubject, "", message)
 	} else {
@@ -226,8 +236,8 @@ const bufferBytes = batchBytes + 4<<10
 var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // recycle takes back the memory of an acknowledged batch.
-func recycle(message []byte) {
-	if cap(message) == bufferBytes {
+func (r *Remote) recycle(message []byte) {
+	if cap(message) == bufferBytes && !r.dialled.Holds(message) && !r.accepted.Holds(message) {
 		buffers.Put((*[bufferBytes]byte)(message[:bufferBytes]))
 	}
 }

@@ -72,6 +72,7 @@ func (p *Peer) close() {
 	})
 	<-published
 
+	p.closeDirect()
 	p.history.Close()
 	p.mailbox.close()
 	for _, sub := range p.subscriptions {

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/direct"
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/limit"
@@ -72,11 +73,14 @@ type Peer struct {
 	clock      clock
 	maxPayload int
 	windows    windows
-	closed     error
-	deaf       error
-	settledAt  time.Duration
-	machines   map[Machine]struct{}
-	remotes    map[int64]*Remote // by instance
+	// listener is nil unless the peer takes direct links. localAddress is its end of the connection to the broker.
+	listener     *direct.Listener
+	localAddress string
+	closed       error
+	deaf         error
+	settledAt    time.Duration
+	machines     map[Machine]struct{}
+	remotes      map[int64]*Remote // by instance
 	// firstEpoch is that of a new link: above that of any forgotten one.
 	firstEpoch int64
 
@@ -124,6 +128,9 @@ func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
 }
 
 func (p *Peer) listen(ctx context.Context) error {
+	if err := p.listenDirectly(); err != nil {
+		return err
+	}
 	for _, subject := range []string{p.bus.Namespace.Peer(p.bus.ID, "*"), p.inbox + "*"} {
 		sub, err := p.bus.NATS.ChanSubscribe(subject, p.inbound)
 		if err != nil {

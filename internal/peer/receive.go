@@ -87,13 +87,14 @@ func (p *Peer) receive(now time.Duration, subject string, message []byte, server
 	if r == nil {
 		return
 	}
+	r.heardOn = nil
 	current := h.To != 0 && r.follow(now, h, body)
 	switch {
 	case h.Seq == 0:
 		p.receiveFrames(now, r, body, server)
 	case current:
-		telemetry.Metrics().LinkBytes("received", len(message))
-		r.receiveBatch(now, h, body)
+		r.noteCarried(now, len(body))
+		r.receiveBatch(now, h, body, byBroker)
 	}
 }
 
@@ -112,11 +113,16 @@ func (p *Peer) receiveFrames(now time.Duration, r *Remote, body []byte, server S
 			p.answer(now, r, f)
 		case wire.Probe:
 			r.acknowledge()
+		case wire.Invite:
+			if server == nil { // an offer's subject does not vouch for its sender
+				r.invited(now, f)
+			}
 		}
 	}
 }
 
-func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte) {
+func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte, path string) {
+	telemetry.Metrics().LinkBytes("received", path, len(body))
 	r.noteBatch(now, len(body))
 	err := r.link.Receive(h.Seq, body, h.More, func(body []byte) error { return r.deliverAll(now, body) })
 	if err != nil {

@@ -49,6 +49,7 @@ type Remote struct {
 	reason, trouble error
 
 	sender
+	shortcut
 }
 
 // ID returns the remote's peer id.
@@ -149,7 +150,7 @@ func (r *Remote) follow(now time.Duration, h *wire.Header, body []byte) bool {
 		}
 	}
 	before := r.link.Acked()
-	r.resend(r.link.Heard(now, h.Ack, recycle))
+	r.resend(r.link.Heard(now, h.Ack, r.recycle))
 	if r.link.Acked() > before {
 		r.acknowledged(now)
 	}
@@ -162,6 +163,7 @@ func (r *Remote) gaveUp() error {
 
 // giveUp fails the link's calls on both sides.
 func (r *Remote) giveUp(now time.Duration, err error) {
+	r.closeSockets()
 	r.reset(now, r.link.Epoch()+1, err)
 	r.reason = err
 	r.tellReset()
@@ -194,7 +196,9 @@ func (r *Remote) tick(now time.Duration) {
 		r.giveUp(now, mesh.Errorf(mesh.Unavailable,
 			"peer %s is alive, but its mailbox has delivered nothing for %v", r.id, link.StallLeases*p.bus.Lease))
 	default:
-		r.resend(due.Resend)
+		if len(due.Resend) > 0 && !r.leaveSocket() {
+			r.resend(due.Resend)
+		}
 		if due.Probe {
 			r.probing = true
 			r.Tell(&wire.Frame{Kind: wire.Probe})
@@ -205,10 +209,11 @@ func (r *Remote) tick(now time.Duration) {
 	if _, batches := r.link.InFlight(); batches == 0 && r.Mux.Sessions() == 0 && now-r.lastSeen > forgetAfter {
 		p.firstEpoch = max(p.firstEpoch, r.link.Epoch()+1)
 		delete(p.remotes, r.instance)
+		r.closeSockets()
 	}
 }
 
-// stored takes the stream's answer to a batch, which lets the next one leave.
+// stored takes the stream's answer to a batch.
 func (r *Remote) stored(noResponders bool, answer []byte) {
 	switch refusal := jet.PublishError(answer); {
 	case noResponders:
@@ -220,6 +225,11 @@ func (r *Remote) stored(noResponders bool, answer []byte) {
 	default:
 		r.trouble = mesh.Errorf(mesh.Unavailable, "JetStream refuses %s: %s", r.portSubject, jet.Description(refusal))
 	}
+	r.sent()
+}
+
+// sent lets the next batch leave.
+func (r *Remote) sent() {
 	r.storing = false
 	if r.urgent {
 		r.schedule(true)

@@ -147,7 +147,7 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 	case JSON:
 		value = json.RawMessage(chunk.Data)
 	case Text:
-		if !slices.ContainsFunc(chunk.Data, mayNeedEscape) {
+		if IsPlainText(chunk) {
 			return slices.Concat(quote, chunk.Data, quote), nil
 		}
 		value = string(chunk.Data)
@@ -165,7 +165,15 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-func mayNeedEscape(b byte) bool { return b < ' ' || b > '~' || b == '"' || b == '\\' }
+// IsPlainText reports whether a chunk is text that needs only quotes to be JSON.
+func IsPlainText(chunk mesh.Chunk) bool {
+	for _, b := range chunk.Data {
+		if b < ' ' || b > '~' || b == '"' || b == '\\' {
+			return false
+		}
+	}
+	return KindOf(chunk.Type) == Text
+}
 
 // Chunks returns the values for port in its member of an object: one value, or
 // an array for a streaming port. They may be slices of member.

@@ -24,6 +24,11 @@ func (q *Queue) Next(ctx context.Context) (Segment, error) {
 			return Segment{}, err
 		}
 	}
+	return q.popChecked()
+}
+
+// popChecked unlocks q, since a check may be slow.
+func (q *Queue) popChecked() (Segment, error) {
 	value, rules := q.popValue(), q.rules
 	q.mu.Unlock()
 	if rules != nil && rules.Read != nil {
@@ -33,6 +38,19 @@ func (q *Queue) Next(ctx context.Context) (Segment, error) {
 		}
 	}
 	return value, nil
+}
+
+// Lone is Next for a stream that is complete, with one value that is unread. It reports
+// whether that is so, and otherwise does nothing.
+func (q *Queue) Lone() (value Segment, ok bool, err error) {
+	q.mu.Lock()
+	if q.end != Final || q.held.Chunks != 1 {
+		q.mu.Unlock()
+		return Segment{}, false, nil
+	}
+	q.endSeen = true
+	value, err = q.popChecked()
+	return value, true, err
 }
 
 // Fail is for a reader that met a bad value: it drops the unread values and

@@ -73,10 +73,10 @@ func Moved(action, id, from, reason string) {
 // ReasonKey says why a call has moved.
 const ReasonKey = attribute.Key("actionmesh.reason")
 
-// LinkBytes records traffic. direction is "sent" or "received".
-func (m *Instruments) LinkBytes(direction string, bytes int) {
+// LinkBytes records traffic. direction is "sent" or "received", and path "broker" or "direct".
+func (m *Instruments) LinkBytes(direction, path string, bytes int) {
 	if m != nil && bytes > 0 {
-		m.bytes.Add(context.Background(), int64(bytes), metric.WithAttributes(attribute.String("actionmesh.direction", direction)))
+		m.bytes.Add(context.Background(), int64(bytes), metric.WithAttributes(attribute.String("actionmesh.direction", direction), attribute.String("actionmesh.path", path)))
 	}
 }
 

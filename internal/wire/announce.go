@@ -39,6 +39,8 @@ type Announcement struct {
 	// Unhealthy says why the worker takes no calls just now.
 	Unhealthy string `msgpack:"unhealthy,omitempty"`
 	Revision  int    `msgpack:"revision,omitempty"`
+	// Direct is where it takes direct links, if anywhere.
+	Direct string `msgpack:"direct,omitempty"`
 }
 
 // A Tally counts finished calls, and adds up their times.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -101,10 +102,18 @@ func (c *coder) finish() error {
 }
 
 func integer[T ~int | ~int64 | ~uint8](c *coder, field *T) {
-	if !c.reading {
-		_ = c.encoder.EncodeInt(int64(*field))
+	switch {
+	case !c.reading && *field >= 0 && *field <= T(msgpcode.PosFixedNumHigh): // most are, and such a number is its own code
+		c.data = append(c.data, byte(*field))
 		c.wrote(*field == 0)
-	} else if c.next() {
+	case !c.reading:
+		_ = c.encoder.EncodeInt(int64(*field))
+		c.wrote(false)
+	case !c.next():
+	case c.data[c.at] <= msgpcode.PosFixedNumHigh:
+		*field = T(c.data[c.at])
+		c.at++
+	default:
 		var value int64
 		value, c.err = c.decoder.DecodeInt64()
 		*field = T(value)
@@ -141,7 +150,7 @@ func (c *coder) bytes(field *[]byte, asText bool) {
 		}
 		return
 	case asText:
-		_ = c.encoder.EncodeString(string(*field))
+		_ = c.encoder.EncodeString(unsafe.String(unsafe.SliceData(*field), len(*field))) // it only copies the text
 	default:
 		c.bin(*field)
 	}

@@ -16,15 +16,16 @@ type Kind int
 
 // Frames that travel over core NATS, and may be lost.
 const (
-	Offer   Kind = 1 // a caller has a call for any one worker
-	Want    Kind = 2 // a caller has calls waiting
-	Claim   Kind = 3 // a worker holds a slot for an offer or a want
-	Busy    Kind = 4 // a worker could serve it, but has no free slot
-	Unfit   Kind = 5 // a worker cannot serve the call's ports
-	Release Kind = 6 // a caller has no use for a claim
-	Probe   Kind = 7 // asks for any message in return
-	Reset   Kind = 8 // says why the sender raised the link's epoch
-	Present Kind = 9 // a worker says which version it serves, and what the route is
+	Offer   Kind = 1  // a caller has a call for any one worker
+	Want    Kind = 2  // a caller has calls waiting
+	Claim   Kind = 3  // a worker holds a slot for an offer or a want
+	Busy    Kind = 4  // a worker could serve it, but has no free slot
+	Unfit   Kind = 5  // a worker cannot serve the call's ports
+	Release Kind = 6  // a caller has no use for a claim
+	Probe   Kind = 7  // asks for any message in return
+	Reset   Kind = 8  // says why the sender raised the link's epoch
+	Present Kind = 9  // a worker says which version it serves, and what the route is
+	Invite  Kind = 10 // a peer says where it takes a direct link
 )
 
 // Frames that travel on a link, in order and once.
@@ -137,7 +138,8 @@ type Frame struct {
 	// Port is a position in the shape's inputs or outputs, or LogPort.
 	Port int
 	// Name is the port of a Select frame, or the action's version in a Started one. Schema
-	// is the JSON of an action.
+	// is the JSON of an action. An Invite has its address in Name, the fingerprint of a
+	// certificate in Type, and a token in Data.
 	Name   string
 	Schema []byte
 	Type   []byte
@@ -170,6 +172,10 @@ func (f *Frame) fields(c *coder) {
 		f.backlog(c)
 		f.request(c)
 		f.steering(c)
+	case Invite:
+		c.text(&f.Name)
+		c.bytes(&f.Type, false)
+		c.bytes(&f.Data, false)
 	case Present:
 		integer(c, &f.Worker)
 		f.presence(c)

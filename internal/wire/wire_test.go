@@ -57,7 +57,7 @@ var (
 		{Kind: Start, Ref: 1, Shape: shape, Steering: steering},
 		{Kind: Present, Ref: -1, Worker: 2, Presence: &Presence{"v1", true, time.Second, []byte(`{"v1":9}`), 7}},
 	}
-	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main", "", 0}
+	announcement = Announcement{Version, "a.2", "local", "f", 8, 1, map[string]int{"upper": 1}, map[string]Tally{"upper": {3, 1, 900}}, true, true, 10000, "main", "", 0, ""}
 )
 
 func message() []byte {

@@ -3,6 +3,7 @@ package door
 import (
 	"bufio"
 	"errors"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -12,9 +13,9 @@ import (
 )
 
 const (
-	// batchTime is how long written data waits for more, and batchBytes how much.
-	batchTime  = time.Millisecond
-	batchBytes = 16 << 10
+	// batchTime is how long written data waits for more, and batchBytes how much, or fastBatchBytes in a fast stream.
+	batchTime                  = time.Millisecond
+	batchBytes, fastBatchBytes = 4 << 10, 64 << 10
 	// quietTime is well within the idle limits of common proxies.
 	quietTime = 15 * time.Second
 )
@@ -28,6 +29,7 @@ const (
 
 // An Outflow is the body of a streamed answer. It sends small writes together.
 type Outflow struct {
+	answer  io.Writer
 	control *http.ResponseController
 	filler  string
 	lost    func()
@@ -44,7 +46,7 @@ type Outflow struct {
 func NewOutflow(w http.ResponseWriter, filler string, lost func()) *Outflow {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no") // nginx would hold the stream back
-	o := &Outflow{control: http.NewResponseController(w), filler: filler, lost: lost, buffer: bufio.NewWriterSize(w, batchBytes)}
+	o := &Outflow{answer: w, control: http.NewResponseController(w), filler: filler, lost: lost, buffer: bufio.NewWriterSize(w, batchBytes)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.timer = time.AfterFunc(quietTime, o.tick)
@@ -52,22 +54,44 @@ func NewOutflow(w http.ResponseWriter, filler string, lost func()) *Outflow {
 }
 
 // Send waits while the client is behind.
-func (o *Outflow) Send(parts ...[]byte) error { return o.Stream(portjson.Verbatim(parts...)) }
+func (o *Outflow) Send(parts ...[]byte) (err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.flushSoon()
+	for _, part := range parts {
+		_, err = o.buffer.Write(part) // after an error, each write repeats it
+	}
+	return stopped(err)
+}
 
 // Stream is [Outflow.Send] for parts that write themselves.
 func (o *Outflow) Stream(parts ...portjson.Writer) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.due {
-		o.due = true
-		o.timer.Reset(batchTime)
-	}
+	o.flushSoon()
 	for _, part := range parts {
 		if err := part(o.buffer); err != nil {
-			return mesh.Errorf(mesh.Canceled, "the client has stopped reading: %w", err)
+			return stopped(err)
 		}
 	}
 	return nil
+}
+
+func stopped(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return mesh.Errorf(mesh.Canceled, "the client has stopped reading: %w", cause)
+}
+
+// flushSoon is for a write. A stream that fills its buffer between two ticks gets a larger one.
+func (o *Outflow) flushSoon() {
+	if !o.due {
+		o.due = true
+		o.timer.Reset(batchTime)
+	} else if o.buffer.Size() == batchBytes && o.buffer.Buffered() > batchBytes*3/4 && o.buffer.Flush() == nil {
+		o.buffer = bufio.NewWriterSize(o.answer, fastBatchBytes)
+	}
 }
 
 func (o *Outflow) tick() {

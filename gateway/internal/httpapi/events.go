@@ -49,6 +49,8 @@ type (
 
 var null = json.RawMessage("null")
 
+var quote = []byte(`"`)
+
 var dataField, eventEnd, done = []byte("data: "), []byte("\n\n"), []byte("data: [DONE]\n\n")
 
 // An eventStream writes a call as server-sent events.
@@ -98,10 +100,6 @@ func around(message any, member string) (before, after []byte) {
 }
 
 func (s *eventStream) sendValue(idField []byte, event dispatcher.Event) error {
-	value, err := door.ValueOf(event)
-	if err != nil {
-		return err
-	}
 	frame, chunk := s.last, event.Chunk
 	if frame.port != event.Port || frame.mediaType != chunk.Type || len(chunk.Attributes) > 0 {
 		frame = valueFrame{port: event.Port, mediaType: chunk.Type}
@@ -109,6 +107,13 @@ func (s *eventStream) sendValue(idField []byte, event dispatcher.Event) error {
 	}
 	if len(chunk.Attributes) == 0 {
 		s.last = frame
+	}
+	if portjson.IsPlainText(chunk) { // as most tokens are
+		return s.out.Send(idField, frame.before, quote, chunk.Data, quote, frame.after)
+	}
+	value, err := door.ValueOf(event)
+	if err != nil {
+		return err
 	}
 	return s.out.Stream(portjson.Verbatim(idField, frame.before), value, portjson.Verbatim(frame.after))
 }

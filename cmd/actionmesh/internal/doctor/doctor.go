@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/jet"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/transport"
@@ -162,7 +164,15 @@ func (d *doctor) checkWorkers(ctx context.Context) {
 			d.checkRoundTrip(ctx, w)
 		}
 	}
-	d.checkStores(ctx, catalog.Workers)
+	announced := d.survey(ctx, catalog.Workers)
+	d.checkStores(announced)
+	homes = nil
+	for _, a := range announced {
+		if a.Direct != "" && !slices.Contains(homes, a.Home) {
+			homes = append(homes, a.Home)
+			d.checkDirectPath(ctx, a)
+		}
+	}
 }
 
 // checkReach finds actions that are announced, and whose subject reaches no worker.
@@ -185,14 +195,13 @@ func (d *doctor) checkReach(ctx context.Context, actions []discovery.Action) {
 	}
 }
 
-// checkStores finds a worker that takes durable calls from another store than
-// this peer's, and so would never see those that it submits.
-func (d *doctor) checkStores(ctx context.Context, workers []discovery.Worker) {
+// survey returns the announcements of as many of the workers as answer in time.
+func (d *doctor) survey(ctx context.Context, workers []discovery.Worker) (heard []wire.Announcement) {
 	ctx, cancel := context.WithTimeout(ctx, patience/2)
 	defer cancel()
 	announcements, err := d.NATS.SubscribeSync(d.Namespace.Announce())
 	if err != nil {
-		return // other checks tell of a closed connection
+		return nil // other checks tell of a closed connection
 	}
 	defer announcements.Unsubscribe()             //nolint:errcheck // likewise
 	_ = d.NATS.Publish(d.Namespace.Survey(), nil) // workers also announce unasked
@@ -203,15 +212,43 @@ func (d *doctor) checkStores(ctx context.Context, workers []discovery.Worker) {
 	for len(unheard) > 0 {
 		message, err := announcements.NextMsgWithContext(ctx)
 		if err != nil {
-			return
+			break
 		}
 		var a wire.Announcement
-		if a.Read(message.Data) != nil {
-			continue
+		if a.Read(message.Data) == nil && unheard[a.Worker] {
+			heard = append(heard, a)
+			delete(unheard, a.Worker)
 		}
-		if delete(unheard, a.Worker); a.JobHome != "" && a.JobHome != d.JobHome {
+	}
+	return heard
+}
+
+// checkStores finds a worker that takes durable calls from another store than
+// this peer's, and so would never see those that it submits.
+func (d *doctor) checkStores(workers []wire.Announcement) {
+	for _, a := range workers {
+		if a.JobHome != "" && a.JobHome != d.JobHome {
 			d.note("durable calls", Problem, "give the peers at each leaf the hub's domain, with --job-domain",
 				"this peer stores them in %s, and worker %s takes them from %s", d.JobHome, a.Worker, a.JobHome)
+			return
+		}
+	}
+}
+
+// checkDirectPath sends a worker enough to be invited, until the link is direct or has failed to be.
+func (d *doctor) checkDirectPath(ctx context.Context, w wire.Announcement) {
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	peer, _, _ := wire.ParseWorkerID(w.Worker) // an announcement has a valid one
+	for bulk := strings.Repeat("x", 2<<20); ; wait.Sleep(ctx, 50*time.Millisecond) {
+		_, err := ping.Invoke(ctx, d.dispatcher.Worker(w.Worker), mesh.Values(bulk))
+		isDirect, failure := connection.Peer(d.conn).PathTo(peer)
+		if isDirect {
+			d.note("direct path", OK, "", "a busy link to worker %s goes straight to %s", w.Worker, w.Direct)
+			return
+		} else if err = cmp.Or(failure, err); err != nil {
+			d.note("direct path", Warning, "let this host reach "+w.Direct+", or give the worker another --direct",
+				"a busy link to worker %s stays with the broker: %v", w.Worker, err)
 			return
 		}
 	}
