@@ -30,14 +30,14 @@ func (c connected) Done() <-chan struct{}      { return c.test.Done() }
 func (connected) Err() error                   { return nil }
 
 func newStore(t *testing.T) *Store {
-	return Open(natstest.Start(t).Connect(bus.Config{}), connected{t.Context()}, closedRecorder())
+	return openStore(t, bus.Config{})
 }
 
-// closedRecorder stores nothing.
-func closedRecorder() *history.Recorder {
-	recorder := history.NewRecorder(history.Open(&bus.Conn{}))
-	recorder.Close()
-	return recorder
+func openStore(t *testing.T, cfg bus.Config) *Store {
+	conn := natstest.Start(t).Connect(cfg)
+	recorder := history.NewRecorder(history.Open(conn))
+	recorder.Close() // so it stores nothing
+	return Open(conn, connected{t.Context()}, recorder)
 }
 
 func submit(t *testing.T, s *Store, key string, value []byte) (string, error) {

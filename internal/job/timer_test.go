@@ -11,14 +11,13 @@ import (
 	"github.com/actionmesh/actionmesh/internal/bus"
 	"github.com/actionmesh/actionmesh/internal/steps"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
-	"github.com/actionmesh/actionmesh/internal/testkit/natstest"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // These tests delete the second of two writes, as if its writer had died before it.
 
 func quickStore(t *testing.T) *Store {
-	return Open(natstest.Start(t).Connect(bus.Config{Lease: time.Second}), connected{t.Context()}, closedRecorder())
+	return openStore(t, bus.Config{Lease: time.Second})
 }
 
 func runTimers(t *testing.T, s *Store) {
