@@ -64,6 +64,19 @@ func (w *Worker) checkHealth(ctx context.Context) error {
 	return err
 }
 
+// MoveIfUnhealthy implements run.Mover. The check pauses the worker first, so that the
+// call does not come back to it.
+func (t *task) MoveIfUnhealthy(ctx context.Context, cause error) {
+	if t.w.checkHealth(ctx) == nil || ctx.Err() != nil {
+		return
+	}
+	t.w.peer.Do(func(now time.Duration) {
+		if t.running {
+			t.delivery.interrupt(now, cause)
+		}
+	})
+}
+
 func (w *Worker) setHealth(check int64, problem error) {
 	w.peer.Do(func(now time.Duration) {
 		if check >= w.health.applied {

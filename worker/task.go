@@ -29,7 +29,7 @@ type delivery interface {
 }
 
 // A task is one call on a worker, live or durable, for as long as it has a permit.
-// But for execute, Park and Finished, its methods run under the peer's lock.
+// But for execute, Park, MoveIfUnhealthy and Finished, its methods run under the peer's lock.
 type task struct {
 	w        *Worker
 	delivery delivery

@@ -48,6 +48,14 @@ type Parker interface {
 	Park(wholeAction bool) (resume func())
 }
 
+// A Mover is an owner whose calls can go to another worker.
+type Mover interface {
+	// MoveIfUnhealthy is for a handler that has lost what it depends on, and is about to
+	// return cause. If the worker's health check fails now, the call ends as if the worker
+	// had closed, so that an idempotent or resumable one goes on elsewhere.
+	MoveIfUnhealthy(ctx context.Context, cause error)
+}
+
 // An Endpoint is a registered action, as a worker sees it.
 type Endpoint interface {
 	// Accepts reports why it cannot serve a call that uses the named ports.
