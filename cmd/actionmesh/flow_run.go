@@ -85,7 +85,7 @@ func flowArguments(chosen *flow.Flow, args []string, dash int) []string {
 func (a *app) runFlow(ctx context.Context, program *flow.Program, chosen *flow.Flow, args []string, flags flowRunFlags) error {
 	return a.withNode(ctx, false, func(n *node) error {
 		registry := mesh.NewRegistry(samples.Bindings()...)
-		if err := n.serveTools(ctx, registry, flags.client.worker); err != nil {
+		if _, err := n.serveTools(ctx, registry, flags.client.worker); err != nil {
 			return err
 		}
 		if err := errors.Join(registry.Replace(program.Bindings()...), registry.Replace(chosen.Binding())); err != nil {

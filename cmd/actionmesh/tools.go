@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +76,9 @@ func (a *app) toolsCommand() *cobra.Command {
 				return err
 			}
 			defer set.Close()
-			return a.printTools(set.Tools(), asJSON)
+			err = a.printTools(set.Tools(), asJSON)
+			a.printSkipped(set.Skipped())
+			return err
 		},
 	}
 	flags.declare(list.Flags())
@@ -107,9 +111,29 @@ func (a *app) printTools(found []tools.Tool, asJSON bool) error {
 		return a.printJSON(document)
 	}
 	if len(rows) == 0 {
-		fmt.Fprintln(a.Err, "no tools: no @udf_tool function, no @actionmesh.action, no YAML file with a command, and no .flow file")
+		fmt.Fprintln(a.Err, "no tools: no @udf_tool function, no @actionmesh.action, no YAML file with a command, no *.tool.yml, and no .flow file")
 	}
 	return a.printTable("NAME\tKIND\tFILE\tDESCRIPTION", rows)
+}
+
+// skippedShown is how many files are named for one reason, so that a folder of data
+// does not hide the rest.
+const skippedShown = 20
+
+// printSkipped writes to standard error, which leaves the list to programs.
+func (a *app) printSkipped(skipped []tools.Skipped) {
+	counts := map[string]int{}
+	for _, file := range skipped {
+		counts[file.Reason]++
+		if counts[file.Reason] <= skippedShown {
+			fmt.Fprintf(a.Err, "passed over %q: %s\n", fromHere(file.Path), file.Reason)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		if more := counts[reason] - skippedShown; more > 0 {
+			fmt.Fprintf(a.Err, "passed over %d more for this reason: %s\n", more, reason)
+		}
+	}
 }
 
 // fromHere shortens a path that lies below the working folder.

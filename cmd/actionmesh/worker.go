@@ -12,6 +12,7 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/mesh/auth"
 	"github.com/actionmesh/actionmesh/worker"
+	"github.com/actionmesh/actionmesh/worker/tools"
 )
 
 // workerFlags say what a worker serves, and how.
@@ -67,10 +68,12 @@ func (n *node) startWorker(ctx context.Context, flags workerFlags) error {
 	} else if verifier != nil {
 		registry.Use(verifier.Intercept)
 	}
-	if err := n.serveTools(ctx, registry, flags); err != nil {
+	set, err := n.serveTools(ctx, registry, flags)
+	if err != nil {
 		return err
 	}
-	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{Slots: flags.slots, ReservedSlots: flags.reserved, Executor: n.dispatcher, LiveOnly: flags.liveOnly}); err != nil {
+	config := worker.Config{Slots: flags.slots, ReservedSlots: flags.reserved, Executor: n.dispatcher, Health: set.Health, LiveOnly: flags.liveOnly}
+	if n.worker, err = worker.Start(ctx, n.conn, registry, config); err != nil {
 		return err
 	}
 	n.checks = append(n.checks, n.worker.Ready)
@@ -85,16 +88,20 @@ func allowedByToken(ctx context.Context, action *mesh.Schema) bool {
 }
 
 // serveTools adds the tools to registry, where they replace samples of their names.
-func (n *node) serveTools(ctx context.Context, registry *mesh.Registry, flags workerFlags) error {
+func (n *node) serveTools(ctx context.Context, registry *mesh.Registry, flags workerFlags) (*tools.Set, error) {
 	set, err := n.loadTools(ctx, flags.tools, n.conn)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	n.onClose(func() { _ = set.Close() })
-	if err := registry.Replace(set.Bindings()...); err != nil || !flags.reload {
-		return err
+	if err := registry.Replace(set.Bindings()...); err != nil {
+		return nil, err
 	}
-	return set.Watch(registry)
+	if flags.reload {
+		return set, set.Watch(registry)
+	}
+	set.Follow(registry)
+	return set, nil
 }
 
 // clientFlags say which mesh a client command talks to.

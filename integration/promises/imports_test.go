@@ -43,7 +43,11 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		allowed, foreign := append(strings.Fields(below), layer, "internal"), []string{"nats-server", "/exporters/", "otel/sdk", "prometheus", "cobra", "chromedp"}
 		if layer != "gateway" {
-			foreign = append(foreign, "modelcontextprotocol", "a2aproject", "websocket", "grpc")
+			foreign = append(foreign, "a2aproject", "websocket", "grpc")
+		}
+		// Package tools is a client of MCP servers. No other library imports it.
+		if layer != "gateway" && layer != "worker/tools" {
+			foreign = append(foreign, "modelcontextprotocol")
 		}
 		if !strings.Contains(below+layer, "transport") {
 			foreign = append(foreign, "nats-io")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +13,10 @@ import (
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/command"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/mcpclient"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/openai"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/python"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/toolfile"
 )
 
 // A catalog is the tools found by one search.
@@ -22,10 +24,14 @@ type catalog struct {
 	tools   []Tool
 	pools   []*python.Pool
 	servers []*python.Server
+	models  []*openai.Server
+	// mcp holds the MCP servers by the paths of their manifests.
+	mcp     map[string]*mcpclient.Server
+	skipped []Skipped
 }
 
-func (c *catalog) bindings() (bindings []mesh.Binding) {
-	for _, tool := range c.tools {
+func bindingsOf(tools []Tool) (bindings []mesh.Binding) {
+	for _, tool := range tools {
 		bindings = append(bindings, tool.Binding)
 	}
 	return bindings
@@ -38,19 +44,25 @@ func (c *catalog) close() {
 	for _, server := range c.servers {
 		server.Close()
 	}
+	for _, model := range c.models {
+		model.Close()
+	}
+	for _, server := range c.mcp {
+		server.Close()
+	}
 }
 
 func discover(ctx context.Context, cfg Config) (*catalog, error) {
-	_, files, err := walk(cfg.Dirs)
+	found, err := walk(cfg.Dirs)
 	if err != nil {
 		return nil, err
 	}
 	var (
-		c                  catalog
+		c                  = catalog{skipped: found.skipped, mcp: map[string]*mcpclient.Server{}}
 		functions, actions = scripts{}, scripts{}
 		problems           []error
 	)
-	for _, file := range files {
+	for _, file := range found.files {
 		path := file.path
 		source, err := os.ReadFile(path)
 		switch extension := strings.ToLower(filepath.Ext(path)); {
@@ -64,7 +76,11 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 			}
 		case extension == ".flow":
 			err = c.addFlows(path, source)
-		case command.IsManifest(source) || strings.Contains(filepath.Base(path), ".tool."):
+		case namesManifest(path) && toolfile.HasKey(source, "openai"):
+			err = c.addModel(cfg, path, source)
+		case namesManifest(path) && toolfile.HasKey(source, "mcp"):
+			err = c.addMCP(ctx, cfg, path, source)
+		case namesManifest(path) || toolfile.HasKey(source, "command"):
 			err = c.addCommand(path, source)
 		}
 		problems = append(problems, err)
@@ -74,7 +90,39 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 		c.close()
 		return nil, err
 	}
+	c.noteUnused(found.files)
 	return &c, nil
+}
+
+// namesManifest is true of a file that is a manifest whatever it holds. That of a server
+// needs such a name, since files of settings often have the keys "openai" and "mcp".
+func namesManifest(path string) bool { return strings.Contains(filepath.Base(path), ".tool.") }
+
+// noteUnused adds the files that have given no tool to those that were skipped.
+func (c *catalog) noteUnused(files []file) {
+	used := map[string]bool{}
+	for _, tool := range c.tools {
+		used[tool.Path] = true
+	}
+	for _, file := range files {
+		if !used[file.path] {
+			c.skipped = append(c.skipped, Skipped{file.path, c.whyUnused(file.path)})
+		}
+	}
+	slices.SortFunc(c.skipped, func(a, b Skipped) int { return cmp.Compare(a.Path, b.Path) })
+}
+
+func (c *catalog) whyUnused(path string) string {
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case extension == ".py":
+		return "it defines nothing with @udf_tool or @actionmesh.action"
+	case extension == ".flow":
+		return "it has no flow"
+	case c.mcp[path] != nil:
+		return "its server has no tools"
+	default:
+		return `it has no top-level "command", and is not named *.tool.yml, as the manifest of a server must be`
+	}
 }
 
 func (c *catalog) addFlows(path string, source []byte) error {
@@ -96,9 +144,13 @@ func (c *catalog) addCommand(path string, source []byte) error {
 	return err
 }
 
+func (c *catalog) sort() {
+	slices.SortStableFunc(c.tools, func(a, b Tool) int { return cmp.Compare(strings.ToLower(a.name()), strings.ToLower(b.name())) })
+}
+
 // checkNames sorts the tools, and reports those that no registry would take.
 func (c *catalog) checkNames() error {
-	slices.SortStableFunc(c.tools, func(a, b Tool) int { return cmp.Compare(strings.ToLower(a.name()), strings.ToLower(b.name())) })
+	c.sort()
 	var problems []error
 	for i, tool := range c.tools {
 		if i > 0 && strings.EqualFold(tool.name(), c.tools[i-1].name()) {
@@ -109,59 +161,4 @@ func (c *catalog) checkNames() error {
 		}
 	}
 	return errors.Join(problems...)
-}
-
-// A file is one that may hold tools, and the folder in which its search began.
-type file struct{ path, root string }
-
-// walk returns the folders to search and the files that may hold tools, each
-// once however often it is reached.
-func walk(dirs []string) (folders []string, files []file, _ error) {
-	seen := map[string]bool{}
-	for _, dir := range dirs {
-		root, err := resolve(dir)
-		if err != nil {
-			return nil, nil, fmt.Errorf("UDFLoadError: the tools folder %s: %w", dir, err)
-		}
-		err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			switch {
-			case err != nil:
-				return err
-			case entry.IsDir() && path != root && holdsNoTools(path):
-				return fs.SkipDir
-			case entry.IsDir():
-				folders = append(folders, path)
-			case mayHoldTools(path):
-				if target, err := resolve(path); err == nil && !seen[target] {
-					seen[target], files = true, append(files, file{path, root})
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, nil, err
-		}
-	}
-	return folders, files, nil
-}
-
-func resolve(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
-}
-
-// holdsNoTools is true of hidden folders, caches and installed packages.
-func holdsNoTools(folder string) bool {
-	name := filepath.Base(folder)
-	_, err := os.Stat(filepath.Join(folder, "pyvenv.cfg"))
-	return err == nil || strings.HasPrefix(name, ".") || name == "__pycache__" || name == "node_modules"
-}
-
-func mayHoldTools(path string) bool {
-	name := filepath.Base(path)
-	return !strings.HasPrefix(name, "_") && !strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "test_") &&
-		slices.Contains([]string{".py", ".yml", ".yaml", ".flow"}, strings.ToLower(filepath.Ext(name)))
 }

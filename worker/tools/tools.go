@@ -1,6 +1,6 @@
 // Package tools turns the files of a folder into actions: Python functions
 // marked @udf_tool or @actionmesh.action, commands described by a YAML manifest,
-// and flows.
+// flows, and the model servers and MCP servers that manifests name.
 //
 // [Load] finds them, and [Set.Bindings] gives them to a registry. Python is
 // needed only if there are Python tools.
@@ -29,7 +29,8 @@ type Config struct {
 	// Python is the interpreter. By default it is python3, or else python.
 	Python string
 	// Timeout bounds each call of a Python tool that has no timeout of its own, and
-	// importing them all.
+	// importing them all. It does the same for an MCP server, and bounds the silence of
+	// a model server.
 	Timeout time.Duration
 	// Conn, if set, lets the actions of the Python SDK make durable calls and keep
 	// workspaces. Their nested calls go where those of any handler do.
@@ -49,6 +50,8 @@ const (
 	PythonAction Kind = "python-action"
 	Command      Kind = "command"
 	Flow         Kind = "flow"
+	OpenAI       Kind = "openai"
+	MCP          Kind = "mcp"
 )
 
 // A Tool is one action of a [Set].
@@ -60,6 +63,11 @@ type Tool struct {
 }
 
 func (t Tool) name() string { return t.Binding.Schema().Name }
+
+// A Skipped is a file or a folder that the search has passed over.
+type Skipped struct {
+	Path, Reason string
+}
 
 // A Set is the tools of some folders, and the interpreters that they keep warm.
 // It is safe for concurrent use.
@@ -93,15 +101,22 @@ func (s *Set) Tools() []Tool {
 	return slices.Clone(s.current.tools)
 }
 
+// Skipped returns what the folders hold besides tools, sorted by path.
+func (s *Set) Skipped() []Skipped {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.current.skipped)
+}
+
 // Bindings returns the tools as actions for a registry.
 func (s *Set) Bindings() []mesh.Binding {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.current.bindings()
+	return bindingsOf(s.current.tools)
 }
 
-// Close stops watching, and ends each interpreter once its call has ended. The
-// error is always nil.
+// Close stops watching, and ends each interpreter and MCP server once its calls
+// have ended. The error is always nil.
 func (s *Set) Close() error {
 	s.mu.Lock()
 	stops := s.stops
@@ -111,9 +126,10 @@ func (s *Set) Close() error {
 		stop()
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.current.close()
-	for _, server := range s.replaced {
+	current, replaced := s.current, s.replaced
+	s.mu.Unlock()
+	current.close() // waits for MCP servers, which take the lock when their lists change
+	for _, server := range replaced {
 		server.Close()
 	}
 	return nil

@@ -19,8 +19,10 @@ const settleTime = 100 * time.Millisecond
 
 // Watch keeps registry, which holds the set's bindings, in step with the
 // folders until the set is closed. Calls that have started finish on the old
-// code. A change that does not load is logged, and the old tools stay.
+// code. A change that does not load is logged, and the old tools stay. It also does
+// what [Set.Follow] does.
 func (s *Set) Watch(registry *mesh.Registry) error {
+	s.Follow(registry)
 	if len(s.config.Dirs) == 0 {
 		return nil
 	}
@@ -46,9 +48,9 @@ func (s *Set) Watch(registry *mesh.Registry) error {
 }
 
 func (s *Set) watchFolders(watcher *fsnotify.Watcher) error {
-	folders, _, err := walk(s.config.Dirs)
-	for i := 0; err == nil && i < len(folders); i++ {
-		err = watcher.Add(folders[i])
+	found, err := walk(s.config.Dirs)
+	for i := 0; err == nil && i < len(found.folders); i++ {
+		err = watcher.Add(found.folders[i])
 	}
 	return err
 }
@@ -84,10 +86,10 @@ func (s *Set) concerns(event fsnotify.Event) bool {
 		return false
 	}
 	if info, err := os.Stat(event.Name); err == nil && info.IsDir() {
-		return !holdsNoTools(event.Name)
+		return whySkipFolder(event.Name) == ""
 	}
 	isPrivateModule := strings.HasPrefix(filepath.Base(event.Name), "_") && filepath.Ext(event.Name) == ".py"
-	return isPrivateModule || mayHoldTools(event.Name) || slices.ContainsFunc(s.Tools(), func(tool Tool) bool {
+	return isPrivateModule || whySkipFile(event.Name) == "" || slices.ContainsFunc(s.Tools(), func(tool Tool) bool {
 		_, err := os.Stat(tool.Path) // its folder may have been moved away
 		return err != nil
 	})
@@ -98,21 +100,40 @@ func (s *Set) reload(ctx context.Context, registry *mesh.Registry) error {
 	if err != nil {
 		return err
 	}
-	if err := registry.Replace(found.bindings()...); err != nil {
+	count := len(found.tools)
+	old, err := s.swap(registry, found)
+	if err != nil {
 		found.close()
 		return err
 	}
+	old.close()
+	s.Follow(registry)
+	s.config.Log.Info("the tools were reloaded", "count", count)
+	return nil
+}
+
+// swap serves next in place of the current catalog, which it returns.
+func (s *Set) swap(registry *mesh.Registry, next *catalog) (*catalog, error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	old := s.current
-	s.current = found
+	if err := replace(registry, old.tools, next.tools); err != nil {
+		return nil, err
+	}
+	s.current = next
 	s.replaced = append(slices.DeleteFunc(s.replaced, (*python.Server).Stopped), old.servers...)
-	s.mu.Unlock()
-	for _, tool := range old.tools {
-		if !slices.ContainsFunc(found.tools, func(kept Tool) bool { return kept.name() == tool.name() }) {
+	return old, nil
+}
+
+// replace registers the tools of next, and unregisters those that only old has.
+func replace(registry *mesh.Registry, old, next []Tool) error {
+	if err := registry.Replace(bindingsOf(next)...); err != nil {
+		return err
+	}
+	for _, tool := range old {
+		if !slices.ContainsFunc(next, func(kept Tool) bool { return kept.name() == tool.name() }) {
 			registry.Unregister(tool.name())
 		}
 	}
-	old.close()
-	s.config.Log.Info("the tools were reloaded", "count", len(found.tools))
 	return nil
 }

@@ -2,7 +2,9 @@ package child
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"io"
 
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -48,4 +50,15 @@ func OneLine(data []byte) []byte {
 		return data
 	}
 	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r"), nil), []byte("\n"), []byte(" "))
+}
+
+// OneJSON is [JSON] for the value of a unary input of a. It is nil if there is none.
+func OneJSON(ctx context.Context, a *mesh.Action, port string) ([]byte, error) {
+	chunk, err := a.Input(port).Next(ctx)
+	if err == io.EOF {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return JSON(port, chunk)
 }

@@ -2,25 +2,22 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"mime"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/actionmesh/actionmesh/internal/suggest"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/child"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/toolfile"
 )
 
 // A manifest describes a command.
@@ -75,27 +72,14 @@ func (s *stream) UnmarshalYAML(decode func(any) error) error {
 }
 
 var (
-	placeholder  = regexp.MustCompile(`\{\{\s*([\w-]+)\s*\}\}`)
-	unknownField = regexp.MustCompile(`field (\S+) not found in type \S+`)
-	mediaTypes   = map[string]string{"": mesh.TypeBytes, "bytes": mesh.TypeBytes, "text": mesh.TypeText, "json": mesh.TypeJSON}
+	placeholder = regexp.MustCompile(`\{\{\s*([\w-]+)\s*\}\}`)
+	mediaTypes  = map[string]string{"": mesh.TypeBytes, "bytes": mesh.TypeBytes, "text": mesh.TypeText, "json": mesh.TypeJSON}
 )
-
-// commandKey finds the key also in a manifest that does not parse.
-var commandKey = regexp.MustCompile(`(^\x{feff}?|[\r\n])command\s*:`)
-
-// IsManifest tells a manifest from a YAML file of data, by its top-level command.
-func IsManifest(source []byte) bool {
-	var top struct{ Command yaml.Node }
-	return commandKey.Match(source) || bytes.Contains(source, []byte("command")) && yaml.Unmarshal(source, &top) == nil && !top.Command.IsZero()
-}
 
 // Load returns the action that the manifest at path describes.
 func Load(path string, source []byte) (mesh.Binding, error) {
-	name, _, _ := strings.Cut(filepath.Base(path), ".")
-	m := &manifest{Name: name, dir: filepath.Dir(path)}
-	decoder := yaml.NewDecoder(bytes.NewReader(source))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(m); err != nil {
+	m := &manifest{Name: toolfile.Name(path), dir: filepath.Dir(path)}
+	if err := toolfile.Decode(source, m); err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %s", path, explain(err))
 	}
 	err := cmp.Or(m.checkHeaders(), m.findProgram(), m.checkTemplates(), m.checkScripts(), m.checkOptions(), m.checkInputs(), m.checkStreams(), m.checkExitCodes())
@@ -110,24 +94,21 @@ func Load(path string, source []byte) (mesh.Binding, error) {
 }
 
 func explain(err error) string {
-	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+	text := err.Error()
 	if strings.Contains(text, "into []string") || strings.Contains(text, "!!map into string") {
 		text += `; a command is a list, with placeholders in quotes: [grep, -e, "{{pattern}}"]`
 	}
-	return unknownField.ReplaceAllString(text, `unknown key "$1"`)
+	return text
 }
 
 func (m *manifest) findProgram() (err error) {
 	if len(m.Command) == 0 {
 		return errors.New("the manifest needs a command, such as [gzip, -c]")
 	}
-	if m.program = m.Command[0]; placeholder.MatchString(m.program) {
+	if placeholder.MatchString(m.Command[0]) {
 		return errors.New("the program cannot come from an input")
 	}
-	if filepath.Base(m.program) != m.program && !filepath.IsAbs(m.program) {
-		m.program = filepath.Join(m.dir, m.program)
-	}
-	m.program, err = exec.LookPath(m.program)
+	m.program, err = toolfile.Program(m.dir, m.Command[0])
 	return err
 }
 
