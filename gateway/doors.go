@@ -8,6 +8,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/httpapi"
 	"github.com/actionmesh/actionmesh/gateway/internal/mcpapi"
 	"github.com/actionmesh/actionmesh/gateway/internal/natsapi"
+	"github.com/actionmesh/actionmesh/gateway/internal/openaiapi"
 	"github.com/actionmesh/actionmesh/gateway/internal/wsapi"
 )
 
@@ -19,5 +20,6 @@ var doors = []door.Mount{
 	console.Mount,
 	mcpapi.Mount,
 	natsapi.Mount,
+	openaiapi.Mount,
 	wsapi.Mount,
 }

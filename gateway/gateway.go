@@ -1,6 +1,6 @@
 // Package gateway opens a mesh to clients that know nothing of it. Every action
 // is an HTTP endpoint, an MCP tool, an A2A skill, an A11 action and a NATS
-// request subject.
+// request subject. A chat action is also a model of OpenAI's API.
 //
 // A [Gateway] follows discovery, so actions come and go with their workers. It
 // stores nothing: any replica can answer for any durable call. All doors share

@@ -84,6 +84,7 @@ type Core struct {
 	end             context.CancelCauseFunc
 	mux             *http.ServeMux
 	routes          []string
+	wordings        map[string]func(Problem) any // by the prefix of their paths
 	keys            *keyring
 	catalogue       *catalogue
 	load            *load
@@ -116,6 +117,7 @@ func Open(ctx context.Context, conn *transport.Conn, cfg Config, doors ...Mount)
 
 func newCore(conn *transport.Conn, cfg Config) *Core {
 	c := &Core{Config: cfg, Conn: conn, mux: http.NewServeMux(), load: newLoad(), shares: shares{byOwner: map[string]int{}}}
+	c.wordings = map[string]func(Problem) any{}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/actionmesh/actionmesh/internal/portjson"
@@ -83,6 +84,24 @@ func TooLarge(limit int64) error {
 
 // WriteError answers a request with err.
 func WriteError(w http.ResponseWriter, err error) {
+	writeProblem(w, err, func(problem Problem) any { return problem })
+}
+
+// WordErrors gives the errors of all requests below a path the body that a protocol has
+// for them, also where the core itself refuses a request. Only a [Mount] may call it.
+func (c *Core) WordErrors(prefix string, body func(Problem) any) { c.wordings[prefix] = body }
+
+func (c *Core) writeError(w http.ResponseWriter, r *http.Request, err error) {
+	for prefix, body := range c.wordings {
+		if strings.HasPrefix(r.URL.Path, prefix) {
+			writeProblem(w, err, body)
+			return
+		}
+	}
+	WriteError(w, err)
+}
+
+func writeProblem(w http.ResponseWriter, err error, body func(Problem) any) {
 	problem := ProblemOf(err)
 	if problem.Status == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
@@ -90,7 +109,7 @@ func WriteError(w http.ResponseWriter, err error) {
 	if wait, err := time.ParseDuration(problem.Details["retry_after"]); err == nil && wait > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
 	}
-	WriteJSON(w, problem.Status, problem)
+	WriteJSON(w, problem.Status, body(problem))
 }
 
 // WriteJSON answers a request with value.

@@ -70,6 +70,14 @@ func (o *Outflow) Stream(parts ...portjson.Writer) error {
 	return nil
 }
 
+// Flush sends what has been written now, without waiting for more.
+func (o *Outflow) Flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.timer.Stop()
+	o.sendDue()
+}
+
 func (o *Outflow) tick() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -79,7 +87,13 @@ func (o *Outflow) tick() {
 	if !o.due {
 		_, _ = o.buffer.WriteString(o.filler) // flush reports it
 	}
-	if o.due = false; o.flush() != nil {
+	o.sendDue()
+}
+
+// sendDue needs mu.
+func (o *Outflow) sendDue() {
+	o.due = false
+	if o.flush() != nil {
 		o.lost()
 	} else if o.filler != "" {
 		o.timer.Reset(quietTime)

@@ -77,7 +77,7 @@ func (c *Core) handle(pattern string, handler Handler, authenticate func(*http.R
 			w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+BaseURL(r)+ResourceMetadataPath+`"`)
 		}
 		if err != nil {
-			WriteError(w, err)
+			c.writeError(w, r, err)
 		}
 	})
 }
@@ -131,7 +131,7 @@ func WithTrace(ctx context.Context, headers http.Header) context.Context {
 func (c *Core) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if err := c.checkOrigin(r); err != nil {
-		WriteError(w, err)
+		c.writeError(w, r, err)
 		return
 	}
 	if c.shareWithOrigin(w, r) {
@@ -143,7 +143,7 @@ func (c *Core) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, release, err := c.Admit(WithTrace(r.Context(), r.Header))
 	if err != nil {
 		w.Header().Set("Connection", "close")
-		WriteError(w, err)
+		c.writeError(w, r, err)
 		return
 	}
 	defer release()

@@ -15,13 +15,13 @@ import (
 const (
 	priorityHeader = "actionmesh-priority"
 	tenantHeader   = "actionmesh-tenant"
-	affinityHeader = "actionmesh-affinity"
+	AffinityHeader = "actionmesh-affinity"
 	VersionHeader  = "actionmesh-version"
 	// WaitHeader makes a live call wait for a worker.
 	WaitHeader = "actionmesh-wait"
 )
 
-var steeringHeaders = []string{priorityHeader, tenantHeader, affinityHeader, VersionHeader, WaitHeader}
+var steeringHeaders = []string{priorityHeader, tenantHeader, AffinityHeader, VersionHeader, WaitHeader}
 
 // Tenant returns the tenant of the caller's calls, unless they name another. It is
 // empty on a gateway that accepts no credentials.
@@ -63,7 +63,7 @@ func takeSteering(a *mesh.Action) (options steer.Options, err error) {
 		return options, nil
 	}
 	options.Tenant = cmp.Or(take(tenantHeader), options.Tenant)
-	options.Affinity = cmp.Or(take(affinityHeader), options.Affinity)
+	options.Affinity = cmp.Or(take(AffinityHeader), options.Affinity)
 	options.Version = cmp.Or(take(VersionHeader), options.Version)
 	if text := take(priorityHeader); text != "" {
 		if options.Priority, err = strconv.Atoi(text); err != nil || options.Priority == 0 {
