@@ -3,6 +3,8 @@ package integration
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -39,6 +41,17 @@ func TestToolsAreFoundByFlagVariableAndProject(t *testing.T) {
 	check.Contains(t, run("", "tools", "list"), "three  command  c/three.yml")
 	check.Contains(t, run("a"+string(os.PathListSeparator)+"b", "tools", "list", "--json"), `"one"`, `"two"`)
 	check.Contains(t, run("absent", "list", "--embedded", "--tools", "a", "--tools", "b"), "one", "two")
+}
+
+func TestToolsListSaysWhatItPassedOver(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{"one.yml": "command: [echo]", "two.yml": "comand: [echo]"}
+	for i := range 25 {
+		files[fmt.Sprint(i, ".csv")] = ""
+	}
+	stdout, stderr, _ := process.Run(t, nil, "tools", "list", "--json", folderOf(t, files))
+	check.True(t, json.Valid([]byte(stdout)), "%s", stdout)
+	check.Contains(t, stderr, `two.yml": it has no top-level "command"`, "passed over 5 more")
 }
 
 func TestDevReloadsTools(t *testing.T) {

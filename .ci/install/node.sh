@@ -1,5 +1,6 @@
 # Node 22, and the clients that drive the gateway in tests. They stay off PATH.
-node_packages="@modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/conformance@0.1.16 @a2a-js/sdk@1.3.0"
+node_packages="@modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/conformance@0.1.16 @a2a-js/sdk@1.3.0
+  openai@7.79.0 @modelcontextprotocol/server-everything@2026.8.31"
 if [ ! -x "$TOOLS/node/bin/node" ]; then
   micromamba create -y -p "$TOOLS/node" -c conda-forge nodejs=22.22.3
 fi
