@@ -33,7 +33,7 @@ func (f *toolFlags) declare(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.dirs, "tools", nil, "a `DIR` of Python tools, command manifests and flows to serve; repeatable ($TOOLS_PATH)")
 	flags.StringVar(&f.python, "python", "", "the `PROGRAM` that runs Python tools, by default python3")
 	fromEnvironment(flags, "python", "ACTIONMESH_PYTHON")
-	flags.DurationVar(&f.timeout, "tool-timeout", tools.DefaultTimeout, "how long one call of a Python tool may take")
+	flags.DurationVar(&f.timeout, "tool-timeout", tools.DefaultTimeout, "how long one call of a Python or MCP tool may take")
 	fromEnvironment(flags, "tool-timeout", "ACTIONMESH_TOOL_TIMEOUT")
 }
 

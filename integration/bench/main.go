@@ -80,11 +80,15 @@ func main() {
 		runWorker(flag.Arg(0))
 	case "gateway":
 		runGateway(flag.Arg(0))
+	case "model":
+		runMockModel()
+	case "model-worker":
+		runModelWorker(flag.Arg(0), flag.Arg(1))
 	default:
 		rig := newRig()
 		defer rig.close()
 		var results []result
-		for _, w := range slices.Concat(rig.workloads(), rig.durableWorkloads(), rig.nodeWorkloads(), rig.pythonWorkloads()) {
+		for _, w := range slices.Concat(rig.workloads(), rig.durableWorkloads(), rig.nodeWorkloads(), rig.pythonWorkloads(), rig.modelWorkloads()) {
 			results = append(results, w.run(must(regexp.Compile(*only)))...)
 		}
 		report(results)

@@ -29,6 +29,8 @@ type rig struct {
 	grpc    *grpc.ClientConn
 	nats    *nats.Conn
 	closers []func()
+	// pids are those of the processes that spawn has started, the brokers first.
+	pids []int
 }
 
 func newRig() *rig {
@@ -58,11 +60,12 @@ func newRig() *rig {
 }
 
 // spawn starts this program in a role, and returns the address that it prints.
-func (r *rig) spawn(role, argument string) string {
-	command := exec.Command(must(os.Executable()), "-role", role, "-profile", *profile, argument)
+func (r *rig) spawn(role string, arguments ...string) string {
+	command := exec.Command(must(os.Executable()), append([]string{"-role", role, "-profile", *profile}, arguments...)...)
 	command.Stderr = os.Stderr
 	stdin, stdout := must(command.StdinPipe()), must(command.StdoutPipe())
 	ok(command.Start())
+	r.pids = append(r.pids, command.Process.Pid)
 	r.closers = append(r.closers, func() { ok(stdin.Close()); ok(command.Wait()) })
 	return strings.TrimSpace(must(bufio.NewReader(stdout).ReadString('\n')))
 }

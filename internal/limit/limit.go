@@ -171,6 +171,9 @@ const (
 	// A11EarlyNodes is how many nodes can have input before their call has come.
 	A11EarlyNodes = 1024
 
+	// ModelRequestMembers bounds the members of a request to a model. The API has some fifty.
+	ModelRequestMembers = 1024
+
 	// Series is how many series one metric of the command has. The demand takes
 	// four for each action.
 	Series = 20000

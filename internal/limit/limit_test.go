@@ -34,5 +34,5 @@ func TestTheManualListsTheLimits(t *testing.T) {
 		limit.GatewayMemoryWait, limit.GatewayStall, mib(limit.GatewayHeaders), limit.KeysPause,
 		limit.GatewayRequests, limit.GatewayConnections, limit.GatewayIdle.Minutes(), "min",
 		limit.ListedCalls, kib(limit.ToolLog), limit.MaxTaskWait.Minutes(), "min", limit.RequestTimeout,
-		limit.A11Calls, limit.A11Contexts, mib(limit.A11Input), limit.A11Stall, limit.A11EarlyNodes, limit.A2AListed, limit.A2APage))
+		limit.A11Calls, limit.A11Contexts, mib(limit.A11Input), limit.A11Stall, limit.A11EarlyNodes, limit.A2AListed, limit.A2APage, limit.ModelRequestMembers))
 }

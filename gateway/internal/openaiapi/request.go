@@ -13,13 +13,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/model"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
 )
-
-// mostMembers bounds those of a request's body. The API has some fifty.
-const mostMembers = 1024
 
 // A request is a body, and the model that it names.
 type request struct {
@@ -48,8 +46,8 @@ func (q *request) parse(body []byte) error {
 	}
 	for name, value := range portjson.Members(body) {
 		q.members[name] = value
-		if len(q.members) > mostMembers {
-			return door.Refuse(mesh.InvalidArgument, "the body has over %d members", mostMembers)
+		if len(q.members) > limit.ModelRequestMembers {
+			return door.Refuse(mesh.InvalidArgument, "the body has over %d members", limit.ModelRequestMembers)
 		}
 	}
 	q.model = q.get("model").Str

@@ -17,6 +17,8 @@ type answer struct {
 	text, deltas stream
 	// last is the stream that was written last, or nil.
 	last *stream
+	// frame is that of the latest chunk which had only text.
+	frame frame
 
 	usage        json.RawMessage
 	finishReason string
@@ -97,6 +99,9 @@ func (s *Server) complete(ctx context.Context, r request, ans *answer) error {
 }
 
 func (s *Server) readChunk(ctx context.Context, chunk []byte, ans *answer) error {
+	if text, ok := ans.frame.content(chunk); ok {
+		return ans.putText(ctx, text)
+	}
 	if !gjson.ValidBytes(chunk) {
 		return s.malformed("an event that is not JSON", chunk)
 	}
@@ -113,9 +118,7 @@ func (s *Server) readChunk(ctx context.Context, chunk []byte, ans *answer) error
 		}
 	}
 	for choice := range portjson.Items(choices) {
-		if err := ans.addChoice(ctx, choice); err != nil {
-			return err
-		}
+		return ans.addChoice(ctx, chunk, choice) // there is at most one
 	}
 	return nil
 }
@@ -126,8 +129,8 @@ func isEmpty(value []byte) bool {
 	return text == "null" || text == `""` || text == "[]"
 }
 
-func (ans *answer) addChoice(ctx context.Context, choice []byte) error {
-	var delta, text []byte
+func (ans *answer) addChoice(ctx context.Context, chunk, choice []byte) error {
+	var delta, content []byte
 	rest := request{}
 	for name, value := range portjson.Members(choice) {
 		switch {
@@ -144,7 +147,7 @@ func (ans *answer) addChoice(ctx context.Context, choice []byte) error {
 		switch {
 		case isEmpty(value), name == "role":
 		case name == "content" && value[0] == '"':
-			text = portjson.Unquote(value)
+			content = value
 		default:
 			rest[name] = value
 		}
@@ -155,10 +158,20 @@ func (ans *answer) addChoice(ctx context.Context, choice []byte) error {
 			return err
 		}
 	}
-	if len(text) > 0 {
-		return ans.put(ctx, &ans.text, &ans.deltas, text)
+	if content == nil {
+		return nil
 	}
-	return nil
+	if len(rest) == 0 {
+		ans.frame = frameOf(chunk, content)
+	}
+	return ans.putText(ctx, portjson.Unquote(content))
+}
+
+func (ans *answer) putText(ctx context.Context, text []byte) error {
+	if len(text) == 0 {
+		return nil
+	}
+	return ans.put(ctx, &ans.text, &ans.deltas, text)
 }
 
 func (ans *answer) put(ctx context.Context, to, other *stream, data []byte) error {
