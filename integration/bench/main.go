@@ -82,12 +82,16 @@ func main() {
 		runDirectWorker(flag.Arg(0))
 	case "gateway":
 		runGateway(flag.Arg(0))
+	case "model":
+		runMockModel()
+	case "model-worker":
+		runModelWorker(flag.Arg(0), flag.Arg(1))
 	default:
 		rig := newRig()
 		defer rig.close()
 		var results []result
 		for _, w := range slices.Concat(rig.workloads(), rig.structWorkloads(), rig.eventWorkloads(), rig.brokerWorkloads(),
-			rig.durableWorkloads(), rig.nodeWorkloads(), rig.pythonWorkloads()) {
+			rig.durableWorkloads(), rig.nodeWorkloads(), rig.pythonWorkloads(), rig.modelWorkloads()) {
 			results = append(results, w.run(must(regexp.Compile(*only)))...)
 		}
 		report(results)
