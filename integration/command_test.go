@@ -184,6 +184,28 @@ func TestDevServesCallsHealthAndMetrics(t *testing.T) {
 	check.Equal(t, dev.Exit(), 0)
 }
 
+func TestASubmissionIsNoErrorInTheMetrics(t *testing.T) {
+	t.Parallel()
+	dev := process.Start(t, "dev", "--listen", "127.0.0.1:0", "--http", ":0")
+	site := dev.Await(`console is at (http://\S+/)`)
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for range 5 {
+		response, err := client.Post(site+"submit/upper", "application/json", strings.NewReader(`{"arguments":{"text":"hi"}}`))
+		check.OK(t, err)
+		check.OK(t, response.Body.Close())
+		check.Equal(t, response.StatusCode, http.StatusAccepted)
+	}
+	var metrics string
+	check.Eventually(t, "five handled calls", func() bool {
+		_, metrics = get(t, site+"metrics")
+		return strings.Contains(metrics, `actionmesh_calls_total{actionmesh_action="upper",actionmesh_code="OK",actionmesh_side="handler"} 5`)
+	})
+	check.Contains(t, metrics, `actionmesh_calls_total{actionmesh_action="upper",actionmesh_code="OK",actionmesh_side="submitter"} 5`)
+	for line := range strings.Lines(metrics) {
+		check.True(t, !strings.HasPrefix(line, "actionmesh_calls_total") || strings.Contains(line, `code="OK"`), "an error is counted: %s", line)
+	}
+}
+
 func TestSIGTERMDrainsAWorker(t *testing.T) {
 	t.Parallel()
 	_, url := process.Broker(t)

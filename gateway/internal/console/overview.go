@@ -81,13 +81,10 @@ type actionLoad struct {
 
 // reachBroker fails while the gateway is cut off, when silence would pass for an empty mesh.
 func (c console) reachBroker() error {
-	if err := c.core.Conn.Err(); err != nil {
-		return err
-	}
 	if nc := connection.Bus(c.core.Conn).NATS; !nc.IsConnected() || nc.FlushTimeout(queuePatience) != nil {
 		return mesh.Errorf(mesh.Unavailable, "The gateway does not reach the broker.")
 	}
-	return nil
+	return c.core.Conn.Err()
 }
 
 func (c console) overview(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {

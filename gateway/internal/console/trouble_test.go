@@ -29,7 +29,10 @@ func TestAMeshInTrouble(t *testing.T) {
 	check.OK(t, holder.WaitDispatch(ctx))
 
 	b.step("calls that time out in a queue are errors, and a cancel is none", func(t *testing.T, b browser) {
-		samples.Tick.Start(ctx, m, samples.TickIn{Count: 1}).Cancel()
+		b.visit("#/calls/" + samples.Tick.Start(ctx, m, samples.TickIn{Count: 1}).ID())
+		b.click(".title .cancel")
+		b.sees(".title", "cancelled")
+		b.visit("#/")
 		var id string
 		for range 3 {
 			short, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
@@ -89,14 +92,9 @@ func TestWhatIsNotKnownIsSaid(t *testing.T) {
 	// The long lease keeps the calls of a killed worker running.
 	ctx, m := t.Context(), meshtest.Start(t, meshtest.Config{Lease: time.Minute})
 	doomed := m.AddWorker(worker.Config{}, samples.Bindings()...)
-	link, err := proxy.Start(strings.TrimPrefix(m.URL(), "nats://"), 0)
-	check.OK(t, err)
-	t.Cleanup(link.Close)
 	cfg := m.Transport()
 	cfg.NoHistory = true
-	conn, err := transport.Connect(ctx, "nats://"+link.Addr(), cfg)
-	check.OK(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
+	link, conn := connectBehindProxy(t, m, cfg)
 	_, url := serveOver(t, conn, gateway.Config{})
 	b := open(t, url)
 	b.sees("main", "Rates, errors and latencies are not known")
@@ -119,4 +117,62 @@ func TestWhatIsNotKnownIsSaid(t *testing.T) {
 	b.sees("main", "Its worker does not answer")
 	b.visit("#/calls/" + stored)
 	b.sees("main", "Its worker does not answer")
+}
+
+func TestWorkersDoNotLeaveBecauseTheGatewayWasCutOff(t *testing.T) {
+	t.Parallel()
+	const lease = 2 * time.Second
+	m := meshtest.Start(t, meshtest.Config{Lease: lease})
+	healthy := m.AddWorker(worker.Config{}, samples.Bindings()...)
+	link, conn := connectBehindProxy(t, m, m.Transport())
+	_, url := serveOver(t, conn, gateway.Config{})
+	b := open(t, url)
+	b.sees(".lead", "1 worker in")
+	link.Cut()
+	b.sees("#outage", "does not reach the broker")
+	time.Sleep(2 * lease) // the outage has to outlast the worker's announcement
+	link.Mend()
+	b.until("$('#outage').hidden")
+	later := m.AddWorker(worker.Config{}, samples.Bindings()...)
+	b.sees(".lead", "2 workers in")
+	b.sees(".changes", later.ID())
+	check.True(t, !strings.Contains(b.text(".changes"), healthy.ID()), "a healthy worker has come or gone: %s", b.text(".changes"))
+}
+
+// connectBehindProxy returns a connection to the broker that the test can cut.
+func connectBehindProxy(t *testing.T, m *meshtest.Mesh, cfg transport.Config) (*proxy.Proxy, *transport.Conn) {
+	link, err := proxy.Start(strings.TrimPrefix(m.URL(), "nats://"), 0)
+	check.OK(t, err)
+	t.Cleanup(link.Close)
+	conn, err := transport.Connect(t.Context(), "nats://"+link.Addr(), cfg)
+	check.OK(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return link, conn
+}
+
+func TestAMoveIsOnTheTimelineAndLosingTheLastWorkerIsAnError(t *testing.T) {
+	t.Parallel()
+	ctx, m := t.Context(), meshtest.Start(t, meshtest.Config{Lease: 2 * time.Second})
+	begun := make(chan bool, 2)
+	hold := mesh.Define[struct{}, struct{}]("hold", mesh.Resumable())
+	holding := hold.Bind(func(ctx context.Context, none struct{}) (struct{}, error) {
+		begun <- true
+		<-ctx.Done()
+		return none, ctx.Err()
+	})
+	first := m.AddWorker(worker.Config{}, holding)
+	_, url := serve(t, m, gateway.Config{})
+	call := hold.Start(ctx, m, struct{}{})
+	check.Receive(t, begun)
+	second := m.AddWorker(worker.Config{}, holding)
+	first.Kill()
+	check.Receive(t, begun)
+	second.Kill()
+	_, err := call.Wait(ctx)
+	check.True(t, err != nil, "the call has outlived its workers")
+	b := open(t, url)
+	b.sees(".hour", "1 failure and 0 cancelled among 1 call")
+	b.visit("#/calls/" + call.ID())
+	b.sees(".timeline", "On "+first.ID()+", and moved", "On "+second.ID())
+	b.sees(".title", "failed")
 }

@@ -4,6 +4,7 @@ import {el, setText} from './dom.js';
 import {clock} from './format.js';
 
 const linesShown = 300, lineLength = 2000;
+const bookkeeping = ['call_id', 'file', 'lineno', 'internal'];
 
 export class Log {
   #fresh = [];
@@ -28,6 +29,6 @@ export class Log {
 }
 
 function line({time, level, action, message, attributes}) {
-  const more = Object.entries(attributes).map(([name, text]) => ` ${name}=${text}`).join('');
+  const more = Object.entries(attributes).filter(([name]) => !bookkeeping.includes(name)).map(([name, text]) => ` ${name}=${text}`).join('');
   return el('div', el('span.muted', `${clock(time)} ${level.toUpperCase()} ${action} `), message.slice(0, lineLength), message.length > lineLength && '…', el('span.muted', more));
 }

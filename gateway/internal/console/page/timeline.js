@@ -20,7 +20,7 @@ function rowsOf(call, steps, children, now) {
   if (call.submitted && !call.ended) rows.push({label: 'Since it was submitted', state: stateOf(call), from, to});
   else {
     let at = call.worker ? Math.min(from + call.waited_seconds, to) : to;
-    rows.push({label: 'Waited for a worker', state: call.worker ? 'waited' : call.state, from, to: at});
+    rows.push({label: `Waited for a worker${call.attempt > 1 && !call.moves ? ', with its earlier attempts' : ''}`, state: call.worker ? 'waited' : call.state, from, to: at});
     for (const move of call.moves ?? []) {
       rows.push({label: `On ${move.from}, and moved: ${move.reason}`, state: 'lost', from: Math.min(at, from + move.after_seconds), to: from + move.after_seconds});
       at = from + move.after_seconds;
