@@ -1,9 +1,9 @@
-# A whole mesh on one machine. docs/deployment.md has the commands.
+# A whole mesh on one machine. docs/reference/deployment.md has the commands.
 name: actionmesh
 
 x-service: &service
   image: actionmesh
-  build: .
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
@@ -41,6 +41,8 @@ x-peer: &peer
 services:
   broker-1:
     <<: *broker
+    # Only one service builds the image, since builds of one tag at once can fail.
+    build: .
     environment: {BROKER_NAME: broker-1}
     volumes: ["broker-1:/data"]
     ports: ["127.0.0.1:4222:4222"]
@@ -62,6 +64,13 @@ services:
   worker:
     <<: *peer
     command: [worker, --samples, --http, "0.0.0.0:8080", --drain-timeout, 25s]
+    stop_grace_period: 30s
+
+  python:
+    <<: *peer
+    image: actionmesh-python
+    build: {context: deploy/python, additional_contexts: {actionmesh: .}}
+    command: [worker, --tools, /app, --http, "0.0.0.0:8080", --drain-timeout, 25s]
     stop_grace_period: 30s
 
   gateway:

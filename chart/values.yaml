@@ -41,7 +41,8 @@ broker:
     gateways: []
     # Whether leaves may connect, with this release's user and password.
     acceptLeaves: false
-    # Makes this a leaf: a Secret whose key "url" is tls://USER:PASSWORD@HUB:7422.
+    # Makes this a leaf: a Secret whose key "url" is tls://USER:PASSWORD@HUB:7422,
+    # with the password percent-encoded.
     hubSecret: ""
     serviceType: ClusterIP
   # Added to the brokers' configuration file.
@@ -54,6 +55,10 @@ broker:
 pools:
   samples:
     args: [worker, --samples]
+  # With the image of deploy/python, whose values.yaml adds this pool:
+  # python:
+  #   image: actionmesh-python:latest
+  #   args: [worker, --tools, /app]
 
 workerDefaults:
   # By default, the image above.
@@ -78,7 +83,8 @@ workerDefaults:
   resources:
     # The worker stays under 512Mi (--memory-bytes). Add what its tools need.
     requests: {cpu: 100m, memory: 512Mi}
-  # Scaling on the demand for these actions, by KEDA. It needs monitoring.prometheusURL.
+  # Scaling on the demand for these actions, by KEDA. It needs monitoring.prometheusURL,
+  # and monitoring.serviceMonitor or monitoring.scraped.
   autoscaling:
     actions: []
     minReplicas: 0
@@ -96,6 +102,8 @@ gateway:
   # ACTIONMESH_API_KEYS. By default the chart generates one key.
   secret: ""
   extraArgs: []
+  # How long a pod that is leaving still takes connections.
+  preStopSeconds: 5
   serviceType: ClusterIP
   resources:
     # The gateway stays under 512Mi (--memory-bytes).
@@ -110,3 +118,6 @@ monitoring:
   # A ConfigMap with the dashboard, for Grafana's sidecar.
   dashboard: false
   prometheusURL: ""
+  # Says that your Prometheus scrapes the discovery Service without the ServiceMonitor,
+  # and gives its series the labels namespace and service.
+  scraped: false

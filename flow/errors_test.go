@@ -123,7 +123,7 @@ func TestGraphKeepsTextAsText(t *testing.T) {
 }
 
 func TestReferenceStatesTheLimits(t *testing.T) {
-	reference, err := os.ReadFile("../docs/flow.md")
+	reference, err := os.ReadFile("../docs/reference/flow.md")
 	check.OK(t, err)
 	text := strings.ReplaceAll(string(reference), ",0", "0")
 	for _, count := range []int{limits.Nesting, limits.Terms, limits.Errors, limits.Parallel, limits.Recursion, limits.Steps, limits.Depth, limits.Width, limits.PatternParts} {

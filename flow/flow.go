@@ -14,7 +14,7 @@
 // [Compile] gives a [Program], whose [Program.Bindings] go into a
 // [mesh.Registry] like any others. In a flow, "run" starts a handler of that
 // registry, and "call" goes to the mesh: the executor that the worker, or
-// [mesh.WithNestedExecutor], names. docs/flow.md describes the language.
+// [mesh.WithNestedExecutor], names. docs/reference/flow.md describes the language.
 package flow
 
 import (

@@ -5,7 +5,7 @@
 // A [Gateway] follows discovery, so actions come and go with their workers. It
 // stores nothing: any replica can answer for any durable call. All doors share
 // one authentication step, one mapping between ports and JSON, one validator
-// and one table of errors. docs/gateway.md describes them.
+// and one table of errors. docs/reference/gateway.md describes them.
 package gateway
 
 import (

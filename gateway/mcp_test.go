@@ -370,3 +370,17 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 	s.do("POST /mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":null}`).is(200, `"error"`)
 	s.do("POST /mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"upper","arguments":[1]}}`).is(200, "must be a JSON object", `"isError":true`)
 }
+
+func TestToolsHaveSchemasThatEveryModelTakes(t *testing.T) {
+	type search struct {
+		Words []string `json:"words"`
+		Limit *int     `json:"limit,omitempty"`
+		Hint  any      `json:"hint,omitempty"`
+	}
+	s := open(t, gateway.Config{}, mesh.Func("search", func(_ context.Context, in search) (int, error) { return len(in.Words), nil }))
+	m := s.model("/") // with the slash that some clients add
+	schema := jsonOf(t, m.tools()["search"].InputSchema)
+	check.Contains(t, schema, `"words":{"items":{"type":"string"},"type":"array"}`, `"hint":{"anyOf":[{"type":"object"}`)
+	check.True(t, !strings.Contains(schema, `"type":[`), "there is a list of types in %s", schema)
+	check.Equal(t, m.structured("search", `{"words":null,"limit":null}`), `{"output":0}`)
+}

@@ -180,8 +180,11 @@ func TestJWTs(t *testing.T) {
 			s.as(bad).do("GET /actions", "").is(401)
 		}
 		const metadata = "/.well-known/oauth-protected-resource"
-		check.Contains(t, s.do("POST /mcp", "").is(401).header.Get("WWW-Authenticate"), `resource_metadata="`+s.url+metadata+`"`)
-		s.do("GET "+metadata+"/mcp", "").is(200, `"resource":"`+s.url+`/mcp"`, `"authorization_servers":["https://issuer.example"]`)
+		check.Contains(t, s.do("POST /mcp", "").is(401).header.Get("WWW-Authenticate"), `resource_metadata="`+s.url+metadata+`/mcp", scope="`)
+		check.Contains(t, s.do("GET /actions", "").is(401).header.Get("WWW-Authenticate"), `resource_metadata="`+s.url+metadata+`"`)
+		for _, path := range []string{"", "/mcp", "/mcp/"} {
+			s.do("GET "+metadata+path, "").is(200, `"resource":"`+s.url+path+`"`, `"authorization_servers":["https://issuer.example"]`, `"scopes_supported":["`)
+		}
 	}
 }
 

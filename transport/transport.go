@@ -90,7 +90,9 @@ func Connect(ctx context.Context, urls string, cfg Config) (*Conn, error) {
 	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked):
 		return nil, mesh.Errorf(mesh.Unauthenticated, "the broker at %s refuses these credentials: %w", redacted(urls), err)
 	case err != nil:
-		if malformed, ok := errors.AsType[*url.Error](err); ok {
+		if malformed, ok := errors.AsType[*url.Error](err); ok && strings.Contains(urls, "@") { // the cause would quote the password
+			return nil, mesh.Errorf(mesh.InvalidArgument, "%s is not the URL of a broker, or its credentials are not percent-encoded", redacted(urls))
+		} else if ok {
 			return nil, mesh.Errorf(mesh.InvalidArgument, "%s is not the URL of a broker: %w", redacted(urls), malformed.Err)
 		}
 		return nil, mesh.Errorf(mesh.Unavailable,

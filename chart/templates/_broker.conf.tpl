@@ -1,13 +1,13 @@
-{{/* The brokers' configuration. Its variables come from the StatefulSet. */}}
+{{/* The brokers' configuration. Its variables, the user and the password come from the StatefulSet. */}}
 {{- define "actionmesh.brokerConfig" -}}
 {{- $broker := .Values.broker }}
 {{- $links := $broker.links }}
+{{- $name := print (include "actionmesh.name" .) "-broker" }}
 {{- $cluster := $broker.cluster | default .Release.Name }}
 {{- $tls := `tls {cert_file: "/etc/actionmesh/links/tls.crt", key_file: "/etc/actionmesh/links/tls.key", ca_file: "/etc/actionmesh/links/ca.crt", verify: true}` -}}
 server_name: $BROKER_NAME
 listen: "0.0.0.0:4222"
 http: "0.0.0.0:8222"
-authorization {user: $BROKER_USER, password: $BROKER_PASSWORD}
 lame_duck_grace_period: "2s"
 lame_duck_duration: "30s"
 
@@ -24,8 +24,7 @@ cluster {
   name: {{ quote $cluster }}
   listen: "0.0.0.0:6222"
   no_advertise: true
-  authorization {user: $BROKER_USER, password: $BROKER_PASSWORD}
-  routes: [{{ range until (int $broker.replicas) }} $BROKER_ROUTE_{{ . }},{{ end }} ]
+  routes: [{{ range until (int $broker.replicas) }} "nats://{{ $name }}-{{ . }}.{{ $name }}:6222",{{ end }} ]
 }
 {{- end }}
 {{- with $links.gateways }}

@@ -20,7 +20,7 @@ spec:
       labels: {{- include "actionmesh.selector" $self | nindent 8 }}
     spec:
       {{- include "actionmesh.pod" $self | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add ($peer.drainSeconds | default 25) 5 }}
+      terminationGracePeriodSeconds: {{ add ($peer.drainSeconds | default 25) ($peer.preStopSeconds | default 0) 5 }}
       nodeSelector: {{ toJson ($peer.nodeSelector | default dict) }}
       tolerations: {{ toJson ($peer.tolerations | default list) }}
       containers:
@@ -62,6 +62,16 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
+          {{- end }}
+          {{- with $peer.preStopSeconds }}
+          # It takes connections until every proxy has heard that it is leaving.
+          lifecycle:
+            preStop:
+              {{- if semverCompare ">=1.30.0-0" $root.Capabilities.KubeVersion.Version }}
+              sleep: {seconds: {{ . }}}
+              {{- else }}
+              exec: {command: [/actionmesh, call, --embedded, sleep, duration={{ . }}s]}
+              {{- end }}
           {{- end }}
           resources: {{ toJson $peer.resources }}
           {{- include "actionmesh.containerSecurity" . | nindent 10 }}

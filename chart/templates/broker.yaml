@@ -38,7 +38,7 @@ spec:
       containers:
         - name: broker
           image: {{ quote .Values.image }}
-          args: [broker, --config, /etc/actionmesh/config/nats.conf, --lame-duck]
+          args: [broker, --config, /etc/actionmesh/config/nats.conf, --lame-duck, --require-user]
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -48,11 +48,6 @@ spec:
             {{- end }}
             # The broker reads each variable as a value of its file, hence the quotes.
             - {name: BROKER_NAME, value: '"{{ $broker.cluster | default .Release.Name }}-$(POD_NAME)"'}
-            - {name: BROKER_USER, value: '"$(NATS_USER)"'}
-            - {name: BROKER_PASSWORD, value: '"$(NATS_PASSWORD)"'}
-            {{- range until (int $broker.replicas) }}
-            - {name: BROKER_ROUTE_{{ . }}, value: '"nats://$(NATS_USER):$(NATS_PASSWORD)@{{ $name }}-{{ . }}.{{ $name }}:6222"'}
-            {{- end }}
             {{- with $links.hubSecret }}
             - name: HUB_URL
               valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}

@@ -16,13 +16,22 @@ apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata: {{- include "actionmesh.metadata" (list $ $component) | nindent 2 }}
 spec:
-  scaleTargetRef: {name: {{ include "actionmesh.name" $ }}-{{ $component }}}
+  {{- $target := print (include "actionmesh.name" $) "-" $component }}
+  scaleTargetRef: {name: {{ $target }}}
+  {{- if gt (len (print "keda-hpa-" $target)) 63 }}
+  # KEDA refuses the name that it would give the autoscaler.
+  advanced:
+    horizontalPodAutoscalerConfig: {name: {{ $target }}}
+  {{- end }}
   minReplicaCount: {{ $pool.autoscaling.minReplicas }}
   maxReplicaCount: {{ $pool.autoscaling.maxReplicas }}
   triggers:
     - type: prometheus
       metadata:
         serverAddress: {{ required "autoscaling needs monitoring.prometheusURL" $.Values.monitoring.prometheusURL | quote }}
+        {{- if not (or $.Values.monitoring.serviceMonitor $.Values.monitoring.scraped) }}
+        {{- fail "autoscaling needs monitoring.serviceMonitor, or monitoring.scraped if your Prometheus scrapes discovery by other means" }}
+        {{- end }}
         # Each replica of discovery reports the whole demand. An action that none has
         # heard of reads 0, but only while one of them knows the demand.
         query: >-

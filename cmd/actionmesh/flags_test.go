@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/portio"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 )
 
@@ -30,4 +31,15 @@ func TestCommandLineSurface(t *testing.T) {
 	}
 	visit(new(app).rootCommand())
 	check.Golden(t, "testdata/flags.txt", lines.String())
+}
+
+func TestHelpShowsACommandsOwnFlags(t *testing.T) {
+	help := func(args ...string) string {
+		var printed strings.Builder
+		check.Equal(t, run(t.Context(), append(args, "--help"), portio.Terminal{Out: &printed, Err: &printed}), 0)
+		return printed.String()
+	}
+	check.Contains(t, help(), "Run durable calls:\n  attach", "--tlscert")
+	check.Contains(t, help("call"), "--embedded", "-s URL")
+	check.True(t, !strings.Contains(help("call"), "--tlscert"), "the flags for the connection follow those of call")
 }

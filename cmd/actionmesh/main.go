@@ -73,7 +73,7 @@ func run(ctx context.Context, args []string, terminal portio.Terminal) int {
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use: "actionmesh", Short: "Typed, streaming actions on pools of workers over NATS",
-		Example:       "  actionmesh call --embedded upper text=hello\n  actionmesh dev",
+		Example:       "  actionmesh call --embedded upper text=hello\n  actionmesh init demo --lang python\n  actionmesh dev",
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			if err := errors.Join(applyEnvironment(command), command.ValidateRequiredFlags()); err != nil {
@@ -97,7 +97,7 @@ func (a *app) rootCommand() *cobra.Command {
 	a.connection.declare(flags)
 	flags.TextVar(&a.logLevel, "log-level", slog.LevelInfo, "lowest `LEVEL` to log: debug, info, warn or error")
 	fromEnvironment(flags, "log-level", "ACTIONMESH_LOG_LEVEL")
-	root.AddCommand(a.commands()...)
+	a.addCommands(root)
 	return root
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net/url"
 
 	"github.com/spf13/cobra"
 
@@ -51,14 +52,20 @@ func (a *app) devCommand() *cobra.Command {
 
 func (a *app) brokerCommand() *cobra.Command {
 	var (
-		cfg      broker.Config
-		lameDuck bool
+		cfg                   broker.Config
+		lameDuck, requireUser bool
 	)
 	command := &cobra.Command{
 		Use: "broker", Short: "Run a nats-server with JetStream", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if cfg.File != "" && !command.Flags().Changed("listen") {
 				cfg.Listen = ""
+			}
+			if requireUser {
+				if a.connection.user == "" || a.connection.password == "" {
+					return usagef("--require-user needs --user and --password")
+				}
+				cfg.User = url.UserPassword(a.connection.user, a.connection.password)
 			}
 			ctx := command.Context()
 			return a.withNode(ctx, false, func(n *node) error { return n.runBroker(ctx, cfg, lameDuck) })
@@ -67,6 +74,7 @@ func (a *app) brokerCommand() *cobra.Command {
 	command.Flags().StringVar(&cfg.Listen, "listen", brokerAddress, "`HOST:PORT` for clients")
 	command.Flags().StringVar(&cfg.Store, "store", "", "`DIR` for JetStream's files, by default a temporary one")
 	command.Flags().StringVar(&cfg.File, "config", "", "a nats-server configuration `FILE`, which SIGHUP reloads")
+	command.Flags().BoolVar(&requireUser, "require-user", false, "admit only clients and brokers that have --user and --password, and give those on routes")
 	command.Flags().BoolVar(&lameDuck, "lame-duck", false, "on SIGTERM, as on SIGUSR2, hand over leadership and close clients gradually")
 	return command
 }

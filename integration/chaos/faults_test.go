@@ -110,7 +110,7 @@ func (w *world) brokerFaults() []fault {
 		}),
 	}
 	if *brokers == 1 && *onlyFaults == "" {
-		// A lone broker's queues may then keep tickets that they never deliver, as docs/durable.md says.
+		// A lone broker's queues may then keep tickets that they never deliver, as docs/reference/durable.md says.
 		all = slices.DeleteFunc(all, func(f fault) bool { return f.name == powerCut })
 	}
 	if w.network == nil {

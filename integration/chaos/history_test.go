@@ -47,7 +47,7 @@ func newHistory(t *testing.T) *history {
 		findings: map[string]int{"wrong": 0, "doubled": 0, "hung": 0, "stranded": 0}}
 }
 
-// add takes the outcome of a call. Of a forgotten one, docs/durable.md allows that the call or
+// add takes the outcome of a call. Of a forgotten one, docs/reference/durable.md allows that the call or
 // its steps run again, and that the store denies it. It must not be wrong or hang.
 func (h *history) add(number int, kind string, o outcome) {
 	h.claims[number] = claim{

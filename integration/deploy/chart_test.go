@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 		"pools.samples.slots=0":                  "slots",
 		"broker.links.acceptLeaves=true":         "tlsSecret",
 		"pools.samples.autoscaling.actions[0]=a": "prometheusURL",
+		"pools.samples.autoscaling.actions[0]=a,monitoring.prometheusURL=http://p": "monitoring.serviceMonitor",
 	} {
 		p := process.Other(t, check.Program(t, "helm"), "template", "a", shipped("chart"), "--set", value)
 		check.True(t, p.Begin().Exit() != 0, "%s is accepted", value)
@@ -48,6 +50,64 @@ func TestDefaultRelease(t *testing.T) {
 
 // small leaves a release with discovery and one worker.
 const small = "--set=gateway.enabled=false,discovery.replicas=1,workerDefaults.replicas=1"
+
+func TestAPasswordMayHoldAnyCharacter(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	secrets := map[string]map[string]string{"nats": {"NATS_USER": "mesh", "NATS_PASSWORD": `a/b@c:d#e%f"g\h $i`}}
+	r := install(s, render(t, "a", small, "--set=nats.secret=nats"), secrets)
+	s.run(r.brokers...)
+	s.run(r.peers...)
+	check.Contains(t, r.user(s).does(t, "doctor"), "am_port_a, replicas: 3")
+}
+
+func TestAURLThatDoesNotParseIsNotPrintedWithItsPassword(t *testing.T) {
+	t.Parallel()
+	config := write(t, "nats.conf", `leafnodes {remotes: [{url: "tls://mesh:se/cr@et@hub:7422"}]}`)
+	for _, printed := range []string{
+		user{}.cannot(t, "broker", "--config", config),
+		user{"-s", "nats://mesh:se/cr@et@127.0.0.1:1"}.cannot(t, "list"),
+	} {
+		check.Contains(t, printed, "percent-encoded")
+		check.True(t, !strings.Contains(printed, "se/") && !strings.Contains(printed, ":se"), "the password is in %s", printed)
+	}
+}
+
+func TestAPythonPool(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	r := install(s, render(t, "a", small, "--set=broker.replicas=1,pools.samples=null", "--values", shipped("deploy/python/values.yaml")), nil)
+	s.run(r.brokers...)
+	s.run(r.peers...)
+	r.user(s).callsPython(t)
+}
+
+func TestAGatewayThatIsLeavingStillTakesConnections(t *testing.T) {
+	t.Parallel()
+	check.Contains(t, render(t, "a", "--kube-version=1.30.0"), "sleep: {seconds: 5}", "terminationGracePeriodSeconds: 35")
+	check.Contains(t, render(t, "a", "--kube-version=1.29.0"), "[/actionmesh, call, --embedded, sleep, duration=5s]")
+	user{}.does(t, "call", "--embedded", "sleep", "duration=1ms")
+}
+
+func TestLongNamesFitKEDA(t *testing.T) {
+	t.Parallel()
+	rendered := render(t, "production-inference", everything, "--set=pools.embeddings-large-gpu.autoscaling.actions[0]=embed")
+	const name = "production-inference-actionmesh-pool-embeddings-large-gpu"
+	check.Contains(t, rendered, "horizontalPodAutoscalerConfig: {name: "+name+"}")
+	check.Equal(t, strings.Count(rendered, "horizontalPodAutoscalerConfig"), 1)
+}
+
+func TestAPoolCanTakeDirectLinks(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	r := install(s, render(t, "a", small, "--set=broker.replicas=1,pools.samples.direct=0.0.0.0:7422"), nil)
+	s.run(r.brokers...)
+	s.run(r.peers...)
+	listener, err := net.Dial("tcp", s.address("a-actionmesh-pool-samples", "7422"))
+	check.OK(t, err)
+	check.OK(t, listener.Close())
+	r.user(s).callsLive(t)
+}
 
 func TestReleaseOnAnOutsideBroker(t *testing.T) {
 	t.Parallel()

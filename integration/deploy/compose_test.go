@@ -13,6 +13,8 @@ import (
 )
 
 type composeService struct {
+	Image       string
+	Build       *struct{}
 	Command     []string
 	Environment map[string]string
 	Configs     []struct{ Source, Target string }
@@ -31,6 +33,13 @@ func TestComposeFile(t *testing.T) {
 	resolved := output(t, []string{"ACTIONMESH_API_KEYS=tester:key"}, "docker-compose", "-f", shipped("docker-compose.yml"), "config", "--format", "json")
 	check.OK(t, json.Unmarshal([]byte(resolved), &file))
 	check.True(t, len(file.Services["worker"].Ports) == 0, "workers that publish a port cannot scale")
+	builds := map[string]int{}
+	for _, service := range file.Services {
+		if service.Build != nil {
+			builds[service.Image]++
+		}
+	}
+	check.Equal(t, builds, map[string]int{"actionmesh": 1, "actionmesh-python": 1})
 	file.Services["worker-2"] = file.Services["worker"]
 
 	s, names := newStage(t), slices.Sorted(maps.Keys(file.Services))
@@ -63,6 +72,7 @@ func TestComposeFile(t *testing.T) {
 
 	host := user{"-s", fmt.Sprint(s.address("broker-1", "4222"), ",", s.address("broker-2", "4222"))}
 	host.callsLive(t)
+	host.callsPython(t)
 	id := host.callsDurably(t)
 	callsThroughGateway(t, s.address("gateway", "8080"), "key")
 	check.Contains(t, host.does(t, "doctor"), "am_port_compose, replicas: 3", "replicas: 3, file storage")
@@ -78,4 +88,5 @@ func TestDockerfile(t *testing.T) {
 	text := read(t, shipped("Dockerfile"))
 	version, _, _ := strings.Cut(strings.SplitN(read(t, shipped("go.mod")), "\ngo 1.", 2)[1], ".")
 	check.Contains(t, text, "golang:1."+version+" ", "CGO_ENABLED=0", "./cmd/actionmesh", "FROM scratch", "USER 65532:65532")
+	check.Contains(t, read(t, shipped("deploy/python/Dockerfile")), "golang:1."+version+" ", "CGO_ENABLED=0", "USER 65532:65532")
 }

@@ -78,6 +78,11 @@ func (u user) callsLive(t *testing.T) {
 	check.True(t, u.does(t, "call", "echo", "input=@"+write(t, "in.bin", text)) == text, "the echo differs")
 }
 
+func (u user) callsPython(t *testing.T) {
+	t.Helper()
+	check.Equal(t, u.does(t, "call", "reverse", "text=a b"), "ba")
+}
+
 // callsDurably submits a call, and reads its result.
 func (u user) callsDurably(t *testing.T) (id string) {
 	t.Helper()

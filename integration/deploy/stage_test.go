@@ -79,6 +79,10 @@ func (s *stage) start(c container) *process.Process {
 	}
 	p := process.Command(s.t)
 	for _, arg := range c.args {
+		if arg == "/app" { // which is in the image of deploy/python
+			arg = shipped("deploy/python/app")
+			p.Env = append(p.Env, "ACTIONMESH_PYTHON="+process.SDKPython(s.t), "PYTHONPATH="+shipped("sdk/python/src"), "PYTHONDONTWRITEBYTECODE=1")
+		}
 		p.Args = append(p.Args, localize(arg))
 	}
 	for name, value := range c.env {

@@ -26,7 +26,7 @@ func startLlama(t *testing.T, args ...string) (*process.Process, string) {
 	return process.Other(t, check.Program(t, filepath.Join(dir, "bin", "llama-server")), args...).Begin(), address
 }
 
-// TestLlamaServersMakeAPool does what docs/models.md does, with real processes.
+// TestLlamaServersMakeAPool does what docs/reference/models.md does, with real processes.
 func TestLlamaServersMakeAPool(t *testing.T) {
 	example := filepath.Join(check.Root(), "examples", "pool")
 	manifest, err := os.ReadFile(filepath.Join(example, "a", "smol.tool.yml"))

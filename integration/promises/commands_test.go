@@ -65,7 +65,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	out, err := build.CombinedOutput()
 	check.True(t, err == nil, "%s", out)
 	for _, p := range manual(t) {
-		t.Run(filepath.Base(p.path), func(t *testing.T) {
+		t.Run(p.path, func(t *testing.T) {
 			t.Parallel()
 			broker, gateway, temporary := proxy.FreeAddress(), proxy.FreeAddress(), t.TempDir()
 			script := p.script(t, strings.NewReplacer("127.0.0.1:4222", broker, "127.0.0.1:8080", gateway, "localhost:8080", gateway, "/tmp/", temporary+"/"))

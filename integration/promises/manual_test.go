@@ -48,7 +48,7 @@ func readPage(t *testing.T, path string) page {
 }
 
 func manual(t *testing.T) (pages []page) {
-	paths, err := fs.Glob(os.DirFS(check.Root()), "docs/*.md")
+	paths, err := fs.Glob(os.DirFS(check.Root()), "docs/*/*.md")
 	check.OK(t, err)
 	for _, path := range append(paths, "README.md") {
 		pages = append(pages, readPage(t, path))

@@ -85,3 +85,25 @@ func TestEveryDoorReachesAPythonAction(t *testing.T) {
 		`{"message":{"messageId":"1","role":"ROLE_USER","metadata":{"skill":"greet"},"parts":[{"data":{"name":"cy"}}]}}`),
 		"TASK_STATE_COMPLETED", "hello cy")
 }
+
+func TestTheGuidesApprovalOutlivesItsWorker(t *testing.T) {
+	t.Parallel()
+	url := startSite(t, 0).urls[bridge]
+	command := func(args ...string) string {
+		return strings.TrimSpace(succeeds(t, process.Command(t, append(args, "-s", url)...)))
+	}
+	startWorker := func() *process.Process {
+		worker := process.Python(t, nil, filepath.Join(check.Root(), "examples", "steps", "publish.py"))
+		worker.Env = append(worker.Env, "NATS_URL="+url)
+		worker.Begin().Await("is ready")
+		return worker
+	}
+	first := startWorker()
+	id := command("submit", "publish", "topic=tides")
+	check.Eventually(t, "the call is suspended", func() bool { return strings.Contains(command("status", id, "--json"), "dormant") })
+	first.Kill()
+	second := startWorker()
+	command("signal", id, "approve", "true")
+	check.Equal(t, command("attach", id), "published 'all about tides'")
+	check.Equal(t, strings.Count(first.Out.String()+second.Out.String(), "writing"), 1)
+}

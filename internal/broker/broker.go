@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"sync"
 	"time"
@@ -29,6 +31,9 @@ type Config struct {
 	Store string
 	// File is a nats-server configuration file.
 	File string
+	// User, if set, is whom clients and the other brokers of the cluster must be. It
+	// overrides File, in which a password would have to be escaped in two ways.
+	User *url.Userinfo
 	// Log gets the server's messages, unless it is nil.
 	Log *slog.Logger
 	// Edit, if set, has the last word on the options.
@@ -80,8 +85,11 @@ func (cfg Config) options() (*server.Options, error) {
 	opts := &server.Options{JetStream: true, DontListen: cfg.Listen == "" && cfg.File == ""}
 	if cfg.File != "" {
 		if err := opts.ProcessConfigFile(cfg.File); err != nil {
-			return nil, fmt.Errorf("read the broker's configuration: %w", err)
+			return nil, fmt.Errorf("read the broker's configuration: %s", withoutPasswords(err.Error()))
 		}
+	}
+	if cfg.User != nil {
+		requireUser(opts, cfg.User)
 	}
 	if cfg.Listen != "" {
 		host, port, err := net.SplitHostPort(cfg.Listen)
@@ -107,6 +115,22 @@ func (cfg Config) options() (*server.Options, error) {
 		cfg.Edit(opts)
 	}
 	return opts, nil
+}
+
+func requireUser(opts *server.Options, user *url.Userinfo) {
+	opts.Username = user.Username()
+	opts.Password, _ = user.Password()
+	opts.Cluster.Username, opts.Cluster.Password = opts.Username, opts.Password
+	for _, route := range opts.Routes {
+		route.User = user
+	}
+}
+
+var urlCredentials = regexp.MustCompile(`://.*@`)
+
+// withoutPasswords is for the server's errors, which quote a URL that does not parse.
+func withoutPasswords(message string) string {
+	return urlCredentials.ReplaceAllString(message, "://(credentials, which must be percent-encoded)@")
 }
 
 // Reload applies the configuration file again, with the certificates that it

@@ -1,5 +1,5 @@
 // Package history records how calls end, in three bounded streams: failures, a sample
-// of the other calls, and figures that count them all. docs/history.md describes the format.
+// of the other calls, and figures that count them all. docs/reference/history.md describes the format.
 //
 // Nothing here is on a call's path but [Recorder.Add], which only takes a lock. A store
 // that is full, slow or forbidden costs records, and never a call.

@@ -1,4 +1,4 @@
-// Package job stores durable calls in JetStream. docs/durable.md describes the
+// Package job stores durable calls in JetStream. docs/reference/durable.md describes the
 // format.
 //
 // A journal is a subject whose messages, its records, are numbered. Each large

@@ -1,4 +1,4 @@
-// Package limit states every fixed limit of the mesh. docs/limits.md lists
+// Package limit states every fixed limit of the mesh. docs/reference/limits.md lists
 // them for users, and a test keeps the two in step.
 package limit
 

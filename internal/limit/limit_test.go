@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheManualListsTheLimits(t *testing.T) {
-	page, err := os.ReadFile("../../docs/limits.md")
+	page, err := os.ReadFile("../../docs/reference/limits.md")
 	check.OK(t, err)
 	var listed []string
 	for _, row := range regexp.MustCompile(`(?m)^\|[^|]+\| (\d[^|]*) \|`).FindAllStringSubmatch(string(page), -1) {

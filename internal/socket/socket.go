@@ -1,5 +1,5 @@
 // Package socket is the engine's end of the protocol that the SDKs speak, which
-// docs/socket-protocol.md describes. It makes an SDK's calls on a [Host], and
+// docs/reference/socket-protocol.md describes. It makes an SDK's calls on a [Host], and
 // runs the SDK's actions as handlers.
 //
 // One mutex guards a connection's mux and calls. Two goroutines do the work: one

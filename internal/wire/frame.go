@@ -1,5 +1,5 @@
 // Package wire is the MessagePack format of the mesh, and its subjects.
-// docs/protocol.md describes both.
+// docs/reference/protocol.md describes both.
 package wire
 
 import (
@@ -47,7 +47,7 @@ const (
 	Select    Kind = 34 // names the port of the Data and End frames that follow
 )
 
-// Hello opens a socket to an SDK. docs/socket-protocol.md describes that protocol.
+// Hello opens a socket to an SDK. docs/reference/socket-protocol.md describes that protocol.
 const Hello Kind = 48
 
 // An Outcome says what a caller may do after a Finish frame.

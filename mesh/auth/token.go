@@ -5,7 +5,7 @@
 // further one is signed by the holder that the one before names, and can only
 // narrow what that grants. A chain can be used only if its last statement names
 // no holder, so nobody can drop statements to get a wider grant back.
-// docs/identity.md has the claims.
+// docs/reference/identity.md has the claims.
 package auth
 
 import (

@@ -1,4 +1,4 @@
-// Package limits states the fixed limits of Flow. docs/flow.md lists them for
+// Package limits states the fixed limits of Flow. docs/reference/flow.md lists them for
 // users, and a test keeps the two in step.
 package limits
 

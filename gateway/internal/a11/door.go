@@ -1,5 +1,5 @@
 // Package a11 is the door at /a11, through which A11 clients call the actions of
-// the mesh over a WebSocket. docs/a11.md describes it.
+// the mesh over a WebSocket. docs/reference/a11.md describes it.
 //
 // A session is one connection. Its loop owns the calls, the inbox and the
 // identities. Beside it run a reader, the outbox's writer, and for each call a

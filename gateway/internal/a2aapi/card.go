@@ -129,7 +129,7 @@ func skillOf(tool *door.Entry) a2a.AgentSkill {
 func detailsOf(tool *door.Entry) skillDetails {
 	schema := tool.Schema
 	details := skillDetails{TimeoutSeconds: schema.Timeout.Seconds(), MayRequestGrant: asks(schema)}
-	details.InputSchema, details.OutputSchema = portjson.ObjectSchema(argumentsOf(schema)), portjson.ObjectSchema(artifactsOf(schema))
+	details.InputSchema, details.OutputSchema = portjson.Plain(portjson.ObjectSchema(argumentsOf(schema))), portjson.ObjectSchema(artifactsOf(schema))
 	for _, header := range schema.Headers {
 		details.Headers = append(details.Headers, header.Name)
 	}

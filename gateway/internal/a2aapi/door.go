@@ -1,4 +1,4 @@
-// Package a2aapi is the door for A2A 1.0 clients. docs/a2a.md describes it.
+// Package a2aapi is the door for A2A 1.0 clients. docs/reference/a2a.md describes it.
 //
 // The SDK speaks the two HTTP bindings. Its executor and task store are not used:
 // a task is a durable call, and all that is said of it is read from that call's log.
@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 	"github.com/a2aproject/a2a-go/v2/log"
@@ -20,9 +19,14 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 )
 
+const endpoint = "/a2a"
+
+// A binding is one of the ways in which A2A goes over HTTP.
+type binding int
+
 const (
-	endpoint  = "/a2a"
-	keepAlive = 15 * time.Second
+	jsonRPC binding = iota
+	httpJSON
 )
 
 // quiet is the SDK's logger, which would report each client that leaves.
@@ -32,9 +36,10 @@ var quiet = slog.New(slog.DiscardHandler)
 func Mount(_ context.Context, core *door.Core) error {
 	for _, base := range []string{"", agentPath("{agent}")} {
 		core.HandlePublic("GET "+base+a2asrv.WellKnownAgentCardPath, cardHandler(core))
-		core.Handle("POST "+base+endpoint, serve(core, a2asrv.NewJSONRPCHandler))
+		core.Handle("POST "+base+endpoint, serve(core, jsonRPC))
+		core.Handle("POST "+base+endpoint+"/{$}", serve(core, jsonRPC))
 		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
-			core.Handle(method+" "+base+endpoint+"/", serve(core, a2asrv.NewRESTHandler))
+			core.Handle(method+" "+base+endpoint+"/", serve(core, httpJSON))
 		}
 	}
 	return nil
@@ -59,13 +64,13 @@ type exchange struct {
 	contents []content
 }
 
-func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.TransportOption) http.Handler) door.Handler {
+func serve(core *door.Core, binding binding) door.Handler {
 	return func(w http.ResponseWriter, r *http.Request, caller *door.Caller) error {
 		body, err := core.ReadBody(w, r)
 		if err != nil {
 			return err
 		}
-		isRPC := strings.HasSuffix(r.Pattern, endpoint)
+		isRPC := binding == jsonRPC
 		body, contents, err := withoutContents(r.Context(), body, isRPC)
 		if err != nil {
 			return err
@@ -79,7 +84,12 @@ func serve(core *door.Core, binding func(a2asrv.RequestHandler, ...a2asrv.Transp
 		sdk := r.Clone(log.AttachLogger(context.WithoutCancel(r.Context()), quiet))
 		sdk.Body = io.NopCloser(bytes.NewReader(body))
 		sdk.URL.Path, sdk.URL.RawPath = strings.TrimPrefix(r.URL.Path, agentPath(x.agent)+endpoint), ""
-		binding(&a2asrv.InterceptedHandler{Handler: x, Logger: quiet}, a2asrv.WithTransportKeepAlive(keepAlive)).ServeHTTP(w, sdk)
+		handler, keepAlive := &a2asrv.InterceptedHandler{Handler: x, Logger: quiet}, a2asrv.WithTransportKeepAlive(door.QuietTime)
+		if isRPC {
+			a2asrv.NewJSONRPCHandler(handler, keepAlive).ServeHTTP(w, sdk)
+		} else {
+			a2asrv.NewRESTHandler(handler, keepAlive).ServeHTTP(errorNamer{w}, sdk)
+		}
 		return nil
 	}
 }

@@ -1,9 +1,12 @@
 package a2aapi
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -31,4 +34,22 @@ func protocolError(err error) error {
 	}
 	e := mesh.ErrorOf(err)
 	return a2a.NewError(cmp.Or(reasons[e.Code], a2a.ErrServerError), e.Message).WithErrorInfoMeta(map[string]string{"code": e.Code.String()})
+}
+
+// An errorNamer names the event with which the SDK ends a failed HTTP+JSON stream.
+// The JavaScript client passes over an error in an unnamed event, and ends as if all were well.
+type errorNamer struct{ http.ResponseWriter }
+
+// Write takes a whole line of the SDK.
+func (n errorNamer) Write(line []byte) (int, error) {
+	if bytes.HasPrefix(line, []byte(`data: {"error":`)) {
+		if _, err := io.WriteString(n.ResponseWriter, "event: error\n"); err != nil {
+			return 0, err
+		}
+	}
+	return n.ResponseWriter.Write(line)
+}
+
+func (n errorNamer) Flush() {
+	_ = http.NewResponseController(n.ResponseWriter).Flush() // the next write reports it
 }

@@ -15,6 +15,13 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
+const (
+	// partType is the media type of a value that is a part as A2A writes it.
+	partType = "application/vnd.actionmesh.a2a-part+json"
+	// replyArtifact is the output whose parts a blocking send gets as a message.
+	replyArtifact = "message"
+)
+
 // argumentsOf returns the inputs that a message gives.
 func argumentsOf(schema *mesh.Schema) []mesh.Port {
 	return slices.DeleteFunc(slices.Clone(schema.Inputs), func(port mesh.Port) bool { return port.Name == answersPort && asks(schema) })
@@ -116,6 +123,9 @@ func chunkOf(tool *door.Entry, port mesh.Port, part *a2a.Part) (mesh.Chunk, erro
 // type says keeps its bytes, as a raw part.
 func partOf(event dispatcher.Event) *a2a.Part {
 	chunk := event.Chunk
+	if written := new(a2a.Part); chunk.Type == partType && json.Unmarshal(chunk.Data, written) == nil && written.Content != nil {
+		return written
+	}
 	part := &a2a.Part{Content: a2a.Raw(chunk.Data), MediaType: chunk.Type}
 	if chunk.Data == nil {
 		part.Content = a2a.Raw{}
@@ -130,4 +140,14 @@ func partOf(event dispatcher.Event) *a2a.Part {
 		}
 	}
 	return part
+}
+
+// reply returns the message that stands for a task whose only result is one, or nil.
+func (t *task) reply() *a2a.Message {
+	if !t.replies || t.Status.State != a2a.TaskStateCompleted || len(t.Artifacts) != 1 {
+		return nil
+	}
+	message := a2a.NewMessage(a2a.MessageRoleAgent, t.Artifacts[0].Parts...)
+	message.ContextID = t.ContextID
+	return message
 }

@@ -1,6 +1,7 @@
 package a2aapi_test
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -73,4 +74,23 @@ func TestParamsCanBeLeftOut(t *testing.T) {
 	bare("GetExtendedAgentCard").has("result.name", `"actionmesh"`)
 	bare("ListTasks").has("result.tasks", "[]")
 	bare("GetTask").fails(-32602, "the id of a task")
+}
+
+func TestJSONRPCTakesASlashAtTheEnd(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t).replica(gateway.Config{})
+	a, _ := c.do(http.MethodPost, "/a2a/", envelope("SendMessage", message("upper", `{"text":"a"}`)))
+	a.has(firstParts+".0.text", `"A"`)
+}
+
+func TestAnErrorInAnHTTPJSONStreamIsANamedEvent(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t).replica(gateway.Config{})
+	response := c.open(http.MethodPost, "/a2a/message:stream", message("relay", ""))
+	defer response.Body.Close()
+	check.OK(t, c.gateway.Close())
+	events, err := io.ReadAll(response.Body)
+	check.OK(t, err)
+	check.Contains(t, string(events), "\nevent: error\ndata: {\"error\":")
+	check.Equal(t, strings.Count(string(events), "event:"), 1)
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// contextHeader gives a handler the context id that the client has sent.
-const contextHeader = "x-a2a-context-id"
+// These give a handler the ids that the client has sent. It gets that of the message
+// only if it declares the header.
+const contextHeader, messageHeader = "x-a2a-context-id", "x-a2a-message-id"
 
 func (x *exchange) SendMessage(_ context.Context, request *a2a.SendMessageRequest) (a2a.SendMessageResult, error) {
 	ctx := x.request.Context()
@@ -28,6 +29,9 @@ func (x *exchange) SendMessage(_ context.Context, request *a2a.SendMessageReques
 	}
 	if err != nil {
 		return nil, protocolError(err)
+	}
+	if reply := t.reply(); reply != nil {
+		return reply, nil
 	}
 	return t.Task, nil
 }
@@ -116,7 +120,9 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 	if err != nil {
 		return nil, err
 	}
-	headers := door.Headers(tool.Schema, x.request.Header)
+	sent := x.request.Header.Clone()
+	sent.Set(messageHeader, message.ID)
+	headers := door.Headers(tool.Schema, sent)
 	if delete(headers, contextHeader); message.ContextID != "" {
 		headers[contextHeader] = message.ContextID
 	}
@@ -127,9 +133,17 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 	if asks(tool.Schema) && len(inputs[answersPort]) == 0 {
 		ctx = job.WithLate(ctx, answersPort)
 	}
-	id, err := x.caller.SubmitWith(ctx, a, dispatcher.SubmitOptions{Key: x.request.Header.Get("Idempotency-Key"), Group: message.ContextID})
+	key := sent.Get("Idempotency-Key")
+	id, err := x.caller.SubmitWith(ctx, a, dispatcher.SubmitOptions{Key: key, Group: message.ContextID})
 	if err != nil {
 		return nil, err
+	}
+	if key != "" { // the task may be an old one
+		status, err := x.caller.Status(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		return x.load(ctx, status, g)
 	}
 	t := x.newTask(dispatcher.Status{ID: id, Action: a.Name(), Group: message.ContextID, Updated: time.Now()})
 	t.gathering = g

@@ -56,6 +56,8 @@ type task struct {
 	attempt int
 	// begun holds the artifacts of this attempt that have a part.
 	begun map[string]bool
+	// replies says that this attempt has written parts to [replyArtifact].
+	replies bool
 	// aborted is the error of the first output to fail.
 	aborted error
 	// asked is the last request for a grant, until it is known to be settled.
@@ -180,6 +182,7 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 	switch t.aborted = cmp.Or(t.aborted, event.Err); event.Kind {
 	case dispatcher.EventAttempt:
 		t.Artifacts, t.size, t.begun, t.aborted, t.asked = nil, 0, map[string]bool{}, nil, nil
+		t.replies = false
 		t.tally.Reset()
 		t.setState(a2a.TaskStateWorking)
 		update = t.update()
@@ -215,6 +218,7 @@ func (t *task) addValue(event dispatcher.Event) (a2a.Event, error) {
 	port, _ := door.PortNamed(event.Schema.Outputs, event.Port)
 	update := &a2a.TaskArtifactUpdateEvent{TaskID: t.ID, ContextID: t.ContextID, Artifact: artifact, Append: t.begun[name], LastChunk: port.Unary}
 	t.begun[name] = true
+	t.replies = t.replies || name == replyArtifact && event.Chunk.Type == partType
 	return update, nil
 }
 

@@ -54,6 +54,9 @@ func TestMessagesBecomeArgumentsAndOutputsArtifacts(t *testing.T) {
 
 	keyed := c.with("Idempotency-Key", "k")
 	check.Equal(t, named(keyed.send("upper", `{"text":"a"}`)), named(keyed.send("upper", `{"text":"a"}`).has(firstParts+".0.text", `"A"`)))
+	keyed.call("SendMessage", `{"configuration":{"returnImmediately":true},`+message("upper", `{"text":"a"}`)[1:]).has(state, `"TASK_STATE_COMPLETED"`)
+	repeated, _ := keyed.stream("SendStreamingMessage", message("upper", `{"text":"a"}`))
+	repeated().has(state, `"TASK_STATE_COMPLETED"`, firstParts+".0.text", `"A"`)
 	keyed.send("upper", `{"text":"b"}`).fails(-32602, "other inputs")
 }
 

@@ -84,6 +84,7 @@ type Core struct {
 	end             context.CancelCauseFunc
 	mux             *http.ServeMux
 	routes          []string
+	resources       []string                     // the paths that have OAuth metadata
 	wordings        map[string]func(Problem) any // by the prefix of their paths
 	keys            *keyring
 	catalogue       *catalogue

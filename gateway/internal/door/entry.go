@@ -21,6 +21,8 @@ type Entry struct {
 	// InputSchema and OutputSchema return the JSON Schemas of the arguments, and of
 	// [Result.JSON].
 	InputSchema, OutputSchema func() json.RawMessage
+	// ToolSchema returns InputSchema in the form that every model's API takes.
+	ToolSchema func() json.RawMessage
 
 	checks func() map[string]valueCheck
 	// others are the further schemas that its workers have.
@@ -39,6 +41,7 @@ func NewEntry(description mesh.Description) *Entry {
 	return &Entry{
 		Schema: schema, Description: description,
 		InputSchema:  sync.OnceValue(func() json.RawMessage { return portjson.ObjectSchema(schema.Inputs) }),
+		ToolSchema:   sync.OnceValue(func() json.RawMessage { return portjson.Plain(portjson.ObjectSchema(schema.Inputs)) }),
 		OutputSchema: sync.OnceValue(func() json.RawMessage { return ResultSchema(schema) }),
 		checks: sync.OnceValue(func() map[string]valueCheck {
 			checks := map[string]valueCheck{}

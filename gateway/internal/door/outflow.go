@@ -16,8 +16,8 @@ const (
 	// batchTime is how long written data waits for more, and batchBytes how much, or fastBatchBytes in a fast stream.
 	batchTime                  = time.Millisecond
 	batchBytes, fastBatchBytes = 4 << 10, 64 << 10
-	// quietTime is well within the idle limits of common proxies.
-	quietTime = 15 * time.Second
+	// QuietTime is how long a stream stays silent. It is well within the idle limits of common proxies.
+	QuietTime = 15 * time.Second
 )
 
 // EventStreamType is the media type of server-sent events, and EventFiller one
@@ -49,7 +49,7 @@ func NewOutflow(w http.ResponseWriter, filler string, lost func()) *Outflow {
 	o := &Outflow{answer: w, control: http.NewResponseController(w), filler: filler, lost: lost, buffer: bufio.NewWriterSize(w, batchBytes)}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.timer = time.AfterFunc(quietTime, o.tick)
+	o.timer = time.AfterFunc(QuietTime, o.tick)
 	return o
 }
 
@@ -120,7 +120,7 @@ func (o *Outflow) sendDue() {
 	if o.flush() != nil {
 		o.lost()
 	} else if o.filler != "" {
-		o.timer.Reset(quietTime)
+		o.timer.Reset(QuietTime)
 	}
 }
 

@@ -14,9 +14,6 @@ import (
 	"github.com/actionmesh/actionmesh/mesh/auth"
 )
 
-// ResourceMetadataPath is where OAuth clients learn who issues tokens.
-const ResourceMetadataPath = "/.well-known/oauth-protected-resource"
-
 // TokenKey is the query key with which a link carries a token.
 const TokenKey = "token"
 
@@ -74,7 +71,7 @@ func (c *Core) handle(pattern string, handler Handler, authenticate func(*http.R
 		if err == nil {
 			err = caller.serve(w, r, handler)
 		} else if c.JWT != nil {
-			w.Header().Set("WWW-Authenticate", `Bearer resource_metadata="`+BaseURL(r)+ResourceMetadataPath+`"`)
+			w.Header().Set("WWW-Authenticate", c.challenge(r))
 		}
 		if err != nil {
 			c.writeError(w, r, err)

@@ -1,4 +1,4 @@
-// Package httpapi is the door for plain HTTP clients. docs/http.md describes it.
+// Package httpapi is the door for plain HTTP clients. docs/reference/http.md describes it.
 package httpapi
 
 import (

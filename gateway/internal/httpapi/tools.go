@@ -60,7 +60,7 @@ func listTools(w http.ResponseWriter, r *http.Request, caller *door.Caller) erro
 func functionOf(tool *door.Entry) function {
 	f := function{Name: tool.ToolName(), Description: tool.Schema.Description}
 	if f.Parameters, f.Strict = portjson.Strict(tool.InputSchema()); !f.Strict {
-		f.Parameters = tool.InputSchema()
+		f.Parameters = tool.ToolSchema()
 	}
 	return f
 }

@@ -1,4 +1,4 @@
-// Package mcpapi is the door for MCP clients, over HTTP and stdio. docs/mcp.md
+// Package mcpapi is the door for MCP clients, over HTTP and stdio. docs/reference/mcp.md
 // describes it.
 //
 // Tools come from the live catalogue and differ by caller, so none is registered

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"io"
-	"math"
 	"net/http"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,22 +17,15 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-const (
-	// progressStep keeps progress rising, as MCP demands, through a mere message.
-	progressStep = 0.001
-	// blockBytes is about what a content block takes beside its data.
-	blockBytes = 64
-)
+// blockBytes is about what a content block takes beside its data.
+const blockBytes = 64
 
 // A gathering turns the events of one call into a tool's result.
 type gathering struct {
-	ctx     context.Context
-	caller  *door.Caller
-	splicer *splicer
-	// notify is nil unless the client has asked for progress.
-	notify          func(*mcp.ProgressNotificationParams)
-	notified        bool
-	progress, total float64
+	ctx      context.Context
+	caller   *door.Caller
+	splicer  *splicer
+	progress *progress
 
 	attempt
 }
@@ -48,15 +40,9 @@ type attempt struct {
 	logBytes int
 }
 
+// newGathering returns a gathering that lasts until [gathering.result].
 func (c *client) newGathering(ctx context.Context, request *mcp.CallToolRequest) *gathering {
-	g := &gathering{ctx: ctx, caller: c.caller, splicer: c.splicer}
-	if token := request.Params.GetProgressToken(); token != nil {
-		g.notify = func(params *mcp.ProgressNotificationParams) {
-			params.ProgressToken = token
-			_ = request.Session.NotifyProgress(ctx, params) // a client that has left ends ctx
-		}
-	}
-	return g
+	return &gathering{ctx: ctx, caller: c.caller, splicer: c.splicer, progress: newProgress(ctx, request)}
 }
 
 func (g *gathering) begin(schema *mesh.Schema) {
@@ -112,10 +98,9 @@ func continues(file, next mesh.Chunk) bool {
 
 func (g *gathering) addRecord(record mesh.Chunk) {
 	if progress, ok := door.ProgressOf(record); ok {
-		g.total = progress.Total
-		g.report(progress.Done, progress.Message)
+		g.progress.report(progress.Done, progress.Total, progress.Message)
 	} else if log, ok := door.LogOf(record); ok {
-		g.report(0, log.Message)
+		g.progress.say(log.Message)
 		text, _ := json.Marshal(log) // its value is valid JSON
 		if g.logBytes += len(text); g.logBytes <= limit.ToolLog {
 			g.log = append(g.log, text)
@@ -123,20 +108,10 @@ func (g *gathering) addRecord(record mesh.Chunk) {
 	}
 }
 
-func (g *gathering) report(done float64, message string) {
-	if g.notify == nil {
-		return
-	}
-	if g.notified && done <= g.progress {
-		done = max(g.progress+progressStep, math.Nextafter(g.progress, math.MaxFloat64))
-	}
-	g.notified, g.progress = true, done
-	g.notify(&mcp.ProgressNotificationParams{Progress: done, Total: g.total, Message: message})
-}
-
 // result returns that of a call that has ended with status. schema stands in for
 // that of the events if there were none.
 func (g *gathering) result(id string, schema *mesh.Schema, status error) (result *mcp.CallToolResult) {
+	g.progress.stop()
 	if g.schema == nil {
 		g.begin(schema)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/portjson"
@@ -41,25 +40,17 @@ func Mount(_ context.Context, core *door.Core) error {
 	}
 	serverOf := func(r *http.Request) *mcp.Server { return r.Context().Value(serverKey{}).(*mcp.Server) }
 	// The core has checked the host and the size.
-	sdk := mcp.NewStreamableHTTPHandler(serverOf, &mcp.StreamableHTTPOptions{Stateless: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: -1})
+	sdk := mcp.NewStreamableHTTPHandler(serverOf, &mcp.StreamableHTTPOptions{
+		Stateless: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: -1, StreamKeepAlive: door.QuietTime,
+	})
 	e := &endpoint{core, sdk, requests}
-	core.Handle("POST "+route, e.post)
-	core.Handle("GET "+route, e.listen)
-	core.Handle("DELETE "+route, e.endSession)
-	if core.JWT != nil {
-		core.HandlePublic("GET "+door.ResourceMetadataPath, e.resourceMetadata(""))
-		core.HandlePublic("GET "+door.ResourceMetadataPath+route, e.resourceMetadata(route))
+	for _, path := range []string{route, route + "/{$}"} {
+		core.Handle("POST "+path, e.post)
+		core.Handle("GET "+path, e.listen)
+		core.Handle("DELETE "+path, e.endSession)
 	}
+	core.DescribeResources("", route, route+"/{$}")
 	return nil
-}
-
-// resourceMetadata tells OAuth clients where to get a token.
-func (e *endpoint) resourceMetadata(path string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		door.WriteJSON(w, http.StatusOK, oauthex.ProtectedResourceMetadata{
-			Resource: door.BaseURL(r) + path, AuthorizationServers: []string{e.core.JWT.Issuer}, BearerMethodsSupported: []string{"header"},
-		})
-	}
 }
 
 func (e *endpoint) clientOf(r *http.Request, caller *door.Caller) (*client, error) {

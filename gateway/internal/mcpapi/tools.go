@@ -74,7 +74,7 @@ func (c *client) listTools(ctx context.Context, request *mcp.ListToolsRequest) (
 func toolOf(entry *door.Entry) *mcp.Tool {
 	s := entry.Schema
 	tool := &mcp.Tool{
-		Name: entry.ToolName(), Title: s.Title, Description: cmp.Or(s.Description, s.Title, s.Name), InputSchema: entry.InputSchema(),
+		Name: entry.ToolName(), Title: s.Title, Description: cmp.Or(s.Description, s.Title, s.Name), InputSchema: entry.ToolSchema(),
 		Annotations: &mcp.ToolAnnotations{
 			Title: s.Title, ReadOnlyHint: s.ReadOnly, IdempotentHint: s.Idempotent, DestructiveHint: s.Destructive, OpenWorldHint: s.OpenWorld,
 		},

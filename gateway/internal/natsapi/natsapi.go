@@ -1,4 +1,4 @@
-// Package natsapi is the door for plain NATS requests. docs/nats-request.md
+// Package natsapi is the door for plain NATS requests. docs/reference/nats-request.md
 // describes it.
 package natsapi
 
@@ -193,7 +193,7 @@ func listTools(ctx context.Context, caller *door.Caller, _ request) ([]byte, err
 	}
 	tools := make([]tool, len(entries))
 	for i, entry := range entries {
-		tools[i] = tool{entry.ToolName(), entry.Schema.Description, entry.InputSchema(), entry.OutputSchema()}
+		tools[i] = tool{entry.ToolName(), entry.Schema.Description, entry.ToolSchema(), entry.OutputSchema()}
 	}
 	return json.Marshal(map[string][]tool{"tools": tools})
 }

@@ -1,4 +1,4 @@
-// The frames of docs/socket-protocol.md.
+// The frames of docs/reference/socket-protocol.md.
 
 import { CODES, MeshError } from "./errors.js";
 import { decodeText, encodeText } from "./utf8.js";

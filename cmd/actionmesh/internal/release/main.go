@@ -1,6 +1,6 @@
-// Command release builds the release archives, the Python wheels and their
-// checksums. Run it at the root of a tagged checkout: the binaries take their
-// version from the tag. The wheels need python3 with pip.
+// Command release builds the release archives, the Python wheels, the npm
+// tarball and their checksums. Run it at the root of a tagged checkout: all take
+// their version from the tag. It needs python3 with pip, and npm.
 //
 //	go run ./cmd/actionmesh/internal/release [-out DIR] [OS/ARCH]...
 package main
@@ -55,6 +55,13 @@ func release(out string) error {
 		checksums = fmt.Appendf(checksums, "%x  %s\n", sha256.Sum256(content), name)
 		fmt.Println(filepath.Join(out, name))
 		return os.WriteFile(filepath.Join(out, name), content, 0o644)
+	}
+	tarballName, tarball, err := buildTarball(version)
+	if err != nil {
+		return err
+	}
+	if err := publish(tarballName, tarball); err != nil {
+		return err
 	}
 	for _, platform := range platforms {
 		binary, err := build(content, platform)
@@ -132,6 +139,37 @@ func buildWheel(binary, platform, version string) (name string, wheel []byte, _ 
 	}
 	wheel, err = os.ReadFile(filepath.Join(folder, files[0].Name()))
 	return files[0].Name(), wheel, err
+}
+
+// buildTarball packs the TypeScript SDK. It works on a copy, which gets the version.
+func buildTarball(version string) (name string, tarball []byte, _ error) {
+	folder, err := os.MkdirTemp("", "actionmesh-npm-")
+	if err != nil {
+		return "", nil, err
+	}
+	defer os.RemoveAll(folder)
+	source := filepath.Join("sdk", "typescript")
+	err = os.CopyFS(filepath.Join(folder, "src"), os.DirFS(filepath.Join(source, "src")))
+	for _, name := range []string{"package.json", "package-lock.json", "tsconfig.json"} {
+		text, failure := os.ReadFile(filepath.Join(source, name))
+		err = errors.Join(err, failure, os.WriteFile(filepath.Join(folder, name), text, 0o644))
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	for _, args := range [][]string{{"ci", "--ignore-scripts"}, {"version", "--no-git-tag-version", "--allow-same-version", version}, {"pack"}} {
+		command := exec.Command("npm", append(args, "--loglevel=error", "--no-audit", "--no-fund")...)
+		command.Dir, command.Stderr = folder, os.Stderr
+		if err := command.Run(); err != nil {
+			return "", nil, fmt.Errorf("npm %s: %w", args[0], err)
+		}
+	}
+	packed, err := filepath.Glob(filepath.Join(folder, "*.tgz"))
+	if err != nil || len(packed) != 1 {
+		return "", nil, errors.Join(err, fmt.Errorf("npm wrote %d tarballs", len(packed)))
+	}
+	tarball, err = os.ReadFile(packed[0])
+	return filepath.Base(packed[0]), tarball, err
 }
 
 func packTar(to io.Writer, files fs.FS) error {

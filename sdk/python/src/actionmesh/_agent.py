@@ -87,3 +87,4 @@ def join_agent(agent: Agent[Any, Any], entry: dict[str, Any]) -> None:
     }
     if agent.workspace:
         entry["workspace"] = dataclasses.asdict(agent.workspace)
+        entry["workspace"]["answer_timeout_seconds"] = entry["workspace"].pop("answer_timeout")

@@ -1,4 +1,4 @@
-"""The frames of the socket protocol, as tuples. docs/socket-protocol.md describes them."""
+"""The frames of the socket protocol, as tuples. docs/reference/socket-protocol.md describes them."""
 
 from __future__ import annotations
 

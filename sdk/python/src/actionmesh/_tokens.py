@@ -1,4 +1,4 @@
-"""Issues tokens of one statement, in the format of docs/identity.md."""
+"""Issues tokens of one statement, in the format of docs/reference/identity.md."""
 
 from __future__ import annotations
 

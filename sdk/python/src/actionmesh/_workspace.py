@@ -20,14 +20,14 @@ class WorkspaceConfig:
         deny: Patterns that no grant opens.
         max_files: How many files one call can touch. Zero is the default of 25.
         max_bytes: How much one call can read and write. Zero is the default of 100 MiB.
-        answer_timeout_seconds: How long `ask` waits. Zero is the default of a minute.
+        answer_timeout: How many seconds `ask` waits. Zero is the default of a minute.
     """
 
     keys: Sequence[str]
     deny: Sequence[str] = ()
     max_files: int = 0
     max_bytes: int = 0
-    answer_timeout_seconds: float = 0
+    answer_timeout: float = 0
 
 
 class Workspace:

@@ -20,7 +20,7 @@ from ._schema import Schema
 from ._threads import Portal
 from ._worker import ServeOptions
 
-__all__ = ["Attachment", "Call", "Caller", "Mesh", "Reader", "Worker", "Writer", "connect"]
+__all__ = ["Attachment", "Call", "Mesh", "Reader", "Worker", "Writer", "connect"]
 
 
 class Worker:

@@ -1,4 +1,4 @@
-"""The code of docs/python.md."""
+"""The code of docs/reference/python.md."""
 
 import asyncio
 import dataclasses

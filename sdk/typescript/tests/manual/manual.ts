@@ -1,4 +1,4 @@
-// The snippets of docs/typescript.md. The test writes actions.ts beside this file.
+// The snippets of docs/reference/typescript.md. The test writes actions.ts beside this file.
 
 import { action, bytes, connect, type Mesh, MeshError, reader, writer } from "actionmesh";
 import { z } from "zod";
