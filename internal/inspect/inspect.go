@@ -27,7 +27,8 @@ var ErrCancelled = mesh.Errorf(mesh.Canceled, "the call was cancelled by its id"
 type Call struct {
 	ID, Action, Parent string
 	Caller, Owner      string
-	// Worker is empty while the call waits. WorkerSilent says that only its caller has spoken of it.
+	// Worker is empty while the call waits. WorkerSilent says that its caller has kept
+	// speaking of it, and that its worker has said nothing.
 	Worker       string
 	WorkerSilent bool
 	// Unserved says that it waits, and that no worker which could serve it has been heard.
@@ -78,10 +79,17 @@ type gathering struct {
 	calls   map[string]Call
 	omitted int
 	crowded map[string]bool
+	// spoken has the workers that have answered, and claims how often each call's caller has named a worker.
+	spoken map[string]bool
+	claims map[string]int
+}
+
+func newGathering() gathering {
+	return gathering{calls: map[string]Call{}, crowded: map[string]bool{}, spoken: map[string]bool{}, claims: map[string]int{}}
 }
 
 func ask(ctx context.Context, conn *bus.Conn, question wire.Inspection) (gathering, error) {
-	g := gathering{calls: map[string]Call{}, crowded: map[string]bool{}}
+	g := newGathering()
 	sub, err := conn.NATS.SubscribeSync(conn.Namespace.Inspected() + rand.Text())
 	if err != nil {
 		return g, mesh.Errorf(mesh.Unavailable, "ask for calls: %w", err)
@@ -107,7 +115,19 @@ func ask(ctx context.Context, conn *bus.Conn, question wire.Inspection) (gatheri
 		return g, mesh.Errorf(mesh.Unavailable, "ask for calls: the broker does not answer: %w", err)
 	}
 	maps.DeleteFunc(g.calls, func(_ string, c Call) bool { return !question.Selects(c.view()) })
+	g.excuseWorkers()
 	return g, nil
+}
+
+// excuseWorkers keeps a worker from looking dead because a call began or ended between
+// the two sides' answers, or did not fit in the worker's.
+func (g *gathering) excuseWorkers() {
+	for id, call := range g.calls {
+		if g.spoken[call.Worker] || g.claims[id] < len(patiences) {
+			call.WorkerSilent = false
+			g.calls[id] = call
+		}
+	}
 }
 
 func (g *gathering) add(answer *wire.Inspection, filter *wire.CallFilter) {
@@ -116,6 +136,11 @@ func (g *gathering) add(answer *wire.Inspection, filter *wire.CallFilter) {
 		g.crowded[action] = true
 	}
 	for _, view := range answer.Calls {
+		if view.Serving {
+			g.spoken[view.Peer] = true
+		} else if view.Other != "" {
+			g.claims[view.ID]++
+		}
 		call := g.calls[view.ID]
 		// A peer of an older release answers with the calls of every owner.
 		if view.Serving || filter.Selects(view) {

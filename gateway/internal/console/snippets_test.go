@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker/tools"
 )
 
 // The example of "quoting" comes from its schema, and must reach it as text.
@@ -36,7 +38,11 @@ func TestSnippetsRun(t *testing.T) {
 		}
 		return a.Output("verdict").Finalize(ctx, mesh.Text("intact"))
 	})
-	m := meshtest.New(t, append(samples.Bindings(), generate.Bind(answer), render.Bind(draw), quoting, hinted)...)
+	check.Program(t, "python3")
+	examples, err := tools.Load(t.Context(), tools.Config{Dirs: []string{filepath.Join(check.Root(), "examples", "tools")}})
+	check.OK(t, err)
+	t.Cleanup(func() { _ = examples.Close() })
+	m := meshtest.New(t, slices.Concat(samples.Bindings(), examples.Bindings(), []mesh.Binding{generate.Bind(answer), render.Bind(draw), quoting, hinted})...)
 	_, url := serve(t, m, gateway.Config{APIKeys: []gateway.APIKey{{Name: "ada", Key: "key"}}})
 	check.Program(t, "curl")
 	python, sdk, dir := process.SDKPython(t), process.TypeScript(t), t.TempDir()
@@ -63,6 +69,7 @@ func TestSnippetsRun(t *testing.T) {
 		{"upper", `{"values":{"text":["typed"]}}`, "TYPED"}, {"echo", "", ""}, {"sleep", "", m.Workers()[0].ID()}, {"tick", "", ""}, {"quoting", "", "intact"},
 		{"sha256", "", "2cf24dba"}, {"sha256", `{"files":{"data":"my file"}}`, fmt.Sprintf("%x", sha256.Sum256([]byte("a b\nc\n")))},
 		{"wordcount", `{"files":{"lines":"my file"}}`, "words"}, {"generate", typed, "seed"}, {"hinted", "", "title"},
+		{"slug", "", "slug"}, {"grep", "", "hello"},
 		{"render", `{"headers":{"x-tenant":"acme"},"durable":true}`, ""},
 	} {
 		_, snippets := ask(t, url, "key", "POST console/api/snippets/"+c.action, c.form)
