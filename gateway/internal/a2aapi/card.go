@@ -1,11 +1,15 @@
 package a2aapi
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
@@ -44,11 +48,16 @@ func cardHandler(core *door.Core) http.Handler {
 				card, err = x.card(r.Context())
 			}
 		}
-		if w.Header().Set("Cache-Control", "private, no-cache"); err != nil {
+		// Skills come and go with their workers, so a client asks each time whether its copy stands.
+		w.Header().Set("Cache-Control", "private, no-cache, max-age=0")
+		if err != nil {
 			door.WriteError(w, err)
-		} else {
-			door.WriteJSON(w, http.StatusOK, card)
+			return
 		}
+		text, _ := json.Marshal(card) // its schemas came from JSON
+		w.Header().Set("Content-Type", "application/json; charset=utf-8")
+		w.Header().Set("ETag", fmt.Sprintf(`"%.16x"`, sha256.Sum256(text)))
+		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(text))
 	})
 }
 

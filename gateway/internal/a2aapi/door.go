@@ -7,6 +7,7 @@ package a2aapi
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
@@ -17,6 +18,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
 const endpoint = "/a2a"
@@ -71,6 +74,10 @@ func serve(core *door.Core, binding binding) door.Handler {
 			return err
 		}
 		isRPC := binding == jsonRPC
+		if sent := r.Header.Get("Content-Type"); isRPC && sent != "" && portjson.KindOf(sent) != portjson.JSON && !json.Valid(body) {
+			refuseContentType(w, sent)
+			return nil
+		}
 		body, contents, err := withoutContents(r.Context(), body, isRPC)
 		if err != nil {
 			return err
@@ -84,6 +91,11 @@ func serve(core *door.Core, binding binding) door.Handler {
 		sdk := r.Clone(log.AttachLogger(context.WithoutCancel(r.Context()), quiet))
 		sdk.Body = io.NopCloser(bytes.NewReader(body))
 		sdk.URL.Path, sdk.URL.RawPath = strings.TrimPrefix(r.URL.Path, agentPath(x.agent)+endpoint), ""
+		subscribes := strings.HasSuffix(r.URL.Path, ":subscribe") || isRPC && gjson.GetBytes(body, "method").Str == "SubscribeToTask"
+		if subscribes && r.Header.Get("Accept") == door.EventStreamType {
+			// This is what A2A's clients send, and they expect a refusal to be a plain error and no stream.
+			sdk.Header.Add("Accept", mesh.TypeJSON)
+		}
 		handler, keepAlive := &a2asrv.InterceptedHandler{Handler: x, Logger: quiet}, a2asrv.WithTransportKeepAlive(door.QuietTime)
 		if isRPC {
 			a2asrv.NewJSONRPCHandler(handler, keepAlive).ServeHTTP(w, sdk)

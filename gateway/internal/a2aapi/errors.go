@@ -10,6 +10,7 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
+	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -34,6 +35,14 @@ func protocolError(err error) error {
 	}
 	e := mesh.ErrorOf(err)
 	return a2a.NewError(cmp.Or(reasons[e.Code], a2a.ErrServerError), e.Message).WithErrorInfoMeta(map[string]string{"code": e.Code.String()})
+}
+
+// refuseContentType answers a JSON-RPC request that is in some other format.
+func refuseContentType(w http.ResponseWriter, sent string) {
+	const contentTypeNotSupported = -32005
+	door.WriteJSON(w, http.StatusOK, map[string]any{"jsonrpc": "2.0", "id": nil, "error": map[string]any{
+		"code": contentTypeNotSupported, "message": fmt.Sprintf("the body must be JSON, and is %.140q", sent),
+	}})
 }
 
 // An errorNamer names the event with which the SDK ends a failed HTTP+JSON stream.

@@ -3,8 +3,11 @@ package a2aapi
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -190,6 +193,7 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 		if progress, ok := door.ProgressOf(event.Chunk); ok && t.Status.State == a2a.TaskStateWorking {
 			t.setState(a2a.TaskStateWorking, a2a.NewTextPart(progress.Message))
 			t.Status.Message.Metadata = map[string]any{"progress": progress}
+			t.identifyMessage()
 			update = t.update()
 		}
 	case dispatcher.EventStep:
@@ -264,7 +268,15 @@ func (t *task) finish(status error) {
 func (t *task) setState(state a2a.TaskState, parts ...*a2a.Part) {
 	if t.Status = (a2a.TaskStatus{State: state, Timestamp: new(time.Now())}); len(parts) > 0 {
 		t.Status.Message = a2a.NewMessageForTask(a2a.MessageRoleAgent, t, parts...)
+		t.identifyMessage()
 	}
+}
+
+// identifyMessage gives the status message an id that every reader of the task works out alike.
+func (t *task) identifyMessage() {
+	t.Status.Message.ID = ""
+	content, _ := json.Marshal(t.Status.Message) // its parts came from JSON
+	t.Status.Message.ID = fmt.Sprintf("%.16x", sha256.Sum256(content))
 }
 
 func (t *task) update() a2a.Event {
