@@ -80,7 +80,7 @@ func (u user) callsLive(t *testing.T) {
 
 func (u user) callsPython(t *testing.T) {
 	t.Helper()
-	check.Equal(t, u.does(t, "call", "reverse", "text=a b"), "ba")
+	check.Equal(t, u.does(t, "call", "reverse", "text=a b"), "b\na")
 }
 
 // callsDurably submits a call, and reads its result.
