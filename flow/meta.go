@@ -20,6 +20,9 @@ type MetaConfig struct {
 	Allow func(ctx context.Context, action *mesh.Schema) bool
 	// Timeout bounds each run of a sent flow. It is 10 minutes by default.
 	Timeout time.Duration
+	// CallBack adds the action flow_run_duplex, with which a gateway lets a flow
+	// call the actions of the A11 client that has sent it.
+	CallBack bool
 }
 
 // MetaActions returns the actions that let a caller, such as a model, send a
@@ -31,13 +34,17 @@ type MetaConfig struct {
 // cannot use internal or reserved actions, nor these three, nor any that a
 // gateway or the header "x-a11-allowed-llm-actions" keeps from its caller.
 func MetaActions(cfg MetaConfig) []mesh.Binding {
-	return []mesh.Binding{
+	bindings := []mesh.Binding{
 		mesh.Func("flow_actions", cfg.list, mesh.ReadOnly(), mesh.Idempotent(),
 			mesh.WithDescription("Lists the actions that a flow can use, with their ports.")),
 		mesh.Func("flow_check", cfg.check, mesh.ReadOnly(), mesh.Idempotent(),
 			mesh.WithDescription("Reports the mistakes in the text of a flow, without running it.")),
 		mesh.Func("flow_run", cfg.run, mesh.WithTimeout(cmp.Or(cfg.Timeout, 10*time.Minute)), mesh.WithDescription(runDescription)),
 	}
+	if cfg.CallBack {
+		bindings = append(bindings, mesh.Bind(duplexSchema, cfg.runDuplex, mesh.InternalOnly()))
+	}
+	return bindings
 }
 
 const runDescription = `Runs a composition of actions, written in Flow, and returns its outputs. Example:

@@ -95,6 +95,8 @@ func (f *inputFlags) bound(ctx context.Context) (context.Context, context.Cancel
 type outputFlags struct {
 	targets []string
 	asJSON  bool
+	// exitCode, if set, gets the value of a flow's output of that name.
+	exitCode *int
 }
 
 func (f *outputFlags) declare(flags *pflag.FlagSet) {
@@ -189,7 +191,7 @@ func (a *app) call(ctx context.Context, ex mesh.Executor, schema *mesh.Schema, a
 		return usageError{err}
 	}
 	defer inputs.Close()
-	outputs, err := portio.PlanOutputs(schema, out.targets, out.asJSON, inputs, a.Terminal)
+	outputs, err := portio.PlanOutputs(out.printed(schema), out.targets, out.asJSON, inputs, a.Terminal)
 	if err != nil {
 		return usageError{err}
 	}
@@ -198,7 +200,7 @@ func (a *app) call(ctx context.Context, ex mesh.Executor, schema *mesh.Schema, a
 		mesh.WithProgress(func(p mesh.Progress) { printProgress(stderr, p) }))...)
 	inputs.Feed(ctx, action)
 	if err = action.Call(ctx, ex); err == nil {
-		err = invoke.Read(action, invoke.Sink{Value: outputs.Write})
+		err = invoke.Read(action, invoke.Sink{Value: out.takingExitCode(outputs.Write)})
 	}
 	return outputs.Finish(err)
 }

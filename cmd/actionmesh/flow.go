@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/standard"
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -95,8 +96,20 @@ func (a *app) checkAgainstMesh(ctx context.Context, client clientFlags, programs
 		known.Actions = append(known.Actions, catalog.Document().Actions...)
 		var failures []error
 		for _, program := range programs {
-			failures = append(failures, withExcerpts(program.Check(known)))
+			failures = append(failures, withExcerpts(program.Check(usableBy(program, known))))
 		}
 		return errors.Join(failures...)
 	})
+}
+
+// usableBy adds the standard actions for a file that is meant for "flow run", as one is that has a flow with no name.
+func usableBy(program *flow.Program, known *mesh.Document) *mesh.Document {
+	if entry, err := program.Flow(""); err != nil || entry.Name() != "" {
+		return known
+	}
+	usable := &mesh.Document{Actions: slices.Clone(known.Actions)}
+	for _, binding := range new(standard.Host).Bindings() {
+		usable.Actions = append(usable.Actions, mesh.Description{Schema: binding.Schema()})
+	}
+	return usable
 }

@@ -11,7 +11,9 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/actionmesh/actionmesh/cmd/actionmesh/internal/standard"
 	"github.com/actionmesh/actionmesh/flow"
 	"github.com/actionmesh/actionmesh/internal/broker"
 	"github.com/actionmesh/actionmesh/internal/samples"
@@ -27,6 +29,7 @@ type flowRunFlags struct {
 	outputs outputFlags
 	name    string
 	graph   bool
+	policy  standard.Policy
 }
 
 func (a *app) flowRunCommand() *cobra.Command {
@@ -34,8 +37,9 @@ func (a *app) flowRunCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "run FILE [PORT=VALUE | PORT=@FILE | PORT=@-]... [-- ARGUMENT...]", Short: "Run a flow and print its outputs",
 		Long: "Run a flow and print its outputs.\n\n" +
-			`"run" reaches the file's flows, the samples and --tools, in this process. "call" reaches the mesh, which is joined` + "\n" +
-			"only if the flow needs it. A flow with no name gets the file's name and the arguments after -- as argv and argc.",
+			`"run" reaches the file's flows, the samples, --tools, and standard actions such as read_file and write_stdout, in this` + "\n" +
+			`process. "call" reaches the mesh, which is joined only if the flow needs it. A flow with no name gets the file's name` + "\n" +
+			"and the arguments after -- as argv and argc, and its output exit_code is that of the command.",
 		Example: "  actionmesh flow run greet.flow name=Ada\n  actionmesh flow run --embedded shout.flow lines=@README.md\n" +
 			"  actionmesh flow run shout.flow --graph",
 		Args: needsName("a file"),
@@ -60,7 +64,18 @@ func (a *app) flowRunCommand() *cobra.Command {
 	flags.outputs.declare(command.Flags())
 	command.Flags().StringVar(&flags.name, "flow", "", "the `NAME` of the flow to run, if the file has several")
 	command.Flags().BoolVar(&flags.graph, "graph", false, "print the flow as a Mermaid graph, and do not run it")
+	declarePolicy(command.Flags(), &flags.policy)
 	return command
+}
+
+func declarePolicy(flags *pflag.FlagSet, policy *standard.Policy) {
+	flags.StringArrayVar(&policy.Roots, "root", nil, "a `DIR` whose files the flow may use, in place of the working directory")
+	flags.BoolVar(&policy.Unrestricted, "unrestricted", false, "let the flow use files outside its roots")
+	flags.BoolVar(&policy.Write, "allow-write", false, "let the flow write, move and remove the files that it may use")
+	flags.BoolVar(&policy.Run, "allow-run", false, "let the flow run programs, which none of these limits binds")
+	flags.BoolVar(&policy.Net, "allow-net", false, "let the flow make HTTP requests to public addresses")
+	flags.BoolVar(&policy.LocalNet, "allow-local-net", false, "let the flow make HTTP requests to any address, also loopback and private ones")
+	flags.StringArrayVar(&policy.Env, "allow-env", nil, "let the flow read the environment variable `NAME`")
 }
 
 // flowArguments returns the PORT=VALUE arguments. For a flow with no name, the
@@ -91,13 +106,65 @@ func (a *app) runFlow(ctx context.Context, program *flow.Program, chosen *flow.F
 		if err := errors.Join(registry.Replace(program.Bindings()...), registry.Replace(chosen.Binding())); err != nil {
 			return err
 		}
+		local, err := a.withStandardActions(registry, flags.policy)
+		if err != nil {
+			return err
+		}
+		var code int
+		if chosen.Name() == "" {
+			flags.outputs.exitCode = &code
+		}
 		remote := lazyMesh(sync.OnceValues(func() (mesh.Executor, error) { return n.joinForFlow(ctx, flags.client.embedded, registry) }))
-		return withNestedExecutor(ctx, remote, func(ctx context.Context) error {
+		err = withNestedExecutor(ctx, remote, func(ctx context.Context) error {
 			ctx, cancel := flags.inputs.bound(ctx)
 			defer cancel()
-			return a.call(ctx, registry, chosen.Schema(), args, flags.inputs, flags.outputs)
+			return a.call(ctx, local, chosen.Schema(), args, flags.inputs, flags.outputs)
 		})
+		if err == nil && code != 0 {
+			return exitError{errQuiet, code}
+		}
+		return err
 	})
+}
+
+// withStandardActions returns a copy of registry, which an embedded mesh may serve, with
+// the standard actions whose names it has not taken.
+func (a *app) withStandardActions(registry *mesh.Registry, policy standard.Policy) (*mesh.Registry, error) {
+	local, taken, host := registry.Copy(true), registry.Names(), standard.Host{Policy: policy, In: a.In, Out: a.Out, Err: a.Err}
+	return local, local.Register(slices.DeleteFunc(host.Bindings(), func(b mesh.Binding) bool { return slices.Contains(taken, b.Schema().Name) })...)
+}
+
+const exitCodePort = "exit_code"
+
+// printed returns schema without the output that is taken as the exit code, unless a flag asks for it.
+func (f *outputFlags) printed(schema *mesh.Schema) *mesh.Schema {
+	if !f.hidesExitCode() {
+		return schema
+	}
+	schema = schema.Clone()
+	schema.Outputs = slices.DeleteFunc(schema.Outputs, func(port mesh.Port) bool { return port.Name == exitCodePort })
+	return schema
+}
+
+func (f *outputFlags) hidesExitCode() bool {
+	return f.exitCode != nil && !f.asJSON && !slices.ContainsFunc(f.targets, func(target string) bool { return strings.HasPrefix(target, exitCodePort+"=") })
+}
+
+// takingExitCode returns write, behind the reading of the exit code.
+func (f *outputFlags) takingExitCode(write func(string, mesh.Chunk) error) func(string, mesh.Chunk) error {
+	return func(port string, chunk mesh.Chunk) error {
+		if f.exitCode == nil || port != exitCodePort {
+			return write(port, chunk)
+		}
+		code, err := strconv.ParseUint(string(chunk.Data), 10, 8)
+		if err != nil {
+			return mesh.Errorf(mesh.InvalidArgument, "%s is %.40s; want one integer from 0 to 255", exitCodePort, chunk.Data)
+		}
+		if *f.exitCode = int(code); f.hidesExitCode() {
+			return nil
+		}
+		return write(port, chunk)
+	}
 }
 
 // withNestedExecutor gives use a context whose calls inherit ex as the executor

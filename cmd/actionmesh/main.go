@@ -48,6 +48,9 @@ type exitError struct {
 	code int
 }
 
+// errQuiet is the error of an exit code that needs no message.
+var errQuiet = errors.New("the command has chosen its exit code")
+
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // run returns the exit code: 0, 1 for a failure, or 2 for bad usage.
@@ -63,8 +66,11 @@ func run(ctx context.Context, args []string, terminal portio.Terminal) int {
 		fmt.Fprintf(a.Err, "%s\nRun '%s --help' for usage.\n", printable(err.Error()), command.CommandPath())
 		return 2
 	}
-	fmt.Fprintln(a.Err, printable(err.Error()))
-	if exit, ok := errors.AsType[exitError](err); ok {
+	exit, hasCode := errors.AsType[exitError](err)
+	if !errors.Is(exit.error, errQuiet) {
+		fmt.Fprintln(a.Err, printable(err.Error()))
+	}
+	if hasCode {
 		return exit.code
 	}
 	return 1

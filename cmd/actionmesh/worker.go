@@ -59,7 +59,7 @@ func (n *node) startWorker(ctx context.Context, flags workerFlags) error {
 		bindings = samples.Bindings()
 	}
 	if flags.sentFlows {
-		bindings = append(bindings, flow.MetaActions(flow.MetaConfig{Mesh: n.dispatcher, Allow: allowedByToken})...)
+		bindings = append(bindings, flow.MetaActions(flow.MetaConfig{Mesh: n.dispatcher, Allow: allowedByToken, CallBack: true})...)
 	}
 	registry := mesh.NewRegistry(bindings...)
 	verifier, err := flags.trust.verifier()

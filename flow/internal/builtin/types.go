@@ -9,7 +9,6 @@ import (
 	"github.com/dlclark/regexp2"
 
 	"github.com/actionmesh/actionmesh/flow/internal/value"
-	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // A Kind is what a type is, whatever its spelling.
@@ -92,7 +91,7 @@ func (t *Type) cast(v value.Value, depth int) (value.Value, error) {
 	case Structure:
 		return t.Struct.validate(v, depth+1)
 	case Tag:
-		return nil, mesh.Errorf(mesh.Unimplemented, "this host has no type %s to cast to", t.Name)
+		return value.Tagged(v, t.Name)
 	}
 	return v, nil
 }

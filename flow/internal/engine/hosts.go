@@ -87,8 +87,9 @@ func (r *run) schemaFor(ctx context.Context, call *plan.Call) (*mesh.Schema, err
 
 func (r *run) lookUp(ctx context.Context, call *plan.Call) (*mesh.Schema, error) {
 	schema, err := r.action.Executor().Schema(ctx, call.Action.Text)
-	// A run needs the action here, and a guard must judge the one that will serve.
-	if err == nil && (!call.Remote || r.guard != nil) {
+	// A run needs the action here, and a guard must judge the one that will serve. An
+	// internal action of this process says nothing of its namesake on the mesh.
+	if err == nil && (!call.Remote || r.guard != nil || schema.Internal) {
 		var executor mesh.Executor
 		if executor, err = r.executorFor(call); err == nil {
 			schema, err = executor.Schema(ctx, call.Action.Text)

@@ -65,7 +65,8 @@ func Decode(v Value) (Value, error) {
 	}
 	switch formOf(chunk.Type) {
 	case asJSON:
-		return ParseJSON(chunk.Data)
+		v, err := ParseJSON(chunk.Data)
+		return keepTag(v, chunk.Type), err
 	case plain:
 		return string(chunk.Data), nil
 	case packed:
@@ -96,9 +97,9 @@ func Encode(v Value, mediaType string) (mesh.Chunk, error) {
 	case is[Bytes](v) && (open || form == asJSON):
 		return mesh.Chunk{Type: mesh.TypeBytes, Data: []byte(Text(v))}, nil
 	case form == asJSON:
-		return mesh.Chunk{Type: mediaType, Data: JSON(v)}, nil
+		return mesh.Chunk{Type: withTag(mediaType, v), Data: JSON(v)}, nil
 	case !is[string](v) && !is[Bytes](v) && !temporal(v):
-		return mesh.Chunk{Type: mesh.TypeJSON, Data: JSON(v)}, nil
+		return mesh.Chunk{Type: withTag(mesh.TypeJSON, v), Data: JSON(v)}, nil
 	case open:
 		return mesh.Text(Text(v)), nil
 	}

@@ -35,6 +35,9 @@ func appendJSON(out []byte, v Value, asText bool) []byte {
 		}
 		return append(out, ']')
 	case *Record:
+		if x.Tag != "" && !asText {
+			return appendJSON(out, withChunkRecords(x), false)
+		}
 		keys := x.keys
 		if out = append(out, '{'); asText {
 			keys = x.SortedKeys()

@@ -73,6 +73,8 @@ func NewList(items ...Value) *List {
 
 // A Record maps strings to values, in the order in which they were set.
 type Record struct {
+	// Tag is the dotted type that the record was made as, if any.
+	Tag    string
 	keys   []string
 	values []Value
 	index  map[string]int // only for records too large to search

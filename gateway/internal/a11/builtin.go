@@ -34,7 +34,7 @@ func (b *builtins) target(name string, caller *door.Caller) (_ target, ok bool) 
 		return target{}, false
 	}
 	schema := b.described[at].Schema
-	return target{schema, schema.Inputs, caller, func(ctx context.Context, a *mesh.Action) error {
+	return target{schema, schema.Inputs, schema.Outputs, caller, func(ctx context.Context, a *mesh.Action) error {
 		switch name {
 		case mesh.ListActions.Name():
 			return a.Run(ctx, describing(b, caller, (*mesh.Document).Select))

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
-	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -16,7 +15,7 @@ import (
 // maxValue leaves room in a message for what goes with one value.
 const maxValue = a11wire.MaxMessage - 8<<10
 
-// A call is one action that a client has asked for.
+// A call is one action that a client has asked for, or is asked for.
 type call struct {
 	id                        string
 	action                    *mesh.Action
@@ -24,6 +23,8 @@ type call struct {
 	inputRoutes, outputRoutes []route
 	inputs                    []*input
 	outbox                    *outbox
+	// status gets the client's answer, if it is the client that serves the call.
+	status chan error
 
 	ctx context.Context
 	// cancel fails the call with a status of the door's own.
@@ -55,8 +56,8 @@ func (c *call) run(finished func()) {
 		return
 	}
 	c.outbox.send(a11wire.StatusFragment(nodeOf(c.id, dispatchPort), nil))
-	for i, r := range c.outputRoutes {
-		relays.Go(func() { c.relayOutput(r, backstage.Ports(c.action).Outputs[i]) })
+	for _, r := range c.outputRoutes {
+		relays.Go(func() { c.relayOutput(r, (*queue.Queue)(c.action.Output(r.port.Name))) })
 	}
 	if _, wanted := c.action.Header(streamScopeHeader); wanted {
 		(&writer{call: c, node: nodeOf(c.id, streamsPort)}).end(queue.Closed, nil)

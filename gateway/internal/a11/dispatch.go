@@ -36,9 +36,9 @@ type route struct {
 
 // A target is an action that a client may call.
 type target struct {
-	// schema is that of the call, and inputs include the autofilled ones.
 	schema *mesh.Schema
-	inputs []mesh.Port
+	// inputs and outputs are the client's ports, with the autofilled ones.
+	inputs, outputs []mesh.Port
 	// caller is whose share the call takes.
 	caller *door.Caller
 	start  func(context.Context, *mesh.Action) error
@@ -151,6 +151,9 @@ func (s *session) resolve(ctx context.Context, request *a11wire.Action) (target,
 	if err != nil {
 		return target{}, err
 	}
+	if flow, ok := s.flowTarget(ctx, caller, request); ok {
+		return flow, nil
+	}
 	// If no variant has the ports, routing them by the commonest says what is wrong.
 	if fitting, err := caller.Variant(entry, request.Headers[door.VersionHeader], func(variant *door.Entry) error {
 		_, badInput := routes(request, "input", request.Inputs, variant.Description.Schema.Inputs)
@@ -159,14 +162,14 @@ func (s *session) resolve(ctx context.Context, request *a11wire.Action) (target,
 	}); err == nil {
 		entry = fitting
 	}
-	return target{entry.Schema, entry.Description.Schema.Inputs, caller, caller.Start}, nil
+	return target{entry.Schema, entry.Description.Schema.Inputs, entry.Schema.Outputs, caller, caller.Start}, nil
 }
 
 func (s *session) routePorts(c *call, request *a11wire.Action, to target) (err error) {
 	if c.inputRoutes, err = routes(request, "input", request.Inputs, to.inputs); err != nil {
 		return err
 	}
-	if c.outputRoutes, err = routes(request, "output", request.Outputs, to.schema.Outputs); err != nil {
+	if c.outputRoutes, err = routes(request, "output", request.Outputs, to.outputs); err != nil {
 		return err
 	}
 	taken := map[string]bool{}

@@ -99,7 +99,7 @@ func (ids *identities) authorize(ctx context.Context, headers map[string]string)
 	}
 	ids.contexts.Get(ids.defaultID) // so that it is not the one to go
 	ids.contexts.Add(string(id), caller)
-	return target{schema: authorizeSchema, caller: caller, start: func(ctx context.Context, a *mesh.Action) error {
+	return target{schema: authorizeSchema, outputs: authorizeSchema.Outputs, caller: caller, start: func(ctx context.Context, a *mesh.Action) error {
 		return a.Run(ctx, func(ctx context.Context, a *mesh.Action) error { return answer(ctx, a, granted) })
 	}}, nil
 }

@@ -21,6 +21,7 @@ const remembered = 8192
 type inbox struct {
 	claimed, early map[string]*input // by node
 	outputs        map[string]bool   // the other nodes of open calls
+	awaited        map[string]*call  // those that the client serves, by their status nodes
 	over           *simplelru.LRU[string, struct{}]
 	// markers wait for the messages that theirs has overtaken.
 	markers    []a11wire.Fragment
@@ -45,7 +46,7 @@ func (g *gauge) change(by int) {
 }
 
 func newInbox(account *budget.Account) *inbox {
-	b := &inbox{claimed: map[string]*input{}, early: map[string]*input{}, outputs: map[string]bool{}}
+	b := &inbox{claimed: map[string]*input{}, early: map[string]*input{}, outputs: map[string]bool{}, awaited: map[string]*call{}}
 	b.relieved, b.account = make(chan struct{}, 1), account
 	b.over, _ = simplelru.NewLRU[string, struct{}](remembered, nil) // the size is positive
 	return b
@@ -56,14 +57,20 @@ func (b *inbox) add(fragments []a11wire.Fragment, overtakes bool) error {
 	if !overtakes {
 		fragments, b.markers = append(fragments, b.markers...), nil
 	}
+	var statuses []*a11wire.Fragment
 	for i := range fragments {
 		f := &fragments[i]
 		f.Chunk.Data = bytes.Clone(f.Chunk.Data) // or a small chunk would keep all of its message
-		if overtakes && f.Chunk.Kind() == a11wire.Marker {
+		if overtakes && (f.Chunk.Kind() == a11wire.Marker || b.awaited[f.Node] != nil) {
 			b.markers = append(b.markers, *f)
+		} else if b.awaited[f.Node] != nil {
+			statuses = append(statuses, f)
 		} else if in := b.route(f); in != nil {
 			in.add(f)
 		}
+	}
+	for _, f := range statuses {
+		b.answer(f.Node, statusOf(f))
 	}
 	if b.earlyBytes+sizeOf(b.markers...) > limit.A11Input || len(b.early)+len(b.markers) > limit.A11EarlyNodes {
 		return mesh.Errorf(mesh.ResourceExhausted, "input that came before its call is over the limit of %d nodes, or of %d bytes", limit.A11EarlyNodes, limit.A11Input)
@@ -113,6 +120,34 @@ func (b *inbox) claim(c *call) {
 	}
 }
 
+// await is claim for a call that the client serves. Its log is dropped.
+func (b *inbox) await(c *call) {
+	b.claim(c)
+	b.awaited[nodeOf(c.id, statusPort)] = c
+	b.over.Add(c.id+"#", struct{}{})
+}
+
+// answer ends a call that the client serves, with the outputs that it has left open.
+func (b *inbox) answer(statusNode string, status error) {
+	if c := b.awaited[statusNode]; c != nil {
+		delete(b.awaited, statusNode)
+		for _, in := range c.inputs {
+			in.conclude(status)
+		}
+		c.status <- status
+	}
+}
+
+func statusOf(f *a11wire.Fragment) error {
+	status, err := a11wire.DecodeStatus(f.Chunk.Data)
+	if err != nil {
+		return mesh.Errorf(mesh.Internal, "the A11 client has answered with no status: %w", err)
+	} else if status != nil {
+		return status
+	}
+	return nil
+}
+
 // release drops the input of a call that has finished, now and later.
 func (b *inbox) release(c *call) {
 	for _, r := range c.inputRoutes {
@@ -123,6 +158,7 @@ func (b *inbox) release(c *call) {
 	for _, r := range c.outputRoutes {
 		delete(b.outputs, r.node)
 	}
+	delete(b.awaited, nodeOf(c.id, statusPort))
 	b.over.Add(c.id+"#", struct{}{})
 }
 
@@ -137,6 +173,9 @@ func (b *inbox) turnAway(request *a11wire.Action) {
 
 // endAll ends the inputs that the client has left open for good.
 func (b *inbox) endAll() {
+	for node := range b.awaited {
+		b.answer(node, errHalfClosed)
+	}
 	for _, in := range b.claimed {
 		in.abandon()
 	}

@@ -94,6 +94,17 @@ func (in *input) abandon() {
 	}
 }
 
+// conclude ends an output of a call that the client has finished with status.
+func (in *input) conclude(status error) {
+	if status == nil {
+		in.abandon()
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.finish(a11wire.Aborted, status)
+}
+
 // seal ends the input as empty. Data on it, now or later, is the fault.
 func (in *input) seal(fault error) {
 	if in.sealed = fault; in.size() > 0 {

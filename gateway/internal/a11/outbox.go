@@ -29,6 +29,8 @@ const (
 	// far refusals do, which cannot wait.
 	queueBytes   = 2 * batchBytes
 	refusalBytes = 16 << 20
+	// actionBytes is the room that an action takes in the queue, whatever its size.
+	actionBytes = 4 << 10
 )
 
 // padding goes with messages for which no pong can be awaited. It keeps one read
@@ -42,6 +44,8 @@ type parcel struct {
 	from      *semaphore.Weighted
 	// held is the memory that the parcel holds until it has been written.
 	held int64
+	// action begins or cancels a call of the client.
+	action *a11wire.Action
 }
 
 func sizeOf(fragments ...a11wire.Fragment) (size int) {
@@ -111,7 +115,14 @@ func (o *outbox) sendHeld(held int64, fragments ...a11wire.Fragment) {
 		o.memory.Output.Adjust(-held)
 		return
 	}
-	o.queue(parcel{fragments, size, o.room, held})
+	o.queue(parcel{fragments: fragments, size: size, from: o.room, held: held})
+}
+
+// sendAction is send for a call of the client.
+func (o *outbox) sendAction(action *a11wire.Action) {
+	if o.room.Acquire(o.open, actionBytes) == nil {
+		o.queue(parcel{action: action, size: actionBytes, from: o.room})
+	}
 }
 
 // sendNow is send for the session's loop, which must not wait.
@@ -120,7 +131,7 @@ func (o *outbox) sendNow(fragments ...a11wire.Fragment) error {
 	if !o.refusals.TryAcquire(size) {
 		return mesh.Errorf(mesh.ResourceExhausted, "the client has left over %d bytes of refusals unread", refusalBytes)
 	}
-	o.queue(parcel{fragments, size, o.refusals, 0})
+	o.queue(parcel{fragments: fragments, size: size, from: o.refusals})
 	return nil
 }
 
@@ -162,9 +173,9 @@ func (o *outbox) run(ctx context.Context) {
 func (o *outbox) pump(ctx context.Context) (err error) {
 	heartbeat := time.Tick(min(limit.Lease, o.patience))
 	for err == nil && o.open.Err() == nil {
-		switch fragments, held, last := o.take(); {
-		case len(fragments) > 0:
-			err = o.write(ctx, &a11wire.Message{Fragments: fragments})
+		switch next, held, last := o.take(); {
+		case !next.Terminal():
+			err = o.write(ctx, &next)
 			o.memory.Output.Adjust(-held)
 		case last != nil:
 			// An abort voids the messages that a client has not got to.
@@ -184,17 +195,20 @@ func (o *outbox) pump(ctx context.Context) (err error) {
 	return err
 }
 
-func (o *outbox) take() (fragments []a11wire.Fragment, held int64, last *a11wire.Message) {
+func (o *outbox) take() (next a11wire.Message, held int64, last *a11wire.Message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for size := int64(0); len(o.parcels) > 0 && (size == 0 || size+o.parcels[0].size <= batchBytes); {
 		p := o.parcels[0]
 		o.parcels[0], o.parcels = parcel{}, o.parcels[1:]
-		fragments, size = append(fragments, p.fragments...), size+p.size
+		next.Fragments, size = append(next.Fragments, p.fragments...), size+p.size
+		if p.action != nil {
+			next.Actions = append(next.Actions, *p.action)
+		}
 		held += p.held
 		p.from.Release(p.size)
 	}
-	return fragments, held, o.last
+	return next, held, o.last
 }
 
 func (o *outbox) behind() bool {

@@ -26,6 +26,7 @@ var (
 	// errSessionAborted must have just this text, for a client to end its calls.
 	errSessionAborted = mesh.Errorf(mesh.Aborted, "Session has aborted its streams")
 	errClientGone     = mesh.Errorf(mesh.Canceled, "the A11 client has gone")
+	errHalfClosed     = mesh.Errorf(mesh.Unavailable, "the A11 client has closed its side, and cannot answer")
 )
 
 type session struct {
@@ -39,6 +40,9 @@ type session struct {
 	calls    map[string]*call
 	finished chan *call
 	running  sync.WaitGroup
+	// The loop runs tasks, until it closes over.
+	tasks chan func()
+	over  chan struct{}
 	// challenge asks the loop to end the session if the client has no identity.
 	challenge chan struct{}
 	// halfClosed says that the client has sent its last message.
@@ -50,6 +54,7 @@ func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, cal
 		core: core, builtins: builtins, socket: socket, identities: newIdentities(core, caller),
 		inbox: newInbox(memory.Input), outbox: newOutbox(socket, core.Limits.Idle, memory),
 		calls: map[string]*call{}, finished: make(chan *call, limit.A11Calls), challenge: make(chan struct{}, 1),
+		tasks: make(chan func()), over: make(chan struct{}),
 	}
 }
 
@@ -57,16 +62,16 @@ func (s *session) serve(request context.Context) {
 	// The socket outlives the calls, so that each can still send its status.
 	link, cut := context.WithCancel(context.WithoutCancel(request))
 	calls, endCalls := context.WithCancelCause(request)
-	arrivals, over := make(chan arrival), make(chan struct{})
+	arrivals := make(chan arrival)
 	var pumps sync.WaitGroup
-	pumps.Go(func() { s.read(link, arrivals, over) })
+	pumps.Go(func() { s.read(link, arrivals, s.over) })
 	pumps.Go(func() {
 		s.outbox.run(link)
 		endCalls(errClientGone)
 	})
 
 	reason := s.loop(calls, arrivals)
-	close(over)
+	close(s.over)
 	endCalls(reason)
 	patience := farewell
 	if reason == nil {
@@ -113,6 +118,8 @@ func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error)
 		case c := <-s.finished:
 			s.forget(c)
 			idle.Reset(s.core.Limits.Idle)
+		case task := <-s.tasks:
+			task()
 		case <-s.inbox.relieved:
 		case <-stalled:
 			s.inbox.shed()

@@ -1,0 +1,84 @@
+package standard
+
+import (
+	"cmp"
+	"encoding/json"
+	"mime"
+	"net/http"
+	"strings"
+)
+
+// readDocument gives a response in each of the forms that web-fetch has.
+func readDocument(c *call, response *http.Response, o httpOptions) error {
+	if err := c.give("ok", response.StatusCode < http.StatusBadRequest); err != nil {
+		return err
+	}
+	whole := c.whole("json")
+	whole.take = func(text string) error {
+		if !json.Valid([]byte(text)) {
+			return nil
+		}
+		return c.give("json", json.RawMessage(text))
+	}
+	forms := []*textWriter{c.whole("text"), whole}
+	if items := itemsOf(c, response.Header.Get("Content-Type")); items != nil {
+		forms = append(forms, items)
+	}
+	return c.spread(response.Body, defaultChunk, o.MaxBodyBytes, "max_body_bytes", "body", forms...)
+}
+
+// itemsOf returns the writer of the output "items", or nil for a type that has none.
+func itemsOf(c *call, contentType string) *textWriter {
+	items := c.lines("items")
+	switch mediaType, _, _ := mime.ParseMediaType(contentType); {
+	case mediaType == "text/event-stream":
+		items.take = (&event{call: c}).addLine
+	case strings.HasSuffix(mediaType, "ndjson"), strings.HasSuffix(mediaType, "jsonl"):
+		items.take = func(line string) error {
+			if strings.TrimSpace(line) == "" {
+				return nil
+			}
+			return c.put("items", json.RawMessage(line))
+		}
+	case strings.HasSuffix(mediaType, "json"):
+		items.byLine, items.take = false, func(text string) (err error) {
+			var members []json.RawMessage
+			_ = json.Unmarshal([]byte(text), &members) // only an array has items
+			for _, member := range members {
+				err = cmp.Or(err, c.put("items", member))
+			}
+			return err
+		}
+	default:
+		return nil
+	}
+	return items
+}
+
+// An event is a server-sent event that is being read.
+type event struct {
+	call     *call
+	name, id string
+	data     []string
+}
+
+func (e *event) addLine(line string) error {
+	field, value, _ := strings.Cut(line, ":")
+	switch value = strings.TrimPrefix(value, " "); {
+	case field == "event":
+		e.name = value
+	case field == "id":
+		e.id = value
+	case field == "data":
+		e.data = append(e.data, value)
+	case line == "" && e.data != nil:
+		data := strings.Join(e.data, "\n")
+		record := map[string]any{"event": cmp.Or(e.name, "message"), "id": e.id, "data": data}
+		if json.Valid([]byte(data)) {
+			record["json"] = json.RawMessage(data)
+		}
+		e.name, e.data = "", nil
+		return e.call.put("items", record)
+	}
+	return nil
+}
