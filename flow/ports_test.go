@@ -49,3 +49,18 @@ func TestTimesAreAlikeThroughRunAndCall(t *testing.T) {
 		sameJSON(t, got, `{"r":"2024-01-01T02:00:00Z"}`)
 	}
 }
+
+func TestATaggedValueTravelsWithItsTag(t *testing.T) {
+	program, err := flow.Compile("t", []byte(`flow main {
+		out said: string
+		e = run type_of(input: a11.sdk.Interaction{role: "user", content: [to_chunk("hi", "text/plain")]})
+		e.output -> said
+	}`))
+	check.OK(t, err)
+	main, err := program.Flow("")
+	check.OK(t, err)
+	typeOf := mesh.Func("type_of", func(_ context.Context, in mesh.Chunk) (string, error) { return in.Type + " " + string(in.Data), nil })
+	var out struct{ Said string }
+	check.OK(t, main.Invoke(check.Context(t), mesh.NewRegistry(typeOf), nil, &out))
+	check.Equal(t, out.Said, `application/json;type=a11.sdk.Interaction {"role":"user","content":[{"data":"aGk=","metadata":{"mimetype":"text/plain"}}]}`)
+}

@@ -63,6 +63,7 @@ type view struct {
 	nodes               map[string]*node
 	statuses            map[string]error // by node
 	trailers            map[string]string
+	actions             []a11wire.Action
 	messages, fragments int
 }
 
@@ -93,6 +94,7 @@ func (v *view) add(packet []byte) {
 	if v.messages++; m.Terminal() {
 		v.trailers = m.Headers
 	}
+	v.actions = append(v.actions, m.Actions...)
 	for _, f := range m.Fragments {
 		v.fragments++
 		v.apply(&f)
