@@ -80,6 +80,8 @@ func main() {
 		runWorker(flag.Arg(0))
 	case "direct":
 		runDirectWorker(flag.Arg(0))
+	case "unrecorded":
+		runUnrecordedWorker(flag.Arg(0))
 	case "gateway":
 		runGateway(flag.Arg(0))
 	case "model":

@@ -42,6 +42,7 @@ func (r *rig) workloads() []workload {
 		}},
 		{"bulk", "MB/s", []contender{{"gRPC", bulk(r.grpcStream)}, {"actionmesh", bulk(r.bytesStream)}, {"JetStream", bulk(r.jetStream)}}},
 		r.directWorkload(),
+		r.historyWorkload(),
 		{"p99 delay", "ms", []contender{{"gRPC", delay(r.grpcStream, false)}, {"actionmesh", delay(r.bytesStream, false)}}},
 		{"p99 beside bulk", "ms", []contender{{"gRPC", delay(r.grpcStream, true)}, {"actionmesh", delay(r.bytesStream, true)}}},
 		{"idle call", "KiB", []contender{
