@@ -70,7 +70,7 @@ func TestFlowCommands(t *testing.T) {
 	examples, err := filepath.Glob("../examples/flow/*.flow")
 	check.OK(t, err)
 	stdout, _ := flowCommand(t, 0, "check", examples...)
-	check.Equal(t, strings.Count(stdout, ": ok\n"), 4)
+	check.Equal(t, strings.Count(stdout, ": ok\n"), len(examples))
 
 	wrong, unknown := flowFile(t, flowWith("1 -> q\n2 | frist 1 -> r")), flowFile(t, flowWith("call uper()"))
 	_, stderr := flowCommand(t, 1, "check", wrong, unknown)

@@ -22,14 +22,6 @@ func flowIn(t *testing.T, folder, stdin string, args ...string) string {
 	return fmt.Sprintf("%d %s%s", p.Begin().Exit(), p.Out, p.Err)
 }
 
-func folderOf(t *testing.T, files map[string]string) string {
-	folder := t.TempDir()
-	for name, text := range files {
-		check.OK(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
-	}
-	return folder
-}
-
 func TestAFlowIsAProgram(t *testing.T) {
 	t.Parallel()
 	folder := folderOf(t, map[string]string{

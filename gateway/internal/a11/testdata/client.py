@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 import urllib.request
 from collections.abc import Awaitable, Callable
@@ -91,19 +92,28 @@ async def main() -> None:
     except StatusException as error:
         print("failure:", error.status.code.name)
 
-    print("back:", await flow(connection, 'u = call upper(text: "a")\ns = call shout(input: u.result then "b")\ns.output -> r'))
-    many = "t = call tick(count: 40, every: \"0s\")\nn = node()\nfor i in t.ticks parallel 8 {\ns = call shout(input: text(i))\ns.output -> n\n}"
+    print(
+        "back:",
+        await flow(connection, 'u = call upper(text: "a")\ns = call shout(input: u.result then "b")\ns.output -> r'),
+    )
+    many = 't = call tick(count: 40, every: "0s")\nn = node()\nfor i in t.ticks parallel 8 {\ns = call shout(input: text(i))\ns.output -> n\n}'
     print("many:", await flow(connection, many + "\nn | count | text -> r"))
-    long = 't = call tick(count: 2000, every: "0s")\ns = call shout(input: t.ticks | text)\ns.output | count | text -> r'
+    long = (
+        't = call tick(count: 2000, every: "0s")\ns = call shout(input: t.ticks | text)\ns.output | count | text -> r'
+    )
     print("long:", await flow(connection, long))
     tagged = 'a11.sdk.Interaction{role: "user", content: [to_chunk({text: "hi"})]}'
     print("tagged:", await flow(connection, f"s = call role_of(input: {tagged})\ns.output -> r"))
     print("refused:", await flow(connection, "s = call refuse()\ns.output -> r"))
     print("unknown:", await flow(connection, "s = call nothing()"))
-    print("cancel:", await flow(connection, 's = try call hang()\nif (s.output | first 1) { cancel s }\ns.status.code -> r'))
+    print(
+        "cancel:",
+        await flow(connection, "s = try call hang()\nif (s.output | first 1) { cancel s }\ns.status.code -> r"),
+    )
     await cancelled.wait()
     await connection.aclose()
-    print("closed")
+    print("closed", flush=True)
+    os._exit(0)  # the threads of a11-kit sometimes abort an interpreter that shuts down
 
 
 asyncio.run(main())
