@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
@@ -73,12 +74,23 @@ func (s *session) callClient(ctx context.Context, a *mesh.Action) error {
 	}
 	select {
 	case status := <-c.status:
+		defer time.AfterFunc(min(limit.A11Stall, s.core.Limits.Idle), func() { _ = s.inLoop(c.endUntouched) }).Stop()
 		feeders.Wait()
 		return cmp.Or(context.Cause(c.ctx), status)
 	case <-c.ctx.Done():
 		s.outbox.sendAction(&a11wire.Action{ID: rand.Text(), Name: cancelAction, Headers: map[string]string{targetHeader: c.id}})
 		return context.Cause(c.ctx)
 	}
+}
+
+// endUntouched ends the outputs on which nothing has come, as A11's TypeScript runtime does not.
+func (c *call) endUntouched() error {
+	for _, in := range c.inputs {
+		if !in.order.Touched() {
+			in.abandon()
+		}
+	}
+	return nil
 }
 
 func ownRoutes(id string, ports []mesh.Port) (routes []route, listed []a11wire.Port) {

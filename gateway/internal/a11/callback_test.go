@@ -83,6 +83,20 @@ func TestAFlowCallsItsClient(t *testing.T) {
 		check.OK(t, c.wait("f"))
 		check.Equal(t, c.node("f#outputs").texts(), []string{`{"r":"here"}`})
 	})
+	t.Run("the status may overtake the values", func(t *testing.T) {
+		c, call := begin(t)
+		c.send(a11wire.StatusFragment(call.ID+"#__status__", nil))
+		c.send(only(call.ID+"#said", mesh.TypeText, "late"))
+		check.OK(t, c.wait("f"))
+		check.Equal(t, c.node("f#outputs").texts(), []string{`{"r":"late"}`})
+	})
+	t.Run("an output that is never touched is empty", func(t *testing.T) {
+		t.Parallel()
+		c, call := begin(t)
+		c.send(a11wire.StatusFragment(call.ID+"#__status__", nil))
+		check.OK(t, c.wait("f"))
+		check.Equal(t, c.node("f#outputs").texts(), []string{`{"r":null}`})
+	})
 	t.Run("an output that was cut does not look complete", func(t *testing.T) {
 		c, call := begin(t)
 		c.send(text(call.ID+"#said", 0, "half"), a11wire.StatusFragment(call.ID+"#__status__", mesh.Errorf(mesh.DataLoss, "the disk is gone")))

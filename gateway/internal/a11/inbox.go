@@ -57,20 +57,16 @@ func (b *inbox) add(fragments []a11wire.Fragment, overtakes bool) error {
 	if !overtakes {
 		fragments, b.markers = append(fragments, b.markers...), nil
 	}
-	var statuses []*a11wire.Fragment
 	for i := range fragments {
 		f := &fragments[i]
 		f.Chunk.Data = bytes.Clone(f.Chunk.Data) // or a small chunk would keep all of its message
-		if overtakes && (f.Chunk.Kind() == a11wire.Marker || b.awaited[f.Node] != nil) {
+		if overtakes && f.Chunk.Kind() == a11wire.Marker {
 			b.markers = append(b.markers, *f)
 		} else if b.awaited[f.Node] != nil {
-			statuses = append(statuses, f)
+			b.answer(f.Node, statusOf(f))
 		} else if in := b.route(f); in != nil {
 			in.add(f)
 		}
-	}
-	for _, f := range statuses {
-		b.answer(f.Node, statusOf(f))
 	}
 	if b.earlyBytes+sizeOf(b.markers...) > limit.A11Input || len(b.early)+len(b.markers) > limit.A11EarlyNodes {
 		return mesh.Errorf(mesh.ResourceExhausted, "input that came before its call is over the limit of %d nodes, or of %d bytes", limit.A11EarlyNodes, limit.A11Input)
@@ -127,12 +123,15 @@ func (b *inbox) await(c *call) {
 	b.over.Add(c.id+"#", struct{}{})
 }
 
-// answer ends a call that the client serves, with the outputs that it has left open.
+// answer takes the status of a call that the client serves. Only a failure ends its outputs,
+// because A11's Python runtime can send the status before the last of their values.
 func (b *inbox) answer(statusNode string, status error) {
 	if c := b.awaited[statusNode]; c != nil {
 		delete(b.awaited, statusNode)
 		for _, in := range c.inputs {
-			in.conclude(status)
+			if status != nil {
+				in.abort(status)
+			}
 		}
 		c.status <- status
 	}

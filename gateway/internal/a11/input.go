@@ -94,12 +94,8 @@ func (in *input) abandon() {
 	}
 }
 
-// conclude ends an output of a call that the client has finished with status.
-func (in *input) conclude(status error) {
-	if status == nil {
-		in.abandon()
-		return
-	}
+// abort ends the input with status, after the values that it holds.
+func (in *input) abort(status error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.finish(a11wire.Aborted, status)

@@ -96,8 +96,14 @@ async def main() -> None:
         "back:",
         await flow(connection, 'u = call upper(text: "a")\ns = call shout(input: u.result then "b")\ns.output -> r'),
     )
-    many = 't = call tick(count: 40, every: "0s")\nn = node()\nfor i in t.ticks parallel 8 {\ns = call shout(input: text(i))\ns.output -> n\n}'
-    print("many:", await flow(connection, many + "\nn | count | text -> r"))
+    many = """t = call tick(count: 40, every: "0s")
+    n = node()
+    for i in t.ticks parallel 8 {
+      s = call shout(input: text(i))
+      s.output -> n
+    }
+    n | count | text -> r"""
+    print("many:", await flow(connection, many))
     long = (
         't = call tick(count: 2000, every: "0s")\ns = call shout(input: t.ticks | text)\ns.output | count | text -> r'
     )
