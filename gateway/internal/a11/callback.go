@@ -74,7 +74,7 @@ func (s *session) callClient(ctx context.Context, a *mesh.Action) error {
 	}
 	select {
 	case status := <-c.status:
-		defer time.AfterFunc(min(limit.A11Stall, s.core.Limits.Idle), func() { _ = s.inLoop(c.endUntouched) }).Stop()
+		defer time.AfterFunc(min(limit.A11Stall, s.core.Limits.Idle), func() { _ = s.inLoop(c.cutOutputs) }).Stop()
 		feeders.Wait()
 		return cmp.Or(context.Cause(c.ctx), status)
 	case <-c.ctx.Done():
@@ -83,12 +83,11 @@ func (s *session) callClient(ctx context.Context, a *mesh.Action) error {
 	}
 }
 
-// endUntouched ends the outputs on which nothing has come, as A11's TypeScript runtime does not.
-func (c *call) endUntouched() error {
+// cutOutputs fails the outputs that are still open long after the client's status. A11's
+// Python runtime can drop what a handler has written just before it returned.
+func (c *call) cutOutputs() error {
 	for _, in := range c.inputs {
-		if !in.order.Touched() {
-			in.abandon()
-		}
+		in.abort(mesh.Errorf(mesh.DataLoss, "the A11 client has finished %q without ending its output %q; in Python, end it with finalize(wait=True)", c.action.Name(), in.port.Name))
 	}
 	return nil
 }

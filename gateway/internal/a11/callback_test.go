@@ -90,12 +90,11 @@ func TestAFlowCallsItsClient(t *testing.T) {
 		check.OK(t, c.wait("f"))
 		check.Equal(t, c.node("f#outputs").texts(), []string{`{"r":"late"}`})
 	})
-	t.Run("an output that is never touched is empty", func(t *testing.T) {
+	t.Run("an output that never ends is lost", func(t *testing.T) {
 		t.Parallel()
 		c, call := begin(t)
-		c.send(a11wire.StatusFragment(call.ID+"#__status__", nil))
-		check.OK(t, c.wait("f"))
-		check.Equal(t, c.node("f#outputs").texts(), []string{`{"r":null}`})
+		c.send(text(call.ID+"#said", 0, "half"), a11wire.StatusFragment(call.ID+"#__status__", nil))
+		check.Fails(t, c.wait("f"), mesh.DataLoss, `without ending its output "said"`)
 	})
 	t.Run("an output that was cut does not look complete", func(t *testing.T) {
 		c, call := begin(t)

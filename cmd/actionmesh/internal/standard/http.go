@@ -154,12 +154,12 @@ func readProtocol(c *call, response *http.Response, o httpOptions) (err error) {
 			err = cmp.Or(err, c.put("fields", []string{strings.ToLower(name), value}))
 		}
 	}
-	var hops []*http.Response
+	var hops []map[string]any
 	for hop := response.Request.Response; hop != nil; hop = hop.Request.Response {
-		hops = append(hops, hop)
+		hops = append(hops, map[string]any{"url": hop.Request.URL.String(), "status": hop.StatusCode, "location": hop.Header.Get("Location")})
 	}
 	for _, hop := range slices.Backward(hops) {
-		err = cmp.Or(err, c.put("redirects", map[string]any{"url": hop.Request.URL.String(), "status": hop.StatusCode, "location": hop.Header.Get("Location")}))
+		err = cmp.Or(err, c.put("redirects", hop))
 	}
 	err = cmp.Or(err, c.Output("fields").Finalize(c.ctx), c.Output("redirects").Finalize(c.ctx), c.give("connection", map[string]any{
 		"url": response.Request.URL.String(), "http_version": strings.TrimSuffix(strings.TrimPrefix(response.Proto, "HTTP/"), ".0"), "secure": response.TLS != nil, "reused": false,

@@ -31,13 +31,13 @@ def served(handler: Handler) -> Handler:
 async def shout(action: a11.Action) -> None:
     async for word in action["input"]:
         await action["output"].put(word + "!")
-    await action["output"].finalize()
+    await action["output"].finalize(wait=True)
 
 
 @served
 async def role_of(action: a11.Action) -> None:
     said = await action["input"].consume(Interaction)
-    await action["output"].finalize(f"{said.role.value} {a11.from_chunk(said.content[0])}")
+    await action["output"].finalize(f"{said.role.value} {a11.from_chunk(said.content[0])}", wait=True)
 
 
 @served
