@@ -81,7 +81,7 @@ func (f folder) claim(w *plan.Workflow, input string, fresh bool) (*manifest, er
 	case err != nil:
 		return nil, err
 	case input == "":
-		m.InputPath, m.Owned, m.Records = old.InputPath, old.Owned, old.Records
+		m.InputPath, m.Owned, m.Records, m.Warnings = old.InputPath, old.Owned, old.Records, old.Warnings
 	case !fresh && old.Records > 0 && (old.Workflow != w.Name || old.InputPath != m.InputPath):
 		return nil, fmt.Errorf("%s holds a run of %s on %s; use another folder, or replace that run with --fresh", f, old.Workflow, f.resolve(old.InputPath))
 	default:

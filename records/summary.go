@@ -20,6 +20,28 @@ type Summary struct {
 	// Records is how many the input has.
 	Records int             `json:"records"`
 	Actions []ActionSummary `json:"actions"`
+	// Warnings tell of the rows of the input that were odd, but clear enough to read.
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// A Warning counts the rows of the input that are odd in one way.
+type Warning struct {
+	// Message says how such rows were read.
+	Message string `json:"message"`
+	Rows    int    `json:"rows"`
+	// File and Line are the place of the first.
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+func (s *Summary) warn(file string, line int, message string) {
+	for i := range s.Warnings {
+		if s.Warnings[i].Message == message {
+			s.Warnings[i].Rows++
+			return
+		}
+	}
+	s.Warnings = append(s.Warnings, Warning{Message: message, Rows: 1, File: file, Line: line})
 }
 
 // An ActionSummary is the outcome of one action.

@@ -57,6 +57,9 @@ type Config struct {
 	// HeaderLine is the line of the header in each CSV, TSV and XLSX file. By
 	// default it is looked for below any titles.
 	HeaderLine int
+	// Encoding names that of input files with no byte-order mark, such as
+	// "windows-1252". By default it is UTF-8.
+	Encoding string
 	// Out is the run folder. It is made if it is absent.
 	Out string
 	// Fresh forgets the results of earlier runs in Out.
@@ -196,7 +199,8 @@ func (r *run) stage(ctx context.Context, w *store.Writer) error {
 	files, err := input.Files(r.Input, r.Out)
 	for i := 0; err == nil && i < len(files); i++ {
 		file, source := files[i], sourceFile{name: files[i].Name, seen: map[[8]byte]uint32{}}
-		file.Sheet, file.HeaderLine = r.Sheet, r.HeaderLine
+		file.Sheet, file.HeaderLine, file.Encoding = r.Sheet, r.HeaderLine, r.Encoding
+		file.Warn = func(line int, what string) { r.manifest.warn(file.Name, line, what) }
 		err = file.Read(func(record string, line int) error {
 			r.manifest.Records++
 			return cmp.Or(ctx.Err(), w.Put(source.row(line, record)))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/discovery"
 	"github.com/actionmesh/actionmesh/flow"
+	"github.com/actionmesh/actionmesh/internal/textfile"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -27,7 +28,7 @@ func compileFlows(path string) (*flow.Program, error) {
 		return nil, usageError{err}
 	}
 	defer file.Close()
-	source, err := io.ReadAll(io.LimitReader(file, flow.MaxSource+1))
+	source, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), flow.MaxSource+1))
 	if err != nil {
 		return nil, usageError{err}
 	}

@@ -56,6 +56,7 @@ func (a *app) recordsRunCommand() *cobra.Command {
 	command.Flags().StringVar(&flags.config.Input, "input", "", "a JSON, JSON Lines, CSV, TSV or XLSX `FILE`, or a folder of them; by default the workflow's agent_io/staging")
 	command.Flags().StringVar(&flags.config.Sheet, "sheet", "", "the `NAME` of the sheet to read in workbooks")
 	command.Flags().IntVar(&flags.config.HeaderLine, "header-line", 0, "the `LINE` of the header in CSV, TSV and XLSX files; by default it is looked for")
+	command.Flags().StringVar(&flags.config.Encoding, "encoding", "", "the `NAME` of the input's encoding, such as windows-1252; by default UTF-8")
 	command.Flags().BoolVar(&flags.config.Fresh, "fresh", false, "forget the results of earlier runs in the folder")
 	return command
 }

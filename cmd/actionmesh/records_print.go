@@ -54,6 +54,9 @@ func (a *app) printSummary(summary *records.Summary, out string) error {
 		remarks []string
 		reused  int
 	)
+	for _, w := range summary.Warnings {
+		remarks = append(remarks, fmt.Sprintf("warning: %s (%s, first %s)", w.Message, countOf(w.Rows, "row"), placeOf(w.File, w.Line)))
+	}
 	for _, action := range summary.Actions {
 		count := action.Counts
 		rows = append(rows, []any{

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/actionmesh/actionmesh/flow"
+	"github.com/actionmesh/actionmesh/internal/textfile"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/command"
 	"github.com/actionmesh/actionmesh/worker/tools/internal/mcpclient"
@@ -64,7 +64,7 @@ func discover(ctx context.Context, cfg Config) (*catalog, error) {
 	)
 	for _, file := range found.files {
 		path := file.path
-		source, err := os.ReadFile(path)
+		source, err := textfile.Read(path)
 		switch extension := strings.ToLower(filepath.Ext(path)); {
 		case err != nil:
 		case extension == ".py":

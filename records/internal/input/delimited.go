@@ -7,115 +7,163 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"regexp"
+	"iter"
 	"slices"
 	"strings"
 
 	"golang.org/x/text/transform"
 )
 
-// sampleBytes is how much of a file is looked at to find its separator.
-const sampleBytes = 256 << 10
-
-// noSeparator leaves each line whole.
-const noSeparator = '\x1f'
-
-// separatorLine is how Excel is told the separator.
-var separatorLine = regexp.MustCompile(`^"?sep=([,;|\t])"?\n`)
-
-func (f File) readDelimited(text io.Reader, visit Visit) error {
-	buffered := bufio.NewReaderSize(transform.NewReader(text, lineEnds{}), sampleBytes)
-	sample, _ := buffered.Peek(sampleBytes) // an error comes again with the rows
-	if zero := bytes.IndexByte(sample, 0); zero >= 0 {
-		return f.at(1+bytes.Count(sample[:zero], []byte("\n")), errors.New("this has a zero byte, which text does not; save the file as CSV in UTF-8"))
+func (f File) readDelimited(visit Visit) error {
+	d, err := f.findDialect()
+	if err != nil {
+		return err
 	}
-	// Of equals the first wins. A comma is the likeliest to be part of a value.
-	candidates, separator, skip := "\t;|,", ',', max(f.HeaderLine-1, 0)
-	if strings.EqualFold(filepath.Ext(f.Path), ".tsv") {
-		separator = '\t'
-	}
-	// Below a lone name such as "text", other signs are part of the values.
-	if first, _, _ := bytes.Cut(sample, []byte("\n")); skip == 0 && identifier.Match(first) && usualName.Match(first) {
-		candidates = string(separator)
-	}
-	if declared := separatorLine.FindSubmatch(sample); declared != nil {
-		candidates, separator, skip = string(declared[1]), rune(declared[1][0]), max(skip, 1)
-	}
-	skipped := skipLines(buffered, skip)
-	sample, _ = buffered.Peek(sampleBytes)
-	if f.HeaderLine > 0 {
-		if candidates = separatorsOfHeader(sample, candidates); candidates == "" {
-			separator = noSeparator
+	return f.withText(func(text io.Reader) error {
+		t := &table{File: f, visit: visit, exactCells: d.separator == '\t'}
+		if d.unquoted {
+			return t.read(f.unquotedRows(d, text))
 		}
-	}
-	separator = findSeparator(sample, candidates, separator)
-	meter := newMeter(io.MultiReader(strings.NewReader(strings.Repeat("\n", skipped)), buffered))
-	reader := newReader(meter, separator)
-	reader.TrimLeadingSpace = separator != '\t' && isSpaced(sampleOf(sample, separator, false))
-	return (&table{File: f, visit: visit}).read(func(yield func(row, error) bool) {
-		for {
-			next := meter.advance(reader.InputOffset())
-			cells, err := reader.Read()
-			if separator == '\t' && errors.Is(err, csv.ErrBareQuote) {
-				cells, err = splitUnquoted(string(meter.unread[:reader.InputOffset()-meter.offset]), err)
-			}
-			if err != nil {
-				if err != io.EOF {
-					yield(row{}, f.explainCSV(next, err))
-				}
-				return
-			}
-			line := next + len(meter.unread) - len(bytes.TrimLeft(meter.unread, "\n"))
-			if !yield(row{cells: cells, line: line, afterGap: line > next}, nil) {
-				return
-			}
-		}
+		return t.read(f.quotedRows(d, text))
 	})
 }
 
-// splitUnquoted cuts a line at its tabs, since most programs do not quote TSV.
-// If a cell begins with a quote, it returns otherwise.
-func splitUnquoted(line string, otherwise error) ([]string, error) {
-	if line = strings.Trim(line, "\n"); strings.Contains("\t"+line, "\t\"") {
-		return nil, otherwise
+func (f File) unquotedRows(d dialect, text io.Reader) iter.Seq2[row, error] {
+	return func(yield func(row, error) bool) {
+		lines := bufio.NewScanner(transform.NewReader(text, &lineEnds{dialect: d}))
+		lines.Buffer(nil, RecordBytes)
+		line := 1
+		for ; lines.Scan(); line++ {
+			r := row{cells: strings.Split(lines.Text(), "\t"), line: line}
+			if slices.ContainsFunc(r.cells, func(cell string) bool { return strings.HasPrefix(cell, `"`) }) {
+				f.warn(line, "a quote that begins a cell is part of its text, since the file does not follow the rules of quoting")
+			}
+			if !yield(r, nil) {
+				return
+			}
+		}
+		if err := lines.Err(); err != nil {
+			yield(row{}, f.explainCSV(line, err))
+		}
 	}
-	return strings.Split(line, "\t"), nil
 }
 
-// lineEnds turns CR, CR LF and CR CR LF into LF.
-type lineEnds struct{ transform.NopResetter }
+func (f File) quotedRows(d dialect, text io.Reader) iter.Seq2[row, error] {
+	return func(yield func(row, error) bool) {
+		for scanner := d.newScanner(text); ; {
+			cells, err := scanner.next()
+			if errors.Is(err, csv.ErrBareQuote) {
+				if cells = d.cutLeniently(scanner.text()); cells != nil {
+					f.warn(scanner.line(), "a quote inside a cell is part of its text")
+					err = nil
+				}
+			}
+			if err != nil {
+				if err != io.EOF {
+					yield(row{}, f.explainCSV(scanner.line(), err))
+				}
+				return
+			}
+			if d.separator == '\t' && len(cells) == 1 && strings.Contains(cells[0], "\n") {
+				f.warn(scanner.line(), "the lines between two quotes are one cell")
+			}
+			if !yield(row{cells: cells, line: scanner.line(), afterGap: scanner.line() > scanner.meter.line}, nil) {
+				return
+			}
+		}
+	}
+}
 
-func (lineEnds) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
+// cutLeniently returns the cells of a row with a quote inside a cell, as in `5" nails`.
+// It returns nil if a quote could have been meant to begin one.
+func (d dialect) cutLeniently(text []byte) []string {
+	reader := newReader(strings.NewReader(string(text)+"\n"), d.separator)
+	reader.TrimLeadingSpace, reader.LazyQuotes = d.spaced, true
+	cells, err := reader.Read()
+	isOpen := func(cell string) bool {
+		return strings.HasSuffix(cell, "\n") || strings.HasPrefix(strings.TrimSpace(cell), `"`)
+	}
+	if err != nil || slices.ContainsFunc(cells, isOpen) {
+		return nil
+	}
+	return cells
+}
+
+// A scanner reads rows of cells, and keeps the text of the last one.
+type scanner struct {
+	reader *csv.Reader
+	meter  *meter
+}
+
+func (d dialect) newScanner(text io.Reader) scanner {
+	meter := newMeter(transform.NewReader(text, &lineEnds{dialect: d}))
+	reader := newReader(meter, d.separator)
+	reader.TrimLeadingSpace = d.spaced
+	return scanner{reader, meter}
+}
+
+func (s scanner) next() ([]string, error) {
+	s.meter.advance(s.reader.InputOffset())
+	return s.reader.Read()
+}
+
+func (s scanner) text() []byte {
+	return bytes.Trim(s.meter.unread[:s.reader.InputOffset()-s.meter.offset], "\n")
+}
+
+// line is the one on which the last row began, below any empty lines.
+func (s scanner) line() int {
+	return s.meter.line + len(s.meter.unread) - len(bytes.TrimLeft(s.meter.unread, "\n"))
+}
+
+// lineEnds turns CR, CR LF and CR CR LF into LF between rows, keeps them inside quoted
+// cells, and empties the lines that its dialect skips.
+type lineEnds struct {
+	transform.NopResetter
+	dialect
+	// inQuotes says that a quoted cell is open, and inText that a quote would open none.
+	inQuotes, inText bool
+}
+
+func (l *lineEnds) Transform(dst, src []byte, atEOF bool) (written, read int, _ error) {
 	for ; read < len(src); read++ {
 		next, rest := src[read], src[read+1:]
 		switch {
-		case written == len(dst):
+		case written+2 > len(dst):
 			return written, read, transform.ErrShortDst
 		case next != '\r':
 		case len(rest) < 2 && !atEOF:
 			return written, read, transform.ErrShortSrc
+		case l.inQuotes:
+			if bytes.HasPrefix(rest, []byte("\n")) { // csv.Reader drops one CR before each LF
+				dst[written] = '\r'
+				written++
+			}
 		case bytes.HasPrefix(rest, []byte("\n")) || bytes.HasPrefix(rest, []byte("\r\n")):
 			continue
 		default:
 			next = '\n'
 		}
+		if l.skip > 0 && next != '\n' {
+			continue
+		}
+		l.pass(next)
 		dst[written] = next
 		written++
 	}
 	return written, read, nil
 }
 
-// skipLines passes over up to limit lines, and returns how many there were.
-func skipLines(text *bufio.Reader, limit int) (lines int) {
-	for lines < limit {
-		if _, err := text.ReadSlice('\n'); err == nil {
-			lines++
-		} else if err != bufio.ErrBufferFull {
-			break // the error comes again with the rows
-		}
+func (l *lineEnds) pass(next byte) {
+	switch {
+	case l.skip > 0:
+		l.skip--
+	case next == '"' && !l.inText && !l.unquoted:
+		l.inQuotes = !l.inQuotes
+	case l.inQuotes || next == ' ' && l.spaced:
+	default:
+		l.inText = next != '\n' && rune(next) != l.separator
 	}
-	return lines
 }
 
 func newReader(text io.Reader, separator rune) *csv.Reader {
@@ -128,69 +176,8 @@ func (f File) explainCSV(line int, err error) error {
 	if parse, ok := errors.AsType[*csv.ParseError](err); ok {
 		return f.at(parse.StartLine, fmt.Errorf(`%w; a cell with a quote is itself in quotes, with each " doubled`, parse.Err))
 	}
+	if errors.Is(err, bufio.ErrTooLong) {
+		err = errTooLarge
+	}
 	return f.at(line, err)
-}
-
-func sampleOf(text []byte, separator rune, trim bool) (rows []row) {
-	reader := newReader(bytes.NewReader(text), separator)
-	reader.TrimLeadingSpace = trim
-	for len(rows) < sampleRows {
-		cells, err := reader.Read()
-		if err != nil {
-			break
-		}
-		rows = append(rows, row{cells: cells})
-	}
-	return rows
-}
-
-// isSpaced reports whether a space follows each separator of the header, which
-// is the first of the widest rows. Below a title, that looks like prose instead.
-func isSpaced(rows []row) bool {
-	if len(rows) == 0 {
-		return false
-	}
-	header := slices.MaxFunc(rows, func(a, b row) int { return a.filled() - b.filled() })
-	return len(rows[0].cells) > 1 && !slices.ContainsFunc(header.cells[1:], func(cell string) bool { return !strings.HasPrefix(cell, " ") })
-}
-
-// separatorsOfHeader returns the candidates that cut the first row.
-func separatorsOfHeader(sample []byte, candidates string) string {
-	return strings.Map(func(candidate rune) rune {
-		if rows := sampleOf(sample, candidate, candidate != '\t'); len(rows) > 0 && len(rows[0].cells) > 1 {
-			return candidate
-		}
-		return -1
-	}, candidates)
-}
-
-// findSeparator returns the candidate that cuts the most rows to one width, or
-// else fallback. Of equals that fit every row the first wins, and of others the widest.
-func findSeparator(sample []byte, candidates string, fallback rune) rune {
-	best, bestRows, bestWidth := fallback, 0, 0
-	for _, candidate := range candidates {
-		rows := sampleOf(sample, candidate, candidate != '\t')
-		if count, width := evenRows(rows); count > bestRows || count == bestRows && width > bestWidth && (count == 1 || count < len(rows)) {
-			best, bestRows, bestWidth = candidate, count, width
-		}
-	}
-	return best
-}
-
-// evenRows returns the most rows that share one width of several cells. It
-// finds none where a sign merely occurs in some values of a single column.
-func evenRows(rows []row) (count, width int) {
-	counts := map[int]int{}
-	for _, r := range rows {
-		if cells := len(r.cells); cells > 1 {
-			if counts[cells]++; counts[cells] > count {
-				count, width = counts[cells], cells
-			}
-		}
-	}
-	first := slices.IndexFunc(rows, func(r row) bool { return len(r.cells) > 1 })
-	if first > 0 && (count == 1 || 2*count <= len(rows)-first) {
-		return 0, 0
-	}
-	return count, width
 }

@@ -62,21 +62,18 @@ func TestCleanFilesAreRead(t *testing.T) {
 func TestRowsThatCouldBeDataAreNeverSkipped(t *testing.T) {
 	const doubt = ":1: this could be a title above a header on line "
 	for text, want := range map[string]string{
-		"id,text,\n1,a,\n2,b,\n,,\n3,c,check this\n4,d,\n5,e,\n": `:5: cell 3, "check this", has no name`,
-		"a,b,\nx,y,\n,,\nz,w,note\nu,v,\n":                       `:4: cell 3, "note", has no name`,
-		"words,\na,\nb,note\nc,\nd,\n":                           `:3: cell 2, "note", has no name`,
-		"words\na\nb\nprice,quality\nc\nd\n":                     `:4: cell 2, "quality", has no name`,
-		"a,b\n1,2\n\nid,x,y\n3,4,5\n":                            doubt + "4",
-		"a,b,\n\nx,y,note\nz,w,note\n":                           doubt + "3",
-		"Exported,2024-03-01\n\na,b\nx,y\n":                      doubt + "3",
-		"Tags\nred;blue\ngreen;red\n":                            doubt + "2",
-		"colours\nred\nred;blue\ngreen;red\n":                    doubt + "3",
-		"Reviews\nMarch\n\ntext\ngood\n":                         doubt + "4",
-		"Metric,2019,2020\nStatus,on,off\nA,1,2\nB,3,4\n":        doubt + "2",
-		"Metric,2024\nStatus,on\nA,1\nB,3\n":                     doubt + "2",
-		",Home,Away\nregion,won,lost\nN,1,2\n":                   doubt + "2",
-		"Preis\n1,50\n2,75\n":                                    doubt + "2",
-		"Customer reviews\ntext\ngood\n":                         doubt + "2",
+		"words\na\nb\nprice,quality\nc\nd\n":              `:4: cell 2, "quality", has no name`,
+		"a,b\n1,2\n\nid,x,y\n3,4,5\n":                     doubt + "4",
+		"a,b,\n\nx,y,note\nz,w,note\n":                    doubt + "3",
+		"Exported,2024-03-01\n\na,b\nx,y\n":               doubt + "3",
+		"Tags\nred;blue\ngreen;red\n":                     doubt + "2",
+		"colours\nred\nred;blue\ngreen;red\n":             doubt + "3",
+		"Reviews\nMarch\n\ntext\ngood\n":                  doubt + "4",
+		"Metric,2019,2020\nStatus,on,off\nA,1,2\nB,3,4\n": doubt + "2",
+		"Metric,2024\nStatus,on\nA,1\nB,3\n":              doubt + "2",
+		",Home,Away\nregion,won,lost\nN,1,2\n":            doubt + "2",
+		"Preis\n1,50\n2,75\n":                             doubt + "2",
+		"Customer reviews\ntext\ngood\n":                  doubt + "2",
 	} {
 		_, _, err := read(t, "a.csv", text)
 		check.True(t, strings.Contains(fmt.Sprint(err), want), "%q: %v", text, err)

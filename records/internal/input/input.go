@@ -3,6 +3,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -22,11 +23,12 @@ const RecordBytes = 16 << 20
 
 const formats = "JSON, JSON Lines (.jsonl), CSV, TSV or XLSX"
 
-var readme = regexp.MustCompile(`(?i)^readme(\.(md|txt|rst))?$`)
+// notInput matches hidden files, READMEs, and what editors and file managers leave in a folder.
+var notInput = regexp.MustCompile(`(?i)^(\.|~\$)|~$|^(readme(\.(md|txt|rst))?|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|\$recycle\.bin)$`)
 
 var (
 	errTooLarge = fmt.Errorf("a record is over the limit of %d MiB", RecordBytes>>20)
-	errNotUTF8  = errors.New("the text is not UTF-8; save the file as UTF-8")
+	errNotUTF8  = errors.New("the text is not UTF-8; name its encoding, as in --encoding windows-1252 for Excel's CSV, or save it as UTF-8")
 )
 
 // A Visit takes one record, a JSON object, and the line on which it begins.
@@ -41,10 +43,21 @@ type File struct {
 	Sheet string
 	// HeaderLine is the line of a table's header, or 0 to look for it.
 	HeaderLine int
+	// Encoding names that of a text with no byte-order mark. By default it is UTF-8.
+	Encoding string
+	// Warn, if set, is told of each row that is odd but clear. what is one of a few
+	// fixed phrases.
+	Warn func(line int, what string)
 }
 
-// Files returns the file at path, or those below it, less hidden ones, READMEs
-// and the folder skip.
+func (f File) warn(line int, what string) {
+	if f.Warn != nil {
+		f.Warn(line, what)
+	}
+}
+
+// Files returns the file at path, or those below it, less those that are not
+// input and the folder skip.
 func Files(path, skip string) (files []File, _ error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -58,11 +71,11 @@ func Files(path, skip string) (files []File, _ error) {
 		if err != nil || name == "." {
 			return err
 		}
-		hidden := strings.HasPrefix(entry.Name(), ".") || strings.HasPrefix(entry.Name(), "~$")
+		hidden := notInput.MatchString(entry.Name())
 		if info, _ := entry.Info(); entry.IsDir() && (hidden || os.SameFile(info, skipped)) {
 			return fs.SkipDir
 		}
-		if !hidden && !entry.IsDir() && !readme.MatchString(entry.Name()) {
+		if !hidden && !entry.IsDir() {
 			files = append(files, File{Path: filepath.Join(path, name), Name: name})
 		}
 		return nil
@@ -75,28 +88,36 @@ func Files(path, skip string) (files []File, _ error) {
 
 // Read visits the records of the file in order.
 func (f File) Read(visit Visit) error {
-	extension := strings.ToLower(filepath.Ext(f.Path))
-	if extension == ".xlsx" {
+	switch strings.ToLower(filepath.Ext(f.Path)) {
+	case ".xlsx":
 		return f.readWorkbook(visit)
+	case ".csv", ".tsv":
+		return f.readDelimited(visit)
+	case ".json":
+		return f.withText(func(text io.Reader) error { return f.readJSON(text, visit) })
+	case ".jsonl", ".ndjson":
+		return f.withText(func(text io.Reader) error { return f.readLines(text, visit) })
 	}
-	read := map[string]func(io.Reader, Visit) error{
-		".json": f.readArray, ".jsonl": f.readLines, ".ndjson": f.readLines, ".csv": f.readDelimited, ".tsv": f.readDelimited,
-	}[extension]
-	if read == nil {
-		return fmt.Errorf("%s: the input is %s, by its extension, and this is none of them; "+
-			"convert it, move it out of the input, or begin its name with a dot", f.Path, formats)
+	return fmt.Errorf("%s: the input is %s, by its extension, and this is none of them; "+
+		"convert it, move it out of the input, or begin its name with a dot", f.Path, formats)
+}
+
+// withText opens the file, and gives read its text as UTF-8.
+func (f File) withText(read func(io.Reader) error) error {
+	named, err := htmlindex.Get(cmp.Or(f.Encoding, "utf-8"))
+	if err != nil {
+		return fmt.Errorf("--encoding %q is not known; use a name such as windows-1252, macintosh, shift_jis or utf-16le", f.Encoding)
+	}
+	var decoder transform.Transformer = named.NewDecoder()
+	if named == unicode.UTF8 {
+		decoder = transform.Nop // which leaves bad bytes to be refused with their line
 	}
 	file, err := os.Open(f.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return read(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), func(record string, line int) error {
-		if !utf8.ValidString(record) {
-			return f.at(line, errNotUTF8)
-		}
-		return visit(record, line)
-	})
+	return read(transform.NewReader(file, unicode.BOMOverride(decoder)))
 }
 
 func (f File) at(line int, err error) error { return fmt.Errorf("%s:%d: %w", f.Path, line, err) }

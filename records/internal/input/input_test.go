@@ -62,7 +62,7 @@ func TestOneColumnIsNotCutAtSignsInItsValues(t *testing.T) {
 
 func TestAFolderIsReadWithoutItsREADME(t *testing.T) {
 	dir := t.TempDir()
-	for _, name := range []string{"README.md", "Readme.txt", ".notes.txt", "readme.csv", "story.txt"} {
+	for _, name := range []string{"README.md", "Readme.txt", ".notes.txt", "Thumbs.db", "desktop.ini", "a.csv~", "readme.csv", "story.txt"} {
 		check.OK(t, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
 	}
 	files, err := Files(dir, "")
@@ -81,19 +81,24 @@ func TestRecordsKnowTheirLines(t *testing.T) {
 func TestBadFilesNameTheCauseAndTheLine(t *testing.T) {
 	huge := strings.Repeat("x", RecordBytes+1<<17)
 	for _, c := range [][3]string{
-		{"a.csv", "a,b\n1,2\n3\n", ":3: the row has 1 of the 2 cells"},
 		{"a.csv", "a,b\n1,2\n3,4,5\n", `:3: cell 3, "5", has no name`},
 		{"a.csv", ",index\n0,x\n1,y\n", `:2: cell 1, "0", has no name`},
 		{"a.csv", ",Fruit\nsort,colour\napple,red\n", `:2: cell 1, "sort", has no name`},
-		{"a.tsv", "a\tb\n5\" x\t\"y\nz\"\n", `:2: bare "`},
-		{"a.csv", "a,a\n1,2\n", `:1: the header has the column "a" twice`},
+		{"a.csv", "a,b\n5\" x,\"y\nz\"\n", `:2: bare "`},
+		{"a.csv", "a,b,c\n1, \"x, y\"\n", `:2: bare "`},
+		{"a.csv", "a,b,\n1,2,\n3,x, y,\n", `:3: cell 3, " y", has no name`},
+		{"a.csv", "Zo\xeb,b\n1,2\n", ":1: the text is not UTF-8; name its encoding, as in --encoding windows-1252"},
+		{"a.json", "[\n{\"a\":\"Zo\xeb\"}]", ":2: the text is not UTF-8"},
+		{"a.tsv", "a\tb\n1\t" + huge, ":2: a record is over the limit"},
 		{"a.csv", "a,b\n1,\"2\n3,4\n", ":2: extraneous or missing \""},
 		{"a.csv", "a,b\n1,Zo\xeb\n", ":2: the text is not UTF-8"},
 		{"a.csv", "a,b\n1,\"Zo\xeb \"\"\"\n", ":2: the text is not UTF-8"},
 		{"a.csv", "Title\n\nname\nx\n", ":1: this could be a title"},
 		{"a.csv", "text\nyes, please\nno, thanks\n", ":1: this could be a title"},
 		{"a.csv", "a,b\n1," + huge, ":2: a record is over the limit"},
-		{"a.json", `{"a":1}`, ":1: a .json input is an array"},
+		{"a.json", `7`, ":1: a .json input holds objects"},
+		{"a.json", "{}\n{}\n]", ":3: not JSON"},
+		{"a.json", "{}\n[1]", ":2: a record is an object"},
 		{"a.json", "[{},\n{\"a\":\n}]", ":3: not JSON"},
 		{"a.json", "[{},\n{", "ends before its array"},
 		{"a.json", "[]\n[]", ":2: more follows"},
@@ -140,7 +145,7 @@ func TestWorkbook(t *testing.T) {
 }
 
 func TestAnyWrittenTableReadsBack(t *testing.T) {
-	cell := rapid.StringMatching(`[a0]([a0 ,;"\n|é]{0,5}[a0])?`)
+	cell := rapid.StringMatching(`[a0]([a0 ,;"\r\n|é]{0,5}[a0])?`)
 	rapid.Check(t, func(rt *rapid.T) {
 		var text strings.Builder
 		writer, want := csv.NewWriter(&text), ""

@@ -7,17 +7,41 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 )
 
-func (f File) readArray(text io.Reader, visit Visit) error {
+// readJSON reads an array of objects, or objects one after another.
+func (f File) readJSON(text io.Reader, visit Visit) error {
 	meter := newMeter(text)
 	decoder := json.NewDecoder(meter)
-	if opening, err := decoder.Token(); err != nil {
-		return f.notJSON(meter, decoder, err)
-	} else if opening != json.Delim('[') {
-		return f.at(meter.advance(decoder.InputOffset()),
-			errors.New("a .json input is an array of objects; put [ ] around one object, and name a file with one on each line .jsonl"))
+	decoder.More() // reads up to the first value
+	if bytes.HasPrefix(bytes.TrimSpace(meter.unread), []byte("{")) {
+		return f.readObjects(meter, decoder, visit)
 	}
+	return f.readArray(meter, decoder, visit)
+}
+
+func (f File) readObjects(meter *meter, decoder *json.Decoder, visit Visit) error {
+	records, last := 0, 0
+	err := f.readValues(meter, decoder, func(record string, line int) error {
+		records++
+		last = line
+		return visit(record, line)
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); err != io.EOF {
+		return f.notJSON(meter, decoder, err)
+	}
+	if records == 1 {
+		f.warn(last, "a file that holds one object is one record")
+	}
+	return nil
+}
+
+// readValues reads up to the end of the array or of the file.
+func (f File) readValues(meter *meter, decoder *json.Decoder, visit Visit) error {
 	for decoder.More() {
 		var record json.RawMessage
 		if err := decoder.Decode(&record); err != nil {
@@ -27,6 +51,18 @@ func (f File) readArray(text io.Reader, visit Visit) error {
 			return err
 		}
 		meter.advance(decoder.InputOffset())
+	}
+	return nil
+}
+
+func (f File) readArray(meter *meter, decoder *json.Decoder, visit Visit) error {
+	if opening, err := decoder.Token(); err != nil {
+		return f.notJSON(meter, decoder, err)
+	} else if opening != json.Delim('[') {
+		return f.at(meter.advance(decoder.InputOffset()), errors.New("a .json input holds objects, or an array of them"))
+	}
+	if err := f.readValues(meter, decoder, visit); err != nil {
+		return err
 	}
 	if _, err := decoder.Token(); err != nil {
 		return f.notJSON(meter, decoder, err)
@@ -45,7 +81,7 @@ func (f File) notJSON(meter *meter, decoder *json.Decoder, err error) error {
 	case errors.Is(err, errTooLarge):
 		return f.at(meter.line, err)
 	case err == io.EOF || err == io.ErrUnexpectedEOF:
-		err = errors.New("the file ends before its array does")
+		err = errors.New("the file ends before its array or object does")
 	case isSyntax && syntax.Error() == err.Error():
 		meter.advance(meter.offset + syntax.Offset - 1)
 	}
@@ -70,6 +106,9 @@ func (f File) readLines(text io.Reader, visit Visit) error {
 }
 
 func (f File) visitJSON(record []byte, line int, visit Visit) error {
+	if !utf8.Valid(record) {
+		return f.at(line, errNotUTF8)
+	}
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, record); err != nil {
 		return f.at(line, fmt.Errorf("not JSON, where each line holds one object: %w", err))

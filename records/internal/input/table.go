@@ -43,8 +43,12 @@ func (r row) extent() int {
 // A table turns rows into records under the names of its header.
 type table struct {
 	File
-	visit  Visit
-	header row
+	visit Visit
+	// exactCells says that a cell too many cannot come of a separator inside a value.
+	exactCells bool
+	header     row
+	// taken holds the names of the columns.
+	taken map[string]bool
 }
 
 func (t *table) read(rows iter.Seq2[row, error]) error {
@@ -82,16 +86,18 @@ func (t *table) begin(sample []row) error {
 		return err
 	}
 	t.header, sample = sample[titles], sample[titles+1:]
-	seen := map[string]bool{}
-	for i, name := range t.header.cells {
-		name = strings.TrimSpace(strings.TrimPrefix(name, "\ufeff"))
-		if name != "" && seen[name] {
-			return t.at(t.header.line, fmt.Errorf("the header has the column %q twice; rename one", name))
-		}
-		t.header.cells[i], seen[name] = name, true
+	if err := t.checkText(t.header); err != nil {
+		return err
 	}
-	if !seen[indexName] && len(sample) > 0 {
+	t.nameColumns()
+	if !t.taken[indexName] && len(sample) > 0 {
 		t.nameIndex(sample[0])
+	}
+	// A line that leaves half of a table without names is more likely its title.
+	isHalfNamed := func(r row) bool { return t.unnamedCells(r) >= t.header.filled() }
+	if t.HeaderLine == 0 && most(sample, isHalfNamed) {
+		r := sample[slices.IndexFunc(sample, isHalfNamed)]
+		return t.refuseCell(r, t.firstUnnamed(r))
 	}
 	for _, r := range sample {
 		if err := t.record(r); err != nil {
@@ -114,24 +120,93 @@ func (t *table) nameIndex(below row) {
 	}
 }
 
-func (t *table) record(r row) error {
+// nameColumns trims the names of the header, and numbers those that repeat.
+func (t *table) nameColumns() {
 	names := t.header.cells
-	if len(r.cells) < t.header.extent() && !r.ragged {
-		return t.at(r.line, fmt.Errorf("the row has %d of the %d cells that the header on line %d names", len(r.cells), t.header.extent(), t.header.line))
+	t.taken = map[string]bool{}
+	for i, name := range names {
+		names[i] = strings.TrimSpace(strings.TrimPrefix(name, "\ufeff"))
+		t.taken[names[i]] = true
 	}
+	uses := map[string]int{}
+	for i, name := range names {
+		uses[name]++
+		if name != "" && uses[name] > 1 {
+			names[i] = t.freeName(name, uses[name])
+			t.taken[names[i]] = true
+		}
+	}
+	if len(t.taken) > len(uses) {
+		t.warn(t.header.line, "a column whose name repeats has a number after it, as in phone_2")
+	}
+}
+
+func (t *table) freeName(stem string, number int) string {
+	name := fmt.Sprint(stem, "_", number)
+	for t.taken[name] {
+		name += "_"
+	}
+	return name
+}
+
+func (t *table) isUnnamed(r row, i int) bool {
+	return cellAt(t.header.cells, i) == "" && isFilled(r.cells[i])
+}
+
+func (t *table) unnamedCells(r row) (n int) {
+	for i := range r.cells {
+		if t.isUnnamed(r, i) {
+			n++
+		}
+	}
+	return n
+}
+
+func (t *table) firstUnnamed(r row) (i int) {
+	for !t.isUnnamed(r, i) {
+		i++
+	}
+	return i
+}
+
+func (t *table) refuseCell(r row, i int) error {
+	return t.at(r.line, fmt.Errorf("cell %d, %.40q, has no name in the header on line %d; "+
+		"name its column, quote a cell that holds a separator, or give the header's line with --header-line",
+		i+1, r.cells[i], t.header.line))
+}
+
+func (t *table) checkText(r row) error {
 	if slices.ContainsFunc(r.cells, func(cell string) bool { return !utf8.ValidString(cell) }) {
 		return t.at(r.line, errNotUTF8)
+	}
+	return nil
+}
+
+func (t *table) record(r row) error {
+	if err := t.checkText(r); err != nil {
+		return err
+	}
+	names, end := t.header.cells, t.header.extent()
+	// A spreadsheet pads the header above a note. Without that, or a gap before the
+	// cell, a separator inside a value may have moved the rest of the row.
+	if !t.exactCells && len(r.cells) > len(names) && isFilled(r.cells[end]) {
+		return t.refuseCell(r, end)
+	}
+	if len(r.cells) < end && !r.ragged {
+		t.warn(r.line, "a row with too few cells, such as a footer, is a record whose last fields are empty")
 	}
 	fields := make(object.Object, 0, len(names))
 	for i := range max(len(names), len(r.cells)) {
 		name, cell := cellAt(names, i), cellAt(r.cells, i)
+		if name == "" && isFilled(cell) {
+			name = t.freeName("column", i+1)
+		}
 		if name != "" {
 			fields = append(fields, object.Field{Name: name, Value: object.Quote(cell)})
-		} else if isFilled(cell) {
-			return t.at(r.line, fmt.Errorf("cell %d, %.40q, has no name in the header on line %d; "+
-				"name its column, quote a cell that holds a separator, or give the header's line with --header-line",
-				i+1, cell, t.header.line))
 		}
+	}
+	if t.unnamedCells(r) > 0 {
+		t.warn(r.line, "a cell with no name in the header is kept under its number, as in column_5")
 	}
 	return t.visit(fields.String(), r.line)
 }

@@ -41,7 +41,7 @@ func (f File) readWorkbook(visit Visit) error {
 	case 0:
 		return nil
 	case 1:
-		return (&table{File: f, visit: visit}).read(w.rows(sheets[0], f.HeaderLine))
+		return (&table{File: f, visit: visit, exactCells: true}).read(w.rows(sheets[0], f.HeaderLine))
 	}
 	return fmt.Errorf("%s has data on the sheets %q; choose one with --sheet", f.Path, sheets)
 }

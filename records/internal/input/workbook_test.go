@@ -59,7 +59,7 @@ func TestAFormulaNeedsItsValue(t *testing.T) {
 
 func TestSheetsKeepTheirRows(t *testing.T) {
 	header := []any{"id", "text"}
-	check.Contains(t, readSheet(t, 0, nil, header, []any{1, "a"}, nil, []any{3, "c", "check this"}, []any{4, "d"}), `:4: cell 3, "check this", has no name`)
+	check.Contains(t, readSheet(t, 0, nil, header, []any{1, "a"}, nil, []any{3, "c", "check this"}, []any{4, "d"}), `{"id":"1","text":"a"}{"id":"3","text":"c","column_3":"check this"}{"id":"4"`)
 	check.Equal(t, readSheet(t, 0, nil, []any{"Report:", "March"}, header, []any{1, "a"}), `{"id":"1","text":"a"}`)
 	check.Equal(t, readSheet(t, 3, nil, header, []any{1, "a"}, []any{"b"}, []any{"x"}), `{"b":"x"}`)
 }

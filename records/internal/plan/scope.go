@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/actionmesh/actionmesh/records/internal/object"
 	"github.com/actionmesh/actionmesh/records/internal/scope"
@@ -91,10 +89,7 @@ func readSeed(path string) (string, error) {
 		}
 		return toJSON(root), nil
 	}
-	source, err := os.ReadFile(path)
-	if err == nil {
-		source, err = unicode.UTF8BOM.NewDecoder().Bytes(source)
-	}
+	source, err := readText(path)
 	if err != nil || extension != ".json" {
 		return object.Quote(string(source)), err
 	}

@@ -2,17 +2,19 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/internal/textfile"
 	"github.com/actionmesh/actionmesh/records/internal/project"
 )
 
@@ -75,8 +77,19 @@ func (l *loader) err() error {
 	return errors.Join(all...)
 }
 
+// readText returns a file of the workflow in UTF-8, with LF at the end of each line.
+func readText(path string) ([]byte, error) {
+	source, err := textfile.Read(path)
+	for i, line := range bytes.Split(source, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, fmt.Errorf("%s:%d: the text is not UTF-8; save the file as UTF-8", path, i+1)
+		}
+	}
+	return bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n")), err
+}
+
 func readYAML(path string) (*yaml.Node, error) {
-	source, err := os.ReadFile(path)
+	source, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
