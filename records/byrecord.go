@@ -2,6 +2,7 @@ package records
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/tidwall/gjson"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/actionmesh/actionmesh/records/internal/store"
 )
 
-// A verdict is what a record tool's step makes of one record.
+// A verdict is what a step makes of one record.
 type verdict struct {
 	note   Note
 	rows   []string
@@ -50,31 +51,62 @@ func (s *step) decide(ctx context.Context, record *arrival, namespaces object.Ob
 	} else if note.Status != Success {
 		return verdict{note: note}, nil
 	}
-	text := argument.String()
-	key := newID("call", s.schema.Name, record.parents(), text)
-	outcome, err := s.journal.Find(key)
-	if err != nil {
-		return verdict{}, err
+	in := &inquiry{step: s, record: record, content: s.WithSeed(namespaces), argument: argument, admitted: note}
+	v, err := in.ask(ctx)
+	if err == nil && !in.called && s.retries(v.note, record.SourceGUID) {
+		in.afresh = true
+		v, err = in.ask(ctx)
 	}
-	if outcome != nil {
-		if v := s.judge(outcome, note); !s.retries(v.note, record.SourceGUID) {
-			v.reused = true
-			return v, nil
-		}
+	v.reused = !in.called
+	return v, err
+}
+
+// An inquiry is the calls that a step makes for one record.
+type inquiry struct {
+	*step
+	record *arrival
+	// content is all of the record, and argument what the step observes of it.
+	content, argument object.Object
+	// admitted is the note if all is well.
+	admitted Note
+	// afresh says that the journal is not to answer, and called that it did not.
+	afresh, called bool
+}
+
+func (in *inquiry) ask(ctx context.Context) (verdict, error) {
+	switch {
+	case in.Model != nil:
+		return in.askModel(ctx)
+	case in.Review != nil:
+		return in.askPerson(ctx)
 	}
-	outcome, err = s.call(ctx, key, func(ctx context.Context, outcome *store.Outcome) (err error) {
-		if s.recordTool {
-			outcome.Result, err = s.callWithValue(ctx, text)
-		} else {
-			outcome.Result, err = s.callWithPorts(ctx, argument)
+	text := in.argument.String()
+	outcome, err := in.once(ctx, in.schema.Name, text, func(ctx context.Context) (json.RawMessage, error) {
+		if in.recordTool {
+			return in.callWithValue(ctx, text)
 		}
-		outcome.Result = compact(outcome.Result)
-		return err
+		return in.callWithPorts(ctx, in.argument)
 	})
 	if err != nil {
 		return verdict{}, err
 	}
-	return s.judge(outcome, note), nil
+	return in.judge(outcome, in.admitted), nil
+}
+
+// once makes a call, unless the journal has the outcome of that action for that input.
+func (in *inquiry) once(ctx context.Context, action, input string, call func(context.Context) (json.RawMessage, error)) (*store.Outcome, error) {
+	key := newID("call", action, in.record.parents(), input)
+	if !in.afresh {
+		if outcome, err := in.journal.Find(key); err != nil || outcome != nil {
+			return outcome, err
+		}
+	}
+	in.called = true
+	return in.call(ctx, key, func(ctx context.Context, outcome *store.Outcome) error {
+		result, err := call(ctx)
+		outcome.Result = compact(result)
+		return err
+	})
 }
 
 // judge reads a call's outcome. admitted is the note if all is well.
@@ -82,17 +114,9 @@ func (s *step) judge(outcome *store.Outcome, admitted Note) verdict {
 	if outcome.Error != "" {
 		return verdict{note: callFailure(outcome)}
 	}
-	rows := []string{string(outcome.Result)}
-	if result := gjson.Parse(rows[0]); result.IsArray() {
-		rows = nil
-		for _, row := range result.ForEach {
-			rows = append(rows, row.Raw)
-		}
-	}
-	if len(rows) == 0 && s.FailsOnEmpty {
-		return verdict{note: Note{Status: Failed, Reason: "empty_result"}}
-	} else if len(rows) == 0 {
-		return verdict{note: Note{Status: Filtered, Reason: "empty_result"}}
+	rows := rowsOf(string(outcome.Result))
+	if len(rows) == 0 {
+		return s.emptyVerdict()
 	}
 	for _, row := range rows {
 		if err := s.Schema.Check(row); err != nil {
@@ -100,6 +124,25 @@ func (s *step) judge(outcome *store.Outcome, admitted Note) verdict {
 		}
 	}
 	return verdict{note: admitted, rows: rows}
+}
+
+// rowsOf returns the elements of a list, or else the one value.
+func rowsOf(result string) (rows []string) {
+	list := gjson.Parse(result)
+	if !list.IsArray() {
+		return []string{result}
+	}
+	for _, row := range list.ForEach {
+		rows = append(rows, row.Raw)
+	}
+	return rows
+}
+
+func (s *step) emptyVerdict() verdict {
+	if s.FailsOnEmpty {
+		return verdict{note: Note{Status: Failed, Reason: "empty_result"}}
+	}
+	return verdict{note: Note{Status: Filtered, Reason: "empty_result"}}
 }
 
 // compact gives valid JSON the form that it has when it is read from a journal,

@@ -1,14 +1,14 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/suggest"
@@ -27,31 +27,59 @@ type impl struct {
 	schema *mesh.Schema
 	// A plain action is neither kind of tool: fields go to its ports by name.
 	recordTool, fileTool bool
+	// validator judges the rows of a model step, or is nil.
+	validator *impl
 }
 
 // findImpls reports every step whose action is absent or cannot serve it.
-func findImpls(ctx context.Context, ex mesh.Executor, steps []*plan.Step) ([]*impl, error) {
+func (w *Workflow) findImpls(ctx context.Context, ex mesh.Executor) ([]*impl, error) {
+	steps := w.plan.Steps
 	impls, problems := make([]*impl, len(steps)), make([]error, len(steps))
-	var lookups errgroup.Group
+	var lookups sync.WaitGroup
 	for i, step := range steps {
-		lookups.Go(func() (err error) {
-			if impls[i], err = findImpl(ctx, ex, step); err != nil {
-				problems[i] = fmt.Errorf("%s: %w", step.ImplAt, err)
-			}
-			return nil
-		})
+		lookups.Go(func() { impls[i], problems[i] = w.findImpl(ctx, ex, step) })
 	}
-	return impls, errors.Join(append(problems, lookups.Wait())...)
+	lookups.Wait()
+	// Steps that share a model from the defaults have the same problem.
+	seen := map[string]bool{}
+	for i, problem := range problems {
+		if problem != nil && seen[problem.Error()] {
+			problems[i] = nil
+		} else if problem != nil {
+			seen[problem.Error()] = true
+		}
+	}
+	return impls, errors.Join(problems...)
 }
 
-func findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, error) {
+func (w *Workflow) findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (t *impl, err error) {
+	switch {
+	case step.Review != nil:
+		return &impl{Step: step}, nil
+	case step.Model != nil:
+		t, err = findModel(ctx, ex, step, cmp.Or(w.model, step.Impl))
+	default:
+		t, err = findTool(ctx, ex, step)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", step.ImplAt, err)
+	}
+	if step.Model != nil && step.Model.Validation != "" {
+		if t.validator, err = findValidator(ctx, ex, step.Model.Validation); err != nil {
+			return nil, fmt.Errorf("%s: %w", step.Model.ValidationAt, err)
+		}
+	}
+	return t, nil
+}
+
+func findTool(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, error) {
 	schema, err := findSchema(ctx, ex, step.Impl)
 	if err != nil {
 		return nil, err
 	}
 	t := &impl{
 		Step: step, ex: ex, schema: schema,
-		recordTool: isOnly(schema.Inputs, portData, true) && isOnly(schema.Outputs, portResult, true),
+		recordTool: isRecordTool(schema),
 		fileTool:   isOnly(schema.Inputs, portItems, false) && isOnly(schema.Outputs, portOutputs, false),
 	}
 	switch {
@@ -68,6 +96,10 @@ func findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, er
 		}
 	}
 	return t, nil
+}
+
+func isRecordTool(schema *mesh.Schema) bool {
+	return isOnly(schema.Inputs, portData, true) && isOnly(schema.Outputs, portResult, true)
 }
 
 func isOnly(ports []mesh.Port, name string, unary bool) bool {

@@ -14,7 +14,7 @@ import (
 
 func TestLoadReportsEveryProblemWithItsLine(t *testing.T) {
 	lines := [][2]string{
-		{`{name: ask, kind: llm, prompt: hello}`, "ask is an LLM step"},
+		{`{name: ask, kind: llm}`, "ask needs a prompt"},
 		{`{name: source, impl: same}`, `"source" is reserved`},
 		{`{name: ../up, impl: same}`, "needs a name"},
 		{`{name: ASK, impl: same}`, `two actions are named "ASK"`},
@@ -23,7 +23,7 @@ func TestLoadReportsEveryProblemWithItsLine(t *testing.T) {
 		{`{name: c, impl: same, dependencies: c}`, "cycle: c -> c"},
 		{`{name: d, impl: same, granularity: file}`, "needs a dependency"},
 		{`{name: e, impl: same, granularity: line}`, "one of record, file"},
-		{`{name: f, impl: same, context_scope: {observe: [e.x]}}`, `f cannot read "e"`},
+		{`{name: f, impl: same, context_scope: {observe: [ee.x]}}`, `f cannot read "ee"`},
 		{`{name: g, impl: same, context_scope: {drop: [x]}}`, "namespace.field"},
 		{`{name: h, impl: same, context_scope: {seed: {k: "$file:no.json"}}}`, "no.json"},
 		{`{name: i, impl: same, guard: {condition: source.x == yes}}`, "needs quotes"},
@@ -32,13 +32,21 @@ func TestLoadReportsEveryProblemWithItsLine(t *testing.T) {
 		{`{name: l, impl: same, schema: absent}`, "no file absent.yml"},
 		{`{name: m, impl: same, retry: {max_attempts: 11}}`, "from 1 to 10"},
 		{`{name: n, impl: same, Dependencies: a}`, `did you mean "dependencies"`},
-		{`{name: o, impl: same, versions: {range: [1, 2]}}`, "versions is not supported"},
+		{`{name: o, impl: same, versions: {range: [2, 1]}}`, "a range of 1 to 100"},
 		{`{name: p, impl: same, timeout: soon}`, "a duration"},
+		{`{name: q, kind: llm, prompt: "{% if %}"}`, "the prompt: "},
+		{`{name: r, kind: llm, prompt: $absent.Ask}`, "no file absent.md"},
+		{`{name: s, kind: llm, prompt: hi, granularity: file}`, "one record at a time"},
+		{`{name: t, kind: robot}`, "not tool, llm or hitl"},
+		{`{name: u, impl: same, dependencies: off}`, "off, which has is_operational: false"},
+		{`{name: v, impl: same, file_limit: 0}`, "at least 1"},
+		{`{name: w, impl: same, chunk_config: {chunk_size: 50}}`, "need the same chunk_config"},
 	}
 	actions := ""
 	for _, line := range lines {
 		actions += "- " + line[0] + "\n"
 	}
+	actions += "- {name: off, is_operational: false}\n"
 	path := filepath.Join(newBench(t, 0, actions).dir, "w.yml")
 	_, err := records.Load(path)
 	refused(t, err)

@@ -22,7 +22,7 @@ func (t *impl) argument(content object.Object) (object.Object, error) {
 		return t.Scope.Flat(content)
 	}
 	nested, err := t.Scope.Nested(content)
-	if err != nil || t.recordTool {
+	if err != nil || t.recordTool || t.Model != nil || t.Review != nil {
 		return nested, err
 	}
 	return t.portValues(nested)

@@ -69,7 +69,7 @@ func (s *step) process(ctx context.Context) error {
 	}
 	defer s.removeScratch()
 	path, err := s.gatherInput(ctx)
-	if err == nil && s.RecordLimit > 0 {
+	if err == nil && (s.FileLimit > 0 || s.RecordLimit > 0) {
 		path, err = s.limitInput(ctx, path)
 	}
 	if err != nil {
@@ -100,16 +100,23 @@ func (s *step) gatherInput(ctx context.Context) (string, error) {
 	return s.mergeDependencies(ctx)
 }
 
-// limitInput returns a file of the first records of each input file.
+// limitInput returns a file of the first records of the first input files.
 func (s *step) limitInput(ctx context.Context, path string) (string, error) {
 	limited, taken := s.scratch(s.Name), map[string]int{}
 	return limited, store.Write(limited, func(w *store.Writer) error {
 		return store.Scan(path, func(record *arrival) error {
-			if taken[record.File]++; taken[record.File] <= s.RecordLimit {
+			note := Note{Status: Filtered}
+			switch {
+			case taken[record.File] == 0 && s.FileLimit > 0 && len(taken) == s.FileLimit:
+				note.Reason = "file_limit"
+			case s.RecordLimit > 0 && taken[record.File] == s.RecordLimit:
+				note.Reason = "record_limit"
+			default:
+				taken[record.File]++
 				return w.Put(record)
 			}
 			s.total--
-			return cmp.Or(ctx.Err(), s.settle(Note{Status: Filtered, Reason: "record_limit"}.about(record)))
+			return cmp.Or(ctx.Err(), s.settle(note.about(record)))
 		})
 	})
 }
@@ -152,7 +159,12 @@ func (s *step) passBy(note Note) error {
 }
 
 // The reasons of notes that come with a warning.
-const guardWarned, guardBroke = "guard_warn", "guard_error"
+const (
+	guardWarned    = "guard_warn"
+	guardBroke     = "guard_error"
+	schemaWarned   = "schema_warn"
+	repromptsSpent = "reprompt_exhausted"
+)
 
 // settle counts a record, and writes its note if that has a reason.
 func (s *step) settle(note Note) error {
@@ -161,17 +173,23 @@ func (s *step) settle(note Note) error {
 		return nil
 	}
 	note.Action = s.Name
-	if note.Status == Success && (note.Reason == guardWarned || note.Reason == guardBroke) {
+	if note.Status == Success && slices.Contains([]string{guardWarned, guardBroke, schemaWarned, repromptsSpent}, note.Reason) {
 		s.summary.Warnings++
 	}
 	if note.Status.isFailure() && s.summary.FirstFailure == nil {
 		first := note
 		s.summary.FirstFailure = &first
 	}
-	if err := s.notes.Put(note); err != nil || note.Status != Exhausted || !s.Raise {
+	if err := s.notes.Put(note); err != nil {
 		return err
 	}
-	return actionError{fmt.Errorf("a record failed in all of %d attempts, and on_exhausted is raise", s.Attempts)}
+	switch {
+	case note.Status == Exhausted && s.Raise:
+		return actionError{fmt.Errorf("a record failed in all of %d attempts, and on_exhausted is raise", s.Attempts)}
+	case note.Reason == repromptsSpent && s.Model.Raise:
+		return actionError{fmt.Errorf("a record had no valid answer in %d attempts, and on_exhausted is raise", s.Model.Attempts)}
+	}
+	return nil
 }
 
 func (s *step) put(row *Envelope) error {

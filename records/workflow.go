@@ -23,7 +23,11 @@ const (
 )
 
 // A Workflow is a checked workflow file. It can be run any number of times.
-type Workflow struct{ plan *plan.Workflow }
+type Workflow struct {
+	plan *plan.Workflow
+	// model, if set, replaces every model_name.
+	model string
+}
 
 // Load reads and checks the workflow at path, with its schemas and seed data.
 // The error has a line for each problem, as FILE:LINE:COLUMN: message.
@@ -32,7 +36,7 @@ func Load(path string) (*Workflow, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Workflow{p}, nil
+	return &Workflow{plan: p}, nil
 }
 
 // LoadRun is [Load] for the workflow that last ran in the folder out.
@@ -47,10 +51,21 @@ func LoadRun(out string) (*Workflow, error) {
 // Path returns the workflow's file.
 func (w *Workflow) Path() string { return w.plan.Path }
 
+// WithModel returns the workflow with one chat action for all of its model steps,
+// whatever their model_name. An empty name changes nothing.
+func (w *Workflow) WithModel(name string) *Workflow {
+	return &Workflow{plan: w.plan, model: cmp.Or(name, w.model)}
+}
+
+// NeedsReviews reports whether the workflow has a human step. See [Config.Ask].
+func (w *Workflow) NeedsReviews() bool {
+	return slices.ContainsFunc(w.plan.Steps, func(s *plan.Step) bool { return s.Review != nil })
+}
+
 // A Config sets up a run.
 type Config struct {
-	// Input is a JSON, JSON Lines, CSV, TSV or XLSX file, or a folder of them.
-	// By default it is the workflow's agent_io/staging.
+	// Input is a JSON, JSON Lines, CSV, TSV, XLSX, text or Markdown file, or a
+	// folder of them. By default it is the workflow's agent_io/staging.
 	Input string
 	// Sheet names the sheet to read, of workbooks that have data on several.
 	Sheet string
@@ -70,11 +85,14 @@ type Config struct {
 	// Progress, if set, is called as an action's records are done, never
 	// concurrently.
 	Progress func(action string, done, total int)
+	// Ask has a person review one record of a human step. It is called for up to
+	// Parallel records at once. An error fails the record. See [AskReview].
+	Ask func(context.Context, Question) (Review, error)
 }
 
 // Check reports the steps whose impl ex does not serve, or that do not fit it.
 func (w *Workflow) Check(ctx context.Context, ex mesh.Executor) error {
-	_, err := findImpls(ctx, ex, w.plan.Steps)
+	_, err := w.findImpls(ctx, ex)
 	return err
 }
 
@@ -85,7 +103,7 @@ func (w *Workflow) Check(ctx context.Context, ex mesh.Executor) error {
 // says that the run did not begin, or was stopped.
 func (w *Workflow) Run(ctx context.Context, ex mesh.Executor, cfg Config) (*Summary, error) {
 	cfg.Input = cmp.Or(cfg.Input, filepath.Join(w.plan.Home, "agent_io", "staging"))
-	return (&run{Config: cfg, workflow: w.plan}).execute(ctx, ex)
+	return (&run{Config: cfg, workflow: w.plan}).execute(ctx, ex, w)
 }
 
 // A Selection narrows down the failures of a run. The zero value is all of them.
@@ -142,7 +160,7 @@ func (w *Workflow) Retry(ctx context.Context, ex mesh.Executor, cfg Config, only
 		return nil, err
 	}
 	cfg.Input, cfg.Fresh = "", false
-	return (&run{Config: cfg, workflow: w.plan, retry: &only}).execute(ctx, ex)
+	return (&run{Config: cfg, workflow: w.plan, retry: &only}).execute(ctx, ex, w)
 }
 
 // A run replays the whole workflow, and calls a tool only where the action's
@@ -156,7 +174,7 @@ type run struct {
 	manifest *manifest
 }
 
-func (r *run) execute(ctx context.Context, ex mesh.Executor) (*Summary, error) {
+func (r *run) execute(ctx context.Context, ex mesh.Executor, w *Workflow) (*Summary, error) {
 	r.folder, r.Parallel = folder(r.Out), cmp.Or(r.Parallel, DefaultParallel)
 	if r.Out == "" || r.Parallel < 1 || r.Parallel > MaxParallel {
 		return nil, fmt.Errorf("a run needs an output folder, and from 1 to %d records in parallel", MaxParallel)
@@ -164,7 +182,10 @@ func (r *run) execute(ctx context.Context, ex mesh.Executor) (*Summary, error) {
 	if r.Progress == nil {
 		r.Progress = func(string, int, int) {}
 	}
-	impls, err := findImpls(ctx, ex, r.workflow.Steps)
+	if r.Ask == nil && w.NeedsReviews() {
+		return nil, errors.New("the workflow has a human step, so its run needs Config.Ask")
+	}
+	impls, err := w.findImpls(ctx, ex)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +220,7 @@ func (r *run) stage(ctx context.Context, w *store.Writer) error {
 	files, err := input.Files(r.Input, r.Out)
 	for i := 0; err == nil && i < len(files); i++ {
 		file, source := files[i], sourceFile{name: files[i].Name, seen: map[[8]byte]uint32{}}
-		file.Sheet, file.HeaderLine, file.Encoding = r.Sheet, r.HeaderLine, r.Encoding
+		file.Sheet, file.HeaderLine, file.Encoding, file.Chunking = r.Sheet, r.HeaderLine, r.Encoding, r.workflow.Chunking
 		file.Warn = func(line int, what string) { r.manifest.warn(file.Name, line, what) }
 		err = file.Read(func(record string, line int) error {
 			r.manifest.Records++

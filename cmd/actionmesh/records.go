@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) recordsCommand() *cobra.Command {
-	return commandGroup("records", "Run workflows of tools over files of records",
+	return commandGroup("records", "Run workflows of tools, models and reviews over files of records",
 		a.recordsRunCommand(), a.recordsRetryCommand(), a.recordsCheckCommand(), a.recordsLineageCommand())
 }
 
@@ -23,14 +23,20 @@ func (a *app) recordsCommand() *cobra.Command {
 type runFlags struct {
 	client clientFlags
 	config records.Config
+	model  string
 	asJSON bool
 }
 
 func (f *runFlags) declare(command *cobra.Command) {
 	f.client.declare(command.Flags())
 	declareRunFolder(command, &f.config.Out)
+	declareModel(command, &f.model)
 	command.Flags().IntVar(&f.config.Parallel, "parallel", records.DefaultParallel, "how many records are with the tools at once")
 	command.Flags().BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
+}
+
+func declareModel(command *cobra.Command, model *string) {
+	command.Flags().StringVar(model, "model", "", "the chat `ACTION` for every model step; by default each step's model_name")
 }
 
 func declareRunFolder(command *cobra.Command, out *string) {
@@ -49,11 +55,11 @@ func (a *app) recordsRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.runRecords(command, workflow, flags, workflow.Run)
+			return a.runRecords(command, workflow, flags, workflow.WithModel(flags.model).Run)
 		},
 	}
 	flags.declare(command)
-	command.Flags().StringVar(&flags.config.Input, "input", "", "a JSON, JSON Lines, CSV, TSV or XLSX `FILE`, or a folder of them; by default the workflow's agent_io/staging")
+	command.Flags().StringVar(&flags.config.Input, "input", "", "a JSON, JSON Lines, CSV, TSV, XLSX, text or Markdown `FILE`, or a folder of them; by default the workflow's agent_io/staging")
 	command.Flags().StringVar(&flags.config.Sheet, "sheet", "", "the `NAME` of the sheet to read in workbooks")
 	command.Flags().IntVar(&flags.config.HeaderLine, "header-line", 0, "the `LINE` of the header in CSV, TSV and XLSX files; by default it is looked for")
 	command.Flags().StringVar(&flags.config.Encoding, "encoding", "", "the `NAME` of the input's encoding, such as windows-1252; by default UTF-8")
@@ -104,7 +110,7 @@ func (a *app) recordsRetryCommand() *cobra.Command {
 				})
 			}
 			return a.runRecords(command, workflow, flags, func(ctx context.Context, ex mesh.Executor, cfg records.Config) (*records.Summary, error) {
-				return workflow.Retry(ctx, ex, cfg, only)
+				return workflow.WithModel(flags.model).Retry(ctx, ex, cfg, only)
 			})
 		},
 	}
@@ -117,14 +123,19 @@ func (a *app) recordsRetryCommand() *cobra.Command {
 }
 
 func (a *app) recordsCheckCommand() *cobra.Command {
-	var client clientFlags
+	var (
+		client clientFlags
+		model  string
+	)
 	command := &cobra.Command{
 		Use: "check WORKFLOW.yml", Short: "Check a workflow, and that its tools are served",
 		Args: cobra.MatchAll(needsName("a workflow"), cobra.MaximumNArgs(1)),
 		RunE: func(command *cobra.Command, args []string) error {
 			workflow, err := loadWorkflow(args[0])
 			if err == nil {
-				err = a.withToolsOf(command.Context(), workflow, client, func(ex mesh.Executor) error { return workflow.Check(command.Context(), ex) })
+				err = a.withToolsOf(command.Context(), workflow, client, func(n *node) error {
+					return workflow.WithModel(model).Check(command.Context(), n.dispatcher)
+				})
 			}
 			if err == nil {
 				fmt.Fprintln(a.Out, printable(workflow.Path()), "is ready to run")
@@ -133,13 +144,14 @@ func (a *app) recordsCheckCommand() *cobra.Command {
 		},
 	}
 	client.declare(command.Flags())
+	declareModel(command, &model)
 	return command
 }
 
 // withToolsOf is withMesh, where an embedded one serves the workflow's project.
-func (a *app) withToolsOf(ctx context.Context, workflow *records.Workflow, client clientFlags, use func(mesh.Executor) error) error {
+func (a *app) withToolsOf(ctx context.Context, workflow *records.Workflow, client clientFlags, use func(*node) error) error {
 	client.worker.tools.project = filepath.Dir(workflow.Path())
-	return a.withMesh(ctx, client, func(n *node) error { return use(n.dispatcher) })
+	return a.withMesh(ctx, client, use)
 }
 
 type runFunc = func(context.Context, mesh.Executor, records.Config) (*records.Summary, error)
@@ -152,13 +164,22 @@ func (a *app) runRecords(command *cobra.Command, workflow *records.Workflow, fla
 	if flags.config.HeaderLine < 0 {
 		return usagef("--header-line is 1 or more")
 	}
+	if workflow.NeedsReviews() && flags.client.embedded {
+		return usagef("the workflow has a human step, and nobody can reach an --embedded mesh to answer; " +
+			"start `actionmesh dev` with its tools, and run it without --embedded")
+	}
 	flags.client.worker.slots = flags.config.Parallel * 2 // a call's slot is freed just after it ends
 	var summary *records.Summary
-	err := a.withToolsOf(ctx, workflow, flags.client, func(ex mesh.Executor) (err error) {
+	err := a.withToolsOf(ctx, workflow, flags.client, func(n *node) (err error) {
+		if workflow.NeedsReviews() {
+			if flags.config.Ask, err = n.startReviews(ctx); err != nil {
+				return err
+			}
+		}
 		progress := newRecordsProgress(a.Err)
 		defer progress.clear()
 		flags.config.Progress = progress.show
-		summary, err = run(ctx, ex, flags.config)
+		summary, err = run(ctx, n.dispatcher, flags.config)
 		return err
 	})
 	if err != nil {

@@ -64,7 +64,7 @@ func (a *app) printSummary(summary *records.Summary, out string) error {
 			count[records.Filtered], count[records.Skipped], count[records.Unprocessed], action.Rows,
 		})
 		if reused += action.Reused; action.Warnings > 0 {
-			remarks = append(remarks, fmt.Sprintf("%s: the guard was false or could not be evaluated for %s that ran anyway; see %s",
+			remarks = append(remarks, fmt.Sprintf("%s: %s went on despite a guard or a check of the answer; see %s",
 				action.Name, countOf(action.Warnings, "record"), filepath.Join(out, action.Name+".status.jsonl")))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 var (
 	// retryFlags are those that a retry needs as the run had them. None holds a secret.
-	retryFlags = strings.Fields(`out embedded tools python tool-timeout parallel server namespace home js-domain job-domain
+	retryFlags = strings.Fields(`out embedded model tools python tool-timeout parallel server namespace home js-domain job-domain
 		inbox-prefix lease creds nkey tlscert tlskey tlsca tlsfirst`)
 	secretFlags = []string{"user", "password", "token"} // a user alone is a token
 	urlUser     = regexp.MustCompile(`(^|,)(\s*\w+://)?[^,]*@`)

@@ -18,7 +18,7 @@ import (
 
 // These spare Python the files that cannot have tools. It parses the rest.
 var (
-	mayDeclareTools   = regexp.MustCompile(`(?m)^[^#\r\n]*\budf_tool\b`)
+	mayDeclareTools   = regexp.MustCompile(`(?m)^[^#\r\n]*\b(udf_tool|reprompt_validation)\b`)
 	mayDeclareActions = regexp.MustCompile(`(?m)(^\x{FEFF}?|;)[ \t]*(from|import)[ \t]([\w., \t]*,)?[ \t]*actionmesh\b`)
 )
 

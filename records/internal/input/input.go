@@ -1,4 +1,4 @@
-// Package input reads records from JSON, JSON Lines, CSV, TSV and XLSX files.
+// Package input reads records from JSON, JSON Lines, CSV, TSV, XLSX and text files.
 package input
 
 import (
@@ -21,7 +21,7 @@ import (
 // RecordBytes is the limit on one record in a file.
 const RecordBytes = 16 << 20
 
-const formats = "JSON, JSON Lines (.jsonl), CSV, TSV or XLSX"
+const formats = "JSON, JSON Lines (.jsonl), CSV, TSV, XLSX, text (.txt) or Markdown (.md)"
 
 // notInput matches hidden files, READMEs, and what editors and file managers leave in a folder.
 var notInput = regexp.MustCompile(`(?i)^(\.|~\$)|~$|^(readme(\.(md|txt|rst))?|(eh)?thumbs\.db|desktop\.ini|icon\r|__macosx|\$recycle\.bin)$`)
@@ -45,6 +45,8 @@ type File struct {
 	HeaderLine int
 	// Encoding names that of a text with no byte-order mark. By default it is UTF-8.
 	Encoding string
+	// Chunking says how a text is cut into records.
+	Chunking Chunking
 	// Warn, if set, is told of each row that is odd but clear. what is one of a few
 	// fixed phrases.
 	Warn func(line int, what string)
@@ -95,6 +97,8 @@ func (f File) Read(visit Visit) error {
 		return f.readDelimited(visit)
 	case ".json":
 		return f.withText(func(text io.Reader) error { return f.readJSON(text, visit) })
+	case ".txt", ".md":
+		return f.withText(func(text io.Reader) error { return f.readChunks(text, visit) })
 	case ".jsonl", ".ndjson":
 		return f.withText(func(text io.Reader) error { return f.readLines(text, visit) })
 	}

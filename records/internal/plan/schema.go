@@ -17,8 +17,12 @@ import (
 	"github.com/actionmesh/actionmesh/records/internal/object"
 )
 
-// A Schema checks the rows that a tool returns.
-type Schema struct{ resolved *jsonschema.Resolved }
+// A Schema checks the rows that a tool or a model returns.
+type Schema struct {
+	resolved *jsonschema.Resolved
+	// Answer is the JSON Schema that a model is given: that of a row, or of a list of them.
+	Answer string
+}
 
 // Check returns why row is not an object of the schema. A nil Schema takes any.
 func (s *Schema) Check(row string) error {
@@ -56,7 +60,8 @@ func (l *loader) compileSchema(node *yaml.Node) (_ *Schema, err error) {
 			return nil, err
 		}
 	}
-	row, err := rowSchema(gjson.Parse(toJSON(node)))
+	given := gjson.Parse(toJSON(node))
+	row, err := rowSchema(given)
 	if err != nil {
 		return nil, err
 	}
@@ -64,16 +69,23 @@ func (l *loader) compileSchema(node *yaml.Node) (_ *Schema, err error) {
 		row.AdditionalProperties = &jsonschema.Schema{Not: &jsonschema.Schema{}}
 	}
 	resolved, err := row.Resolve(nil)
-	return &Schema{resolved}, err
+	if err != nil {
+		return nil, err
+	}
+	answer := row
+	if isList(given) {
+		answer = &jsonschema.Schema{Type: "array", Items: row}
+	}
+	text, err := json.Marshal(answer)
+	return &Schema{resolved, string(text)}, err
 }
 
-// schemaFile looks beside the workflow, and then in the folders of schemas.
-func (l *loader) schemaFile(name string) (*yaml.Node, error) {
-	folders := []string{filepath.Dir(l.Path)}
-	roots := []string{filepath.Join(l.Home, "schema")}
-	if l.project.Root != "" {
-		roots = append(roots, filepath.Join(l.project.SchemaDir, l.Name), l.project.SchemaDir)
-	}
+func isList(given gjson.Result) bool {
+	return given.Get("type").Str == "array" && given.Get("items").IsObject()
+}
+
+// foldersBelow returns the roots that exist, each with its subfolders.
+func foldersBelow(roots ...string) (folders []string) {
 	for _, root := range roots {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // a root may be absent
 			if err == nil && entry.IsDir() {
@@ -82,6 +94,16 @@ func (l *loader) schemaFile(name string) (*yaml.Node, error) {
 			return err
 		})
 	}
+	return folders
+}
+
+// schemaFile looks beside the workflow, and then in the folders of schemas.
+func (l *loader) schemaFile(name string) (*yaml.Node, error) {
+	roots := []string{filepath.Join(l.Home, "schema")}
+	if l.project.Root != "" {
+		roots = append(roots, filepath.Join(l.project.SchemaDir, l.Name), l.project.SchemaDir)
+	}
+	folders := append([]string{filepath.Dir(l.Path)}, foldersBelow(roots...)...)
 	files := []string{name + ".yml", name + ".yaml", name + ".json"}
 	if slices.Contains([]string{".yml", ".yaml", ".json"}, filepath.Ext(name)) {
 		files = []string{name}
@@ -105,7 +127,7 @@ func rowSchema(given gjson.Result) (*jsonschema.Schema, error) {
 		return nil, errors.New("it should be a mapping, or the name of a file")
 	case given.Get("fields").IsArray():
 		return fieldsSchema(given)
-	case kind == "array" && given.Get("items").IsObject():
+	case isList(given):
 		return rowSchema(given.Get("items"))
 	case given.Get("properties").IsObject() || kind == "object" && (len(given.Map()) == 1 || given.Get("required").IsArray() || given.Get("additionalProperties").Exists()):
 		return parseSchema(object.Parse(given.Raw).Without("$schema"))
@@ -130,7 +152,7 @@ func parseSchema(fields object.Object) (*jsonschema.Schema, error) {
 
 func objectSchema(given gjson.Result) (*jsonschema.Schema, error) {
 	row, err := parseSchema(object.Object{{Name: "additionalProperties", Value: cmp.Or(given.Get("additionalProperties").Raw, "false")}})
-	row.Properties = map[string]*jsonschema.Schema{}
+	row.Type, row.Properties = "object", map[string]*jsonschema.Schema{}
 	return row, err
 }
 
@@ -162,6 +184,9 @@ func addField(row *jsonschema.Schema, name string, field object.Object, required
 			field = field.With(member.Name, member.Value)
 		}
 		required = required || marked
+	}
+	if row.Properties[name] == nil {
+		row.PropertyOrder = append(row.PropertyOrder, name) // a model answers in this order
 	}
 	if required {
 		row.Required = append(row.Required, name)

@@ -16,11 +16,14 @@ import (
 	"github.com/actionmesh/actionmesh/records/internal/scope"
 )
 
+func (l *loader) scopeKeys(d *draft) mapping {
+	return inherited(l.mapping(d.defaults["context_scope"], "context_scope"), l.mapping(d.keys["context_scope"], "context_scope"))
+}
+
 func (l *loader) scope(d *draft) {
-	shared, own := l.mapping(d.defaults["context_scope"], "context_scope"), l.mapping(d.keys["context_scope"], "context_scope")
-	keys := inherited(shared, own)
+	keys := l.scopeKeys(d)
 	l.refuseUnknown(keys, "observe", "drop", "passthrough", "seed", "seed_path")
-	l.seed(d, inherited(l.seedFiles(shared), l.seedFiles(own)))
+	l.seed(d, inherited(l.seedFiles(d.defaults), l.seedFiles(d.keys)))
 	observe, passthrough := l.refs(d, keys["observe"]), l.refs(d, keys["passthrough"])
 	if keys["observe"] == nil {
 		namespaces := d.namespaces()
@@ -31,7 +34,15 @@ func (l *loader) scope(d *draft) {
 			observe = append(observe, scope.Ref{Namespace: name, Field: scope.All})
 		}
 	}
-	d.Scope = scope.New(observe, l.refs(d, keys["drop"]), passthrough)
+	drop := l.refs(d, keys["drop"])
+	d.Scope = scope.New(observe, drop, passthrough)
+	if d.Model != nil {
+		for _, ref := range passthrough {
+			ref.IfPresent = true
+			observe = append(observe, ref)
+		}
+		d.Model.scope = scope.New(append(observe, scope.Ref{Namespace: Seed, Field: scope.All}), drop, nil)
+	}
 	// A record keeps all of its own namespaces, so only the seed needs copying.
 	passthrough = slices.DeleteFunc(passthrough, func(ref scope.Ref) bool { return ref.Namespace != Seed })
 	kept, err := scope.New(passthrough, nil, nil).Nested(d.WithSeed(nil))
@@ -40,13 +51,19 @@ func (l *loader) scope(d *draft) {
 	}
 }
 
+// refKeys reads a field's name, or a mapping with its name and its default.
+func (l *loader) refKeys(node *yaml.Node) mapping {
+	if node.Kind != yaml.MappingNode {
+		return mapping{"field": node}
+	}
+	keys := l.mapping(node, "a field")
+	l.refuseUnknown(keys, "field", "default")
+	return keys
+}
+
 func (l *loader) refs(d *draft, list *yaml.Node) (refs []scope.Ref) {
 	for _, node := range elements(list) {
-		keys := mapping{"field": node}
-		if node.Kind == yaml.MappingNode {
-			keys = l.mapping(node, "a field")
-			l.refuseUnknown(keys, "field", "default")
-		}
+		keys := l.refKeys(node)
 		ref, err := scope.ParseRef(l.text(keys["field"]))
 		if err != nil {
 			l.failf(node, "%v", err)
@@ -57,13 +74,20 @@ func (l *loader) refs(d *draft, list *yaml.Node) (refs []scope.Ref) {
 		} else if node.Kind == yaml.MappingNode {
 			ref.Default = object.Null
 		}
-		l.checkNamespace(d, node, ref.Namespace)
-		refs = append(refs, ref)
+		namespaces := namesOf(l.named(ref.Namespace))
+		if namespaces == nil {
+			namespaces = []string{ref.Namespace}
+		}
+		for _, ref.Namespace = range namespaces {
+			l.checkNamespace(d, node, ref.Namespace)
+			refs = append(refs, ref)
+		}
 	}
 	return refs
 }
 
-func (l *loader) seedFiles(keys mapping) mapping {
+func (l *loader) seedFiles(action mapping) mapping {
+	keys := l.mapping(action["context_scope"], "context_scope")
 	return l.mapping(cmp.Or(keys["seed"], keys["seed_path"]), "seed")
 }
 

@@ -19,9 +19,13 @@ import (
 
 // A Step is one action of a workflow.
 type Step struct {
+	// Impl is the name of the tool or the model.
 	Name, Impl string
 	// ImplAt is the file, line and column of Impl.
 	ImplAt string
+	// Model or Review is set for a step that is not a tool.
+	Model  *Model
+	Review *Review
 	// ByFile says that the granularity is file.
 	ByFile                  bool
 	Dependencies, Ancestors []string
@@ -35,8 +39,8 @@ type Step struct {
 	// Raise says that running out of attempts fails the whole action.
 	Raise   bool
 	Timeout time.Duration
-	// RecordLimit, if set, is how many records of each file go on.
-	RecordLimit int
+	// FileLimit, if set, is how many files go on, and RecordLimit how many records of each.
+	FileLimit, RecordLimit int
 	// FailsOnEmpty says that a record tool must return a row.
 	FailsOnEmpty bool
 }
@@ -69,18 +73,23 @@ type draft struct {
 	*Step
 	node           *yaml.Node
 	keys, defaults mapping
-	finished       bool
+	// versionOf is the name that the step shares with its other versions, and
+	// variables tell its prompt which one it is.
+	versionOf          string
+	variables          object.Object
+	disabled, finished bool
 }
 
 var (
 	validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,127}$`)
 	reserved  = []string{Source, Seed, "version", "workflow", "prompt", "schema", "action", "context_scope"}
-	stepKeys  = []string{"name", "intent", "description", "kind", "impl", "granularity", "dependencies", "context_scope", "guard", "schema", "retry", "timeout", "record_limit", "on_empty"}
-	// modelKeys mean nothing to a tool, and existing workflows have them anyway.
+	stepKeys  = []string{"name", "intent", "description", "kind", "impl", "granularity", "dependencies", "context_scope", "guard", "schema", "retry", "timeout", "record_limit", "on_empty",
+		"file_limit", "is_operational", "versions", "version_consumption", "hitl", "chunk_config", "chunk_size", "chunk_overlap"}
+	// modelKeys mean nothing to other steps, and existing workflows have them there anyway.
 	modelKeys = []string{"model_vendor", "model_name", "api_key", "json_mode", "run_mode", "prompt", "prompt_debug", "reprompt", "few_shot", "temperature", "max_tokens",
-		"base_url", "top_p", "stop", "output_field", "strict_schema"}
+		"base_url", "top_p", "stop", "output_field", "strict_schema", "on_schema_mismatch"}
 	// unsupportedKeys would change the result, so they cannot be ignored.
-	unsupportedKeys = []string{"versions", "version_consumption", "file_limit", "expect", "where_clause", "primary_dependency", "reduce_key"}
+	unsupportedKeys = []string{"expect", "where_clause", "primary_dependency", "reduce_key"}
 )
 
 func (l *loader) draft(node *yaml.Node, defaults mapping) *draft {
@@ -93,6 +102,7 @@ func (l *loader) draft(node *yaml.Node, defaults mapping) *draft {
 	case slices.Contains(reserved, strings.ToLower(d.Name)):
 		l.failf(at, "the name %q is reserved", d.Name)
 	}
+	d.disabled = !l.flag(inherited(defaults, d.keys)["is_operational"], true)
 	return d
 }
 
@@ -108,7 +118,7 @@ func (l *loader) finish(d *draft) {
 		l.failf(d.keys["name"], "two actions are named %q", d.Name)
 	}
 	keys := inherited(d.defaults, d.keys)
-	if !l.isTool(d, keys) {
+	if !l.readKind(d, keys) {
 		return
 	}
 	l.refuseKeys(d, keys)
@@ -116,7 +126,7 @@ func (l *loader) finish(d *draft) {
 }
 
 func (l *loader) refuseKeys(d *draft, keys mapping) {
-	l.refuseUnknown(d.keys, slices.Concat(stepKeys, modelKeys, unsupportedKeys, []string{"is_operational"})...)
+	l.refuseUnknown(d.keys, slices.Concat(stepKeys, modelKeys, unsupportedKeys)...)
 	for _, key := range unsupportedKeys {
 		if keys[key] != nil {
 			l.failf(keys[key], "%s is not supported", key)
@@ -127,41 +137,63 @@ func (l *loader) refuseKeys(d *draft, keys mapping) {
 			l.failf(d.defaults[key], "%s belongs under context_scope, as observe or drop", key)
 		}
 	}
-	if !l.flag(keys["is_operational"], true) {
-		l.failf(keys["is_operational"], "is_operational: false is not supported; remove the action")
+	for _, key := range []string{"versions", "version_consumption"} {
+		if d.defaults[key] != nil {
+			l.failf(d.defaults[key], "%s belongs to one action, and not under defaults", key)
+		}
 	}
 }
 
 func (l *loader) readKeys(d *draft, keys mapping) {
-	d.Impl, d.ImplAt = l.text(keys["impl"]), fmt.Sprintf("%s:%d:%d", l.Path, keys["impl"].Line, keys["impl"].Column)
-	if d.ByFile = l.choice(keys, "granularity", "record", "file") == "file"; d.ByFile && len(elements(d.keys["dependencies"])) == 0 {
-		l.failf(keys["granularity"], "%s has the granularity file, and so needs a dependency", d.Name)
-	}
 	if d.Timeout = scalar(l, keys["timeout"], time.Duration(0), "a duration such as 30s"); d.Timeout < 0 {
 		l.failf(keys["timeout"], "timeout cannot be negative")
 	}
-	if d.RecordLimit = scalar(l, keys["record_limit"], 0, "a whole number"); keys["record_limit"] != nil && d.RecordLimit < 1 {
-		l.failf(keys["record_limit"], "record_limit is at least 1")
-	}
+	d.FileLimit, d.RecordLimit = l.limit(keys, "file_limit"), l.limit(keys, "record_limit")
 	d.FailsOnEmpty = l.choice(keys, "on_empty", "warn", "skip", "error") == "error"
 	l.scope(d)
 	l.guard(d, keys["guard"])
 	l.retry(d, keys["retry"])
-	d.Schema = l.schema(keys["schema"])
+	if d.Review == nil {
+		d.Schema = l.schema(keys["schema"])
+	}
+	if len(d.Dependencies) == 0 {
+		l.chunking(d)
+	}
 }
 
-func (l *loader) isTool(d *draft, keys mapping) bool {
-	switch kind := strings.ToLower(l.text(keys["kind"])); {
+func (l *loader) limit(keys mapping, key string) int {
+	limit := scalar(l, keys[key], 0, "a whole number")
+	if keys[key] != nil && limit < 1 {
+		l.failf(keys[key], "%s is at least 1", key)
+	}
+	return limit
+}
+
+func (l *loader) placeOf(node *yaml.Node) string {
+	return fmt.Sprintf("%s:%d:%d", l.Path, node.Line, node.Column)
+}
+
+// readKind reads the keys of the step's kind, and reports whether it has one.
+func (l *loader) readKind(d *draft, keys mapping) bool {
+	kind := strings.ToLower(l.text(keys["kind"]))
+	switch {
 	case kind == "llm" || kind == "" && keys["impl"] == nil:
-		l.failf(d.node, "%s is an LLM step; only actions with kind: tool and an impl can run", d.Name)
+		return l.model(d, keys)
+	case kind == "hitl":
+		l.review(d, keys)
+		return true
 	case kind != "tool" && kind != "":
-		l.failf(keys["kind"], "%s has the kind %q; only actions with kind: tool can run", d.Name, kind)
+		l.failf(keys["kind"], "%s has the kind %q, which is not tool, llm or hitl", d.Name, kind)
+		return false
 	case keys["impl"] == nil:
 		l.failf(d.node, "%s needs an impl: the name of a tool or of another action on the mesh", d.Name)
-	default:
-		return true
+		return false
 	}
-	return false
+	d.Impl, d.ImplAt = l.text(keys["impl"]), l.placeOf(keys["impl"])
+	if d.ByFile = l.choice(keys, "granularity", "record", "file") == "file"; d.ByFile && len(d.Dependencies) == 0 {
+		l.failf(keys["granularity"], "%s has the granularity file, and so needs a dependency", d.Name)
+	}
+	return true
 }
 
 // namespaces returns those that the step can read.
@@ -204,11 +236,16 @@ func (l *loader) guard(d *draft, node *yaml.Node) {
 func (l *loader) retry(d *draft, node *yaml.Node) {
 	keys := l.mapping(node, "retry")
 	l.refuseUnknown(keys, "enabled", "max_attempts", "on_exhausted")
-	if d.Attempts = scalar(l, keys["max_attempts"], 3, "a whole number"); d.Attempts < 1 || d.Attempts > 10 {
-		l.failf(keys["max_attempts"], "max_attempts is from 1 to 10, not %d", d.Attempts)
-	}
+	d.Attempts, d.Raise = l.attempts(keys, 3)
 	if !l.flag(keys["enabled"], true) {
 		d.Attempts = 1
 	}
-	d.Raise = l.choice(keys, "on_exhausted", "return_last", "raise") == "raise"
+}
+
+// attempts reads the keys that retry and reprompt share.
+func (l *loader) attempts(keys mapping, usual int) (attempts int, raise bool) {
+	if attempts = scalar(l, keys["max_attempts"], usual, "a whole number"); attempts < 1 || attempts > 10 {
+		l.failf(keys["max_attempts"], "max_attempts is from 1 to 10, not %d", attempts)
+	}
+	return attempts, l.choice(keys, "on_exhausted", "return_last", "raise") == "raise"
 }

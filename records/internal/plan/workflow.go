@@ -13,8 +13,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/actionmesh/actionmesh/internal/suggest"
 	"github.com/actionmesh/actionmesh/internal/textfile"
+	"github.com/actionmesh/actionmesh/records/internal/input"
 	"github.com/actionmesh/actionmesh/records/internal/project"
 )
 
@@ -30,6 +30,8 @@ type Workflow struct {
 	// Home is the workflow's own folder, which holds seed_data and agent_io.
 	Home  string
 	Steps []*Step
+	// Chunking says how a text of the input is cut into records.
+	Chunking input.Chunking
 }
 
 // A loader gathers every problem of one file.
@@ -37,6 +39,9 @@ type loader struct {
 	*Workflow
 	project  project.Project
 	problems []problem
+	drafts   []*draft
+	// chunkedBy is the step whose chunk_config has been read.
+	chunkedBy string
 }
 
 type problem struct {
@@ -120,49 +125,17 @@ func (l *loader) workflow(root *yaml.Node) {
 		l.failf(cmp.Or(actions, root), "a workflow needs a list of actions")
 		return
 	}
-	var drafts []*draft
 	for _, node := range top["actions"].Content {
 		if d := l.draft(node, defaults); d != nil {
-			drafts = append(drafts, d)
+			l.drafts = append(l.drafts, l.versions(d)...)
 		}
 	}
-	for _, d := range drafts {
-		l.order(d, drafts, nil)
-	}
-}
-
-// order finishes d after all that it depends on. path is those that wait for it.
-func (l *loader) order(d *draft, drafts []*draft, path []string) {
-	if d.finished {
-		return
-	}
-	path = append(path, d.Name)
-	for _, node := range elements(d.keys["dependencies"]) {
-		name := l.text(node)
-		i := slices.IndexFunc(drafts, func(other *draft) bool { return other.Name == name })
-		switch {
-		case i < 0:
-			l.failf(node, "%s depends on %q, which is not an action%s", d.Name, name, suggest.Nearest(name, namesOf(drafts)))
-		case slices.Contains(path, name):
-			l.failf(node, "the dependencies form a cycle: %s -> %s", strings.Join(path[slices.Index(path, name):], " -> "), name)
-		case !slices.Contains(d.Dependencies, name):
-			l.order(drafts[i], drafts, path)
-			d.Dependencies = append(d.Dependencies, name)
-			for _, ancestor := range append(slices.Clone(drafts[i].Ancestors), name) {
-				if !slices.Contains(d.Ancestors, ancestor) {
-					d.Ancestors = append(d.Ancestors, ancestor)
-				}
-			}
+	for _, d := range l.drafts {
+		if !d.disabled {
+			l.order(d, nil)
 		}
 	}
-	d.finished = true
-	l.finish(d)
-	l.Steps = append(l.Steps, d.Step)
-}
-
-func namesOf(drafts []*draft) (names []string) {
-	for _, d := range drafts {
-		names = append(names, d.Name)
+	if len(l.Steps) == 0 && len(l.problems) == 0 {
+		l.failf(top["actions"], "every action has is_operational: false")
 	}
-	return names
 }

@@ -18,6 +18,14 @@ type Project struct {
 	Root      string
 	ToolPaths []string
 	SchemaDir string
+	// Defaults hold where a workflow says nothing.
+	Defaults Defaults
+}
+
+// Defaults are the settings under default_agent_config that count here.
+type Defaults struct {
+	ModelName   string    `yaml:"model_name"`
+	ChunkConfig yaml.Node `yaml:"chunk_config"`
 }
 
 // Names is a list in YAML that can also be written as its only element.
@@ -53,13 +61,14 @@ func read(path string) (Project, error) {
 		return Project{}, err
 	}
 	var settings struct {
-		ToolPath   Names  `yaml:"tool_path"`
-		SchemaPath string `yaml:"schema_path"`
+		ToolPath   Names    `yaml:"tool_path"`
+		SchemaPath string   `yaml:"schema_path"`
+		Defaults   Defaults `yaml:"default_agent_config"`
 	}
 	if err := yaml.Unmarshal(source, &settings); err != nil {
 		return Project{}, fmt.Errorf("%s: %w", path, err)
 	}
-	p := Project{Root: filepath.Dir(path)}
+	p := Project{Root: filepath.Dir(path), Defaults: settings.Defaults}
 	p.SchemaDir = p.resolve(cmp.Or(settings.SchemaPath, "schema"))
 	if _, err := os.Stat(p.resolve("tools")); err == nil && settings.ToolPath == nil {
 		settings.ToolPath = Names{"tools"}

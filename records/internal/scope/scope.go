@@ -19,6 +19,8 @@ type Ref struct {
 	Namespace, Field string
 	// Default is the JSON to use for a missing field, which otherwise fails.
 	Default string
+	// IfPresent says that [Scope.Nested] leaves a missing field out.
+	IfPresent bool
 }
 
 // ParseRef reads "ns.field", "ns.a.b", "ns.field?" or "ns.*".
@@ -112,7 +114,9 @@ func (s *Scope) Nested(content object.Object) (seen object.Object, _ error) {
 			continue
 		}
 		value, err := ref.value(content, fields)
-		if err != nil {
+		if err != nil && ref.IfPresent {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 		seen = seen.With(ref.Namespace, sofar.WithPath(ref.Field, value, fields).String())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import json
 import os
 import sys
 import types
@@ -71,6 +72,24 @@ def udf_tool(function: Tool | None = None, *, granularity: str = Granularity.REC
     return register if function is None else register(function)
 
 
+def reprompt_validation(feedback_message: str) -> Callable[[Tool], Tool]:
+    """Makes a tool of a check on a model's answer, which returns True or its objection."""
+
+    def register(check: Tool) -> Tool:
+        def validate(answer: object) -> str:
+            try:
+                valid = check(answer)
+            except (ValueError, TypeError, LookupError):  # the answer lacks what the check reads
+                valid = False
+            return json.dumps(True if valid else feedback_message)  # a tool's text is read as JSON
+
+        validate.__name__, validate.__doc__ = check.__name__, check.__doc__
+        udf_tool(validate)
+        return check
+
+    return register
+
+
 def unchanged(*_args: object, **_kwargs: object) -> Callable[[Tool], Tool]:
     return lambda function: function
 
@@ -82,7 +101,7 @@ def provide_agent_actions() -> None:
             "FileUDFResult": FileUDFResult,
             "Granularity": Granularity,
             "expectation_check": unchanged,
-            "reprompt_validation": unchanged,
+            "reprompt_validation": reprompt_validation,
         },
         "agent_actions.config": {},
         "agent_actions.config.schema": {"Granularity": Granularity},

@@ -36,7 +36,7 @@ from .channel import Call, Channel, Printed, current_call, follow_threads, in_fo
 from .decorators import Granularity, Tool, declared
 from .hints import argument_schema
 
-DECORATORS = {"udf_tool", "expectation_check"}
+DECORATORS = {"udf_tool", "expectation_check", "reprompt_validation"}
 LIST_IS_A_FILE = " (a list of objects as data is taken as a file; to pass it as one value, put it in an object)"
 
 
