@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/nikolalohinski/gonja/v2"
 	"github.com/nikolalohinski/gonja/v2/config"
 	"github.com/nikolalohinski/gonja/v2/exec"
@@ -24,7 +25,7 @@ func Parse(source string) (_ *Template, err error) {
 	defer catch(&err)
 	settings := config.New()
 	settings.StrictUndefined, settings.TrimBlocks, settings.LeftStripBlocks = true, true, true
-	const name = "/prompt"
+	name := "/" + uuid.NewString() // so that it cannot include itself
 	parsed, err := exec.NewTemplate(name, settings, loaders.MustNewMemoryLoader(map[string]string{name: source}), gonja.DefaultEnvironment)
 	if err != nil { // whose text quotes the whole template
 		return nil, errors.New(strings.Replace(err.Error(), " '"+source+"'", "", 1))
