@@ -3,8 +3,11 @@ package a2aapi
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -56,6 +59,8 @@ type task struct {
 	attempt int
 	// begun holds the artifacts of this attempt that have a part.
 	begun map[string]bool
+	// replies says that this attempt has written parts to [replyArtifact].
+	replies bool
 	// aborted is the error of the first output to fail.
 	aborted error
 	// asked is the last request for a grant, until it is known to be settled.
@@ -180,6 +185,7 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 	switch t.aborted = cmp.Or(t.aborted, event.Err); event.Kind {
 	case dispatcher.EventAttempt:
 		t.Artifacts, t.size, t.begun, t.aborted, t.asked = nil, 0, map[string]bool{}, nil, nil
+		t.replies = false
 		t.tally.Reset()
 		t.setState(a2a.TaskStateWorking)
 		update = t.update()
@@ -187,6 +193,7 @@ func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
 		if progress, ok := door.ProgressOf(event.Chunk); ok && t.Status.State == a2a.TaskStateWorking {
 			t.setState(a2a.TaskStateWorking, a2a.NewTextPart(progress.Message))
 			t.Status.Message.Metadata = map[string]any{"progress": progress}
+			t.identifyMessage()
 			update = t.update()
 		}
 	case dispatcher.EventStep:
@@ -215,6 +222,7 @@ func (t *task) addValue(event dispatcher.Event) (a2a.Event, error) {
 	port, _ := door.PortNamed(event.Schema.Outputs, event.Port)
 	update := &a2a.TaskArtifactUpdateEvent{TaskID: t.ID, ContextID: t.ContextID, Artifact: artifact, Append: t.begun[name], LastChunk: port.Unary}
 	t.begun[name] = true
+	t.replies = t.replies || name == replyArtifact && event.Chunk.Type == partType
 	return update, nil
 }
 
@@ -260,7 +268,15 @@ func (t *task) finish(status error) {
 func (t *task) setState(state a2a.TaskState, parts ...*a2a.Part) {
 	if t.Status = (a2a.TaskStatus{State: state, Timestamp: new(time.Now())}); len(parts) > 0 {
 		t.Status.Message = a2a.NewMessageForTask(a2a.MessageRoleAgent, t, parts...)
+		t.identifyMessage()
 	}
+}
+
+// identifyMessage gives the status message an id that every reader of the task works out alike.
+func (t *task) identifyMessage() {
+	t.Status.Message.ID = ""
+	content, _ := json.Marshal(t.Status.Message) // its parts came from JSON
+	t.Status.Message.ID = fmt.Sprintf("%.16x", sha256.Sum256(content))
 }
 
 func (t *task) update() a2a.Event {
