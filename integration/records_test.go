@@ -2,9 +2,13 @@ package integration
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -158,7 +162,57 @@ func TestRecordsExitCodes(t *testing.T) {
 	run := func(exit int, workflow string, more ...string) string {
 		return recordsIn(t, dir, exit, append([]string{"run", workflow, "--embedded", "--input", "in.csv", "--out", "out"}, more...)...)
 	}
-	check.Contains(t, run(1, "llm.yml"), "llm.yml:2:3: ask is an LLM step")
+	check.Contains(t, run(1, "llm.yml"), "llm.yml:2:3: ask has no model_name", "--model")
 	check.Contains(t, run(1, "w.yml"), `upper needs the input "text"`)
 	check.Contains(t, run(2, "w.yml", "--parallel", "0"), "--parallel is from 1")
+}
+
+// The model is a real OpenAI endpoint behind a manifest, and the check is in Python.
+func TestRecordsAskAModelAndAPerson(t *testing.T) {
+	check.Program(t, "python3")
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request, _ := io.ReadAll(r.Body) // the health check has none
+		answer := `{"mood":"meh"}`
+		if strings.Contains(gjson.GetBytes(request, "messages.3.content").Str, "Say happy or unhappy.") {
+			answer = `{"mood":"happy"}`
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprintf(w, "data: {\"choices\":[{\"delta\":{\"content\":%q},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n", answer)
+	}))
+	t.Cleanup(server.Close)
+	dir := folderOf(t, map[string]string{
+		"tools/smol.tool.yml": fmt.Sprintf("openai: {url: %q, model: org/smol-1.5}", server.URL),
+		"tools/checks.py": "from agent_actions import reprompt_validation\n@reprompt_validation('Say happy or unhappy.')\n" +
+			"def known_mood(answer): return answer['mood'] in ('happy', 'unhappy')\n",
+		"in.txt": "Works well.",
+		"w.yml": `actions:
+- {name: mood, model_name: org/smol-1.5, prompt: "How does the writer feel?", reprompt: {validation: known_mood}}
+- {name: approve, kind: hitl, hitl: {instructions: "Is that so?"}, context_scope: {observe: [mood.mood]}}`,
+	})
+	dev := process.Start(t, "dev", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--tools", filepath.Join(dir, "tools"))
+	url := dev.Await(`(nats://\S+)\s`)
+	run := []string{"run", "w.yml", "--input", "in.txt", "--out", "out"}
+	check.Contains(t, recordsIn(t, dir, 2, append(run, "--embedded")...), "has a human step")
+
+	// The question outlasts the run that asked it.
+	first := process.Command(t, slices.Concat([]string{"records"}, run, []string{"-s", url})...)
+	first.Dir = dir
+	first.Begin()
+	var id, status string
+	check.Eventually(t, "the question", func() bool {
+		_, advice, _ := strings.Cut(first.Err.String(), "actionmesh signal ")
+		id, _, _ = strings.Cut(advice, " ")
+		status, _, _ = process.Run(t, nil, "status", id, "-s", url)
+		return strings.Contains(status, "dormant")
+	})
+	check.Contains(t, status, "Is that so?", "happy")
+	first.Kill()
+	_, refusal, _ := process.Run(t, nil, "signal", id, "review", `{"approved":false}`, "-s", url)
+	check.Contains(t, refusal, "INVALID_ARGUMENT", "comment")
+	_, refusal, exit := process.Run(t, nil, "signal", id, "review", `{"approved":false,"comment":"Too short."}`, "-s", url)
+	check.True(t, exit == 0, "%s", refusal)
+	recordsIn(t, dir, 0, append(run, "-s", url)...)
+	check.Equal(t, recordColumn(t, filepath.Join(dir, "out", "approve.jsonl"), "content.[source.content,mood.mood,approve.hitl_status,approve.user_comment]"),
+		`["Works well.","happy","rejected","Too short."]`)
 }

@@ -2,6 +2,8 @@ package records_test
 
 import (
 	"context"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
@@ -39,4 +41,20 @@ func TestAQuestionKeepsItsKeyUntilItHasAnOutcome(t *testing.T) {
 	check.Equal(t, len(asked), 4)
 	check.Equal(t, []string{asked[0].Instructions, string(asked[0].Record)}, []string{"Look", `{"source":{"n":0}}`})
 	check.Equal(t, []bool{asked[1].Key == asked[0].Key, asked[2].Key == asked[1].Key, asked[3].Key == asked[2].Key}, []bool{true, false, false})
+}
+
+func TestTheExampleOfTheManual(t *testing.T) {
+	b := newBench(t, 0, "", new(chatModel).answering(func(contents []string) string {
+		return map[bool]string{true: `{"mood":"unhappy"}`, false: `{"mood":"happy"}`}[strings.Contains(contents[0], "gave 1 stars")]
+	}))
+	dir := filepath.Join(check.Root(), "examples", "records")
+	w, err := records.Load(filepath.Join(dir, "moods.yml"))
+	check.OK(t, err)
+	b.config.Input = filepath.Join(dir, "reviews.csv")
+	b.config.Ask = func(context.Context, records.Question) (records.Review, error) {
+		return records.Review{Approved: true}, nil
+	}
+	_, err = w.WithModel("m").Run(check.Context(t), b.registry, b.config)
+	check.OK(t, err)
+	check.Equal(t, b.column("check", "content.[mood.mood,check.hitl_status]"), `["happy"] ["unhappy","approved"] ["happy"] ["happy"]`)
 }

@@ -18,6 +18,7 @@ func (n *node) startReviews(ctx context.Context) (ask func(context.Context, reco
 	if n.worker, err = worker.Start(ctx, n.conn, registry, worker.Config{}); err != nil {
 		return nil, err
 	}
+	n.onClose(func() { _ = n.worker.Close() })
 	var printing sync.Mutex
 	return func(ctx context.Context, q records.Question) (records.Review, error) {
 		id, err := dispatcher.Submit(ctx, n.dispatcher, records.AskReview, q, dispatcher.SubmitOptions{Key: q.Key})

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -190,6 +191,19 @@ func TestFlowsAreServedBesideTheirTools(t *testing.T) {
 	check.Equal(t, result(t, registry, "loud", "words=b", "words=a"), "A|B")
 	_, err := tools.Load(t.Context(), tools.Config{Dirs: []string{files{"bad.flow": "flow bad {\n ? }"}.writeTo(t, t.TempDir())}})
 	check.Contains(t, fmt.Sprint(err), "bad.flow:2:")
+}
+
+func TestFilesThatPowerShellWroteAreRead(t *testing.T) {
+	f := files{
+		"sorted.yml": "command: [sort]\r\nstdin: {port: lines, type: text}\r\nstdout: {port: ordered, type: text}\r\n",
+		"tidy.flow":  "flow tidy {\r\n in words: string stream\r\n out r: string stream\r\n s = run sorted(lines: words)\r\n s.ordered -> r\r\n}\r\n",
+	}
+	for name, text := range f {
+		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+		check.OK(t, err)
+		f[name] = wide
+	}
+	check.Equal(t, result(t, serve(t, f), "tidy", "words=b", "words=a"), "a|b")
 }
 
 func TestToolsReadAMovedValueByItsOwnType(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"unicode/utf8"
+
+	"golang.org/x/text/transform"
 )
 
 // readJSON reads an array of objects, or objects one after another.
@@ -89,7 +91,11 @@ func (f File) notJSON(meter *meter, decoder *json.Decoder, err error) error {
 }
 
 func (f File) readLines(text io.Reader, visit Visit) error {
-	scanner := bufio.NewScanner(text)
+	lines := bufio.NewReader(transform.NewReader(text, &lineEnds{dialect: dialect{unquoted: true}}))
+	if first, _ := lines.Peek(1); string(first) == "[" { // an error comes again with the lines
+		return f.readJSON(lines, visit)
+	}
+	scanner := bufio.NewScanner(lines)
 	scanner.Buffer(nil, RecordBytes)
 	line := 1
 	for ; scanner.Scan(); line++ {

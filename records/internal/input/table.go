@@ -49,6 +49,8 @@ type table struct {
 	header     row
 	// taken holds the names of the columns.
 	taken map[string]bool
+	// footer is the line of the last row so far, if that looks like one and has had no warning.
+	footer int
 }
 
 func (t *table) read(rows iter.Seq2[row, error]) error {
@@ -72,7 +74,12 @@ func (t *table) read(rows iter.Seq2[row, error]) error {
 		}
 	}
 	if t.header.cells == nil && (len(sample) > 0 || t.HeaderLine > 0) {
-		return t.begin(sample)
+		if err := t.begin(sample); err != nil {
+			return err
+		}
+	}
+	if t.footer > 0 {
+		t.warn(t.footer, "a last row with one filled cell, such as a footer, is a record like any other")
 	}
 	return nil
 }
@@ -192,8 +199,11 @@ func (t *table) record(r row) error {
 	if !t.exactCells && len(r.cells) > len(names) && isFilled(r.cells[end]) {
 		return t.refuseCell(r, end)
 	}
+	t.footer = 0
 	if len(r.cells) < end && !r.ragged {
 		t.warn(r.line, "a row with too few cells, such as a footer, is a record whose last fields are empty")
+	} else if t.header.isWide() && !r.isWide() {
+		t.footer = r.line
 	}
 	fields := make(object.Object, 0, len(names))
 	for i := range max(len(names), len(r.cells)) {

@@ -28,6 +28,9 @@ func TestOddRowsAreReadAndCounted(t *testing.T) {
 		{"a.csv", "a,b,\nx,y,\n,,\nz,w,note\nu,v,\n", `{a:x,b:y}{a:z,b:w,column_3:note}{a:u,b:v}`, "4 a cell with"},
 		{"a.csv", "words,\na,\nb,note\nc,\nd,\n", `{words:a}{words:b,column_2:note}{words:c}{words:d}`, "3 a cell with"},
 		{"a.csv", "id,text\n1,a,,check\n2,b\n", `{id:1,text:a,column_4:check}{id:2,text:b}`, "2 a cell with"},
+		{"a.csv", "id,name\n1,\n2,Bob\n,\nExported in May,\n", `{id:1,name:}{id:2,name:Bob}{id:Exported in May,name:}`, "5 a last row"},
+		{"a.jsonl", "{\"a\":1}\r{\"a\":2}\r", `{a:1}{a:2}`, ""},
+		{"a.jsonl", "[\n{\"a\":1},\n{\"a\":2}]", `{a:1}{a:2}`, ""},
 		{"a.json", "\n{\n\"a\": 1\n}\n", `{a:1}`, "2 a file that"},
 		{"a.json", "{\"a\":1}\r\n{\"a\":2}\r\n", `{a:1}{a:2}`, ""},
 	} {

@@ -162,8 +162,11 @@ func (l *loader) readKeys(d *draft, keys mapping) {
 }
 
 func (l *loader) limit(keys mapping, key string) int {
-	limit := scalar(l, keys[key], 0, "a whole number")
-	if keys[key] != nil && limit < 1 {
+	if keys[key] == nil {
+		return 0
+	}
+	limit := scalar(l, keys[key], 1, "a whole number")
+	if limit < 1 {
 		l.failf(keys[key], "%s is at least 1", key)
 	}
 	return limit

@@ -106,7 +106,7 @@ func readYAML(path string) (*yaml.Node, error) {
 		err = document.Decode(new(any)) // finds repeated keys, and anchors that never end
 	}
 	if err != nil {
-		text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+		text := textfile.ExplainYAML(source, err)
 		if rest, ok := strings.CutPrefix(text, "line "); ok {
 			return nil, fmt.Errorf("%s:%s", path, rest)
 		}

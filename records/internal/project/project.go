@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/actionmesh/actionmesh/internal/textfile"
 )
 
 // A Project is a folder with an agent_actions.yml.
@@ -56,7 +58,7 @@ func Find(dir string) (Project, error) {
 }
 
 func read(path string) (Project, error) {
-	source, err := os.ReadFile(path)
+	source, err := textfile.Read(path)
 	if err != nil {
 		return Project{}, err
 	}
@@ -66,7 +68,7 @@ func read(path string) (Project, error) {
 		Defaults   Defaults `yaml:"default_agent_config"`
 	}
 	if err := yaml.Unmarshal(source, &settings); err != nil {
-		return Project{}, fmt.Errorf("%s: %w", path, err)
+		return Project{}, fmt.Errorf("%s: %s", path, textfile.ExplainYAML(source, err))
 	}
 	p := Project{Root: filepath.Dir(path), Defaults: settings.Defaults}
 	p.SchemaDir = p.resolve(cmp.Or(settings.SchemaPath, "schema"))

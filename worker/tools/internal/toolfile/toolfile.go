@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/actionmesh/actionmesh/internal/textfile"
 )
 
 var unknownField = regexp.MustCompile(`field (\S+) not found in type .+`)
@@ -43,7 +45,7 @@ func Decode(source []byte, target any) error {
 	if err == nil {
 		return nil
 	}
-	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+	text := textfile.ExplainYAML(source, err)
 	return errors.New(unknownField.ReplaceAllString(text, `unknown key "$1"`))
 }
 
