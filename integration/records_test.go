@@ -191,7 +191,7 @@ func TestRecordsAskAModelAndAPerson(t *testing.T) {
 - {name: approve, kind: hitl, hitl: {instructions: "Is that so?"}, context_scope: {observe: [mood.mood]}}`,
 	})
 	dev := process.Start(t, "dev", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--tools", filepath.Join(dir, "tools"))
-	url := dev.Await(`(nats://\S+)\s`)
+	url := dev.Await(`ready at (nats://[\d.:]+);`)
 	run := []string{"run", "w.yml", "--input", "in.txt", "--out", "out"}
 	check.Contains(t, recordsIn(t, dir, 2, append(run, "--embedded")...), "has a human step")
 
@@ -204,7 +204,7 @@ func TestRecordsAskAModelAndAPerson(t *testing.T) {
 		_, advice, _ := strings.Cut(first.Err.String(), "actionmesh signal ")
 		id, _, _ = strings.Cut(advice, " ")
 		status, _, _ = process.Run(t, nil, "status", id, "-s", url)
-		return strings.Contains(status, "dormant")
+		return strings.Contains(status, "waits for a signal")
 	})
 	check.Contains(t, status, "Is that so?", "happy")
 	first.Kill()

@@ -37,7 +37,7 @@ func (in *inquiry) askModel(ctx context.Context) (verdict, error) {
 	if err != nil {
 		return verdict{note: failure("prompt_error", err)}, nil
 	}
-	messages := []string{message("system", prompt+in.formatRule()), message("user", in.argument.String())}
+	messages := []string{message("system", prompt+in.formatRule()), message("user", object.Readable(in.argument.String()))}
 	for attempt := 1; ; attempt++ {
 		inputs := object.Object{{Name: model.Messages, Value: "[" + strings.Join(messages, ",") + "]"}, {Name: model.Options, Value: in.options().String()}}
 		outcome, err := in.once(ctx, in.schema.Name, inputs.String(), func(ctx context.Context) (json.RawMessage, error) { return in.chat(ctx, inputs) })

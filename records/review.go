@@ -50,7 +50,8 @@ func WaitForReview(ctx context.Context, q Question) (Review, error) {
 			With("then", `{"required":["comment"],"properties":{"comment":{"minLength":1}}}`)
 	}
 	// A prompt has a limit. The whole record is among the inputs of the call.
-	prompt := fmt.Sprintf("%s, %s:%d\n\n%.1000s\n\n%.4000s", q.Action, q.File, q.Line, q.Instructions, gjson.GetBytes(q.Record, "@pretty").Raw)
+	record := gjson.Get(object.Readable(string(q.Record)), "@pretty").Raw
+	prompt := fmt.Sprintf("%s, %s:%d\n\n%.2000s\n\n%.4000s", q.Action, q.File, q.Line, q.Instructions, record)
 	return meshstep.Wait[Review](ctx, "review", meshstep.WithPrompt(prompt), meshstep.WithSchema(schema.String()), meshstep.WithTimeout(q.Timeout))
 }
 

@@ -4,8 +4,10 @@ package object
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 )
@@ -39,6 +41,20 @@ func Quote(text string) string {
 	}
 	quoted, _ := json.Marshal(text) // a string always encodes
 	return string(quoted)
+}
+
+// escapes matches a backslash that stands for itself, or a run of \u escapes.
+var escapes = regexp.MustCompile(`\\\\|(\\u[[:xdigit:]]{4})+`)
+
+// Readable returns valid JSON with the letters and signs for which it has \u escapes.
+func Readable(value string) string {
+	return escapes.ReplaceAllStringFunc(value, func(escaped string) string {
+		text := gjson.Parse(`"` + escaped + `"`).Str
+		if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) || r == '"' || r == '\\' }) {
+			return escaped
+		}
+		return text
+	})
 }
 
 // String returns the object as JSON.
