@@ -12,13 +12,16 @@ import (
 )
 
 func TestAQuestionKeepsItsKeyUntilItHasAnOutcome(t *testing.T) {
-	b := newBench(t, 1, "- {name: a, kind: hitl, granularity: file, hitl: {instructions: Look}, context_scope: {observe: [source.n]}}")
+	b := newBench(t, 1, "- {name: a, kind: hitl, granularity: file, timeout: 1ns, hitl: {instructions: Look}, context_scope: {observe: [source.n]}}")
 	refused(t, b.try(), "Config.Ask")
 
 	var asked []records.Question
 	ctx, stop := context.WithCancel(check.Context(t))
 	defer stop()
-	b.config.Ask = func(_ context.Context, q records.Question) (records.Review, error) {
+	b.config.Ask = func(asking context.Context, q records.Question) (records.Review, error) {
+		if err := asking.Err(); err != nil {
+			return records.Review{}, err
+		}
 		asked = append(asked, q)
 		switch len(asked) {
 		case 1:

@@ -155,6 +155,8 @@ func (l *loader) readKeys(d *draft, keys mapping) {
 	l.retry(d, keys["retry"])
 	if d.Review == nil {
 		d.Schema = l.schema(keys["schema"])
+	} else {
+		d.Timeout = 0 // one that is meant for tools would be far too short for a person
 	}
 	if len(d.Dependencies) == 0 {
 		l.chunking(d)
