@@ -20,6 +20,9 @@ import (
 // firstBackoff is the wait before a second attempt. Each later one doubles it.
 const firstBackoff = 250 * time.Millisecond
 
+// longestWait bounds the wait that an error can ask for.
+const longestWait = time.Minute
+
 // An impl is a step with the action that it names.
 type impl struct {
 	*plan.Step
@@ -149,11 +152,21 @@ func (t *impl) attempt(ctx context.Context, key string, call func(context.Contex
 			return &store.Outcome{Key: key, Error: err.Error(), Exhausted: transient && t.Attempts > 1}, nil
 		}
 		select {
-		case <-time.After(firstBackoff << (attempt - 1)):
+		case <-time.After(max(firstBackoff<<(attempt-1), askedWait(err))):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// askedWait returns the wait that an error asks for, as a model's rate limit does.
+func askedWait(err error) time.Duration {
+	refusal, ok := errors.AsType[*mesh.Error](err)
+	if !ok {
+		return 0
+	}
+	wait, _ := time.ParseDuration(refusal.Details["retry_after"]) // without one, there is no wait
+	return min(wait, longestWait)
 }
 
 // A folderError is a failure of the run folder during a call.

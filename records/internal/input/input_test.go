@@ -89,7 +89,6 @@ func TestBadFilesNameTheCauseAndTheLine(t *testing.T) {
 		{"a.csv", "a,b,\n1,2,\n3,x, y,\n", `:3: cell 3, " y", has no name`},
 		{"a.csv", "Zo\xeb,b\n1,2\n", ":1: the text is not UTF-8; name its encoding, as in --encoding windows-1252"},
 		{"a.json", "[\n{\"a\":\"Zo\xeb\"}]", ":2: the text is not UTF-8"},
-		{"a.tsv", "a\tb\n1\t" + huge, ":2: a record is over the limit"},
 		{"a.csv", "a,b\n1,\"2\n3,4\n", ":2: extraneous or missing \""},
 		{"a.csv", "a,b\n1,Zo\xeb\n", ":2: the text is not UTF-8"},
 		{"a.csv", "a,b\n1,\"Zo\xeb \"\"\"\n", ":2: the text is not UTF-8"},

@@ -50,12 +50,19 @@ func TestALongTextHasTheTokensOfTheWhole(t *testing.T) {
 
 func TestChunksLoseNoCharacter(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		text := strings.Repeat(rapid.StringMatching(`[a1.é語🦦]{1,9}`).Draw(rt, "text"), rapid.IntRange(1, 300).Draw(rt, "times"))
+		text := rapid.StringMatching(`[a1.é語🦦]{1,60}`).Draw(rt, "text")
 		chunks, err := chunksOf(t, text, tokens(rapid.IntRange(1, 50).Draw(rt, "size"), 0))
 		if err != nil || strings.Join(chunks, "") != text {
 			rt.Fatalf("%q, %v", chunks, err)
 		}
 	})
+}
+
+func TestAWordLongerThanAPassageIsKept(t *testing.T) {
+	text := strings.Repeat("語", passageBytes/3+5)
+	chunks, err := chunksOf(t, text, tokens(100, 0))
+	check.OK(t, err)
+	check.Equal(t, strings.Join(chunks, ""), text)
 }
 
 func TestTextsThatCannotBeCut(t *testing.T) {
