@@ -36,10 +36,10 @@ type Call struct {
 	Unserved, WorkerSilent bool
 
 	// Ended is zero unless the call has finished. Err is then its status, with a message of
-	// at most 512 bytes, and Trace the id of its trace, if it had one.
-	Ended time.Time
-	Err   error
-	Trace string
+	// at most 512 bytes, and TraceID the id of its trace, if it had one.
+	Ended   time.Time
+	Err     error
+	TraceID string
 }
 
 // A PortActivity is what a worker has seen of one port.
@@ -101,7 +101,7 @@ func Finished(ctx context.Context, conn *transport.Conn, f Filter) ([]Call, erro
 		calls = append(calls, Call{
 			ID: r.ID, Action: r.Action, Parent: r.Parent, Caller: r.Caller, Worker: r.Worker, Durable: r.Durable, Waited: r.Waited, Ran: r.Ran,
 			Priority: steer.Share{Priority: r.Priority}.Level(), Tenant: r.Tenant, Version: r.Version,
-			Owner: r.Owner, Ended: r.Ended, Err: r.Err(), Trace: r.Trace,
+			Owner: r.Owner, Ended: r.Ended, Err: r.Err(), TraceID: r.Trace,
 		})
 	}
 	return calls, err

@@ -85,6 +85,6 @@ func statusOfFinished(r *history.Record) Status {
 		ID: r.ID, Action: r.Action, Owner: r.Owner, State: State(r.State()), Attempt: r.Attempts, Worker: r.Worker,
 		Submitted: r.Ended.Add(-r.Waited - r.Ran), Updated: r.Ended, Err: r.Err(),
 		Priority: steer.Share{Priority: r.Priority}.Level(), Tenant: r.Tenant, Version: r.Version, Parent: r.Parent,
-		Live: true, Caller: r.Caller, Trace: r.Trace, Waited: r.Waited, Ran: r.Ran,
+		Live: true, Caller: r.Caller, TraceID: r.Trace, Waited: r.Waited, Ran: r.Ran,
 	}
 }

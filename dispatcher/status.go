@@ -54,9 +54,9 @@ type Status struct {
 	Setback error
 
 	// Live says that the call is not durable. Only such a call has Caller, the id of the
-	// calling peer, and once it has finished, Trace. Submitted is then when it was made.
-	Live          bool
-	Caller, Trace string
+	// calling peer, and once it has finished, TraceID. Submitted is then when it was made.
+	Live            bool
+	Caller, TraceID string
 	// Waited is the time before a worker took a live call, and Ran the time since.
 	Waited, Ran time.Duration
 

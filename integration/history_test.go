@@ -58,7 +58,7 @@ func TestAFailedCallCanBeFoundAfterwards(t *testing.T) {
 		s, err = m.Dispatcher().Find(ctx, "mine")
 		return err == nil
 	})
-	check.Equal(t, fmt.Sprint(s.Action, s.State, s.Live, s.Tenant, s.Version, s.Trace, s.Worker), fmt.Sprint("refuse", dispatcher.Failed, true, "acme", "v7", trace, m.Workers()[0].ID()))
+	check.Equal(t, fmt.Sprint(s.Action, s.State, s.Live, s.Tenant, s.Version, s.TraceID, s.Worker), fmt.Sprint("refuse", dispatcher.Failed, true, "acme", "v7", trace, m.Workers()[0].ID()))
 	check.Fails(t, s.Err, mesh.DataLoss, "the disk is gone")
 	stdout, _, code := process.Run(t, nil, "status", "mine", "-s", m.URL())
 	check.Equal(t, code, 0)

@@ -67,7 +67,7 @@ func (a *app) printStatus(status dispatcher.Status) error {
 func (a *app) printLiveStatus(s dispatcher.Status) error {
 	return a.printTable("CALL\tACTION\tSTATE\tCALLER\tWORKER\tFINISHED\tWAITED\tRAN\tPARENT\tTRACE", [][]any{{
 		s.ID, s.Action, s.State, cmp.Or(s.Owner, s.Caller), cmp.Or(s.Worker, "-"), s.Updated.Local().Format(time.DateTime),
-		brief(s.Waited), brief(s.Ran), cmp.Or(s.Parent, "-"), cmp.Or(s.Trace, "-"),
+		brief(s.Waited), brief(s.Ran), cmp.Or(s.Parent, "-"), cmp.Or(s.TraceID, "-"),
 	}})
 }
 

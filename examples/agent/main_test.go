@@ -16,8 +16,9 @@ import (
 func TestMain(m *testing.M) { process.Clean(m.Run()) }
 
 func TestANoteIsSavedUnderAGrantFromTheCommandLine(t *testing.T) {
-	ctx, m, keyFile := check.Context(t), meshtest.Start(t, meshtest.Config{}), filepath.Join(t.TempDir(), "key.pem")
-	key, _, _ := process.Run(t, nil, "auth", "keygen", keyFile)
+	keyFile := filepath.Join(t.TempDir(), "key.pem")
+	key, _, _ := process.Run(t, nil, "auth", "keygen", keyFile) // first, since it builds the binary
+	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{})
 	conn := m.Connect()
 	_, err := start(ctx, conn, strings.TrimSpace(key))
 	check.OK(t, err)

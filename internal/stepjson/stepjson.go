@@ -73,7 +73,7 @@ type Standing struct {
 func StandingOf(s dispatcher.Status) Standing {
 	standing := Standing{
 		Parent: s.Parent, Dormant: s.Dormant, Until: s.Until.UTC(), Waits: List(s.Waits()), Retried: s.Retried, Setback: errorOf(s.Setback),
-		Caller: s.Caller, Trace: s.Trace, Waited: s.Waited.Seconds(), Ran: s.Ran.Seconds(),
+		Caller: s.Caller, Trace: s.TraceID, Waited: s.Waited.Seconds(), Ran: s.Ran.Seconds(),
 	}
 	if s.Live {
 		standing.Kind = "live"

@@ -68,9 +68,11 @@ export type Handler<I, O> = (
 /** An action that is ready to be served. */
 export interface Action {
   readonly schema: Schema;
+  /** @internal */
   readonly signature: Signature;
-  /** The keys of its entry in __serve__, apart from the schema. */
+  /** The keys of its entry in __serve__, apart from the schema. @internal */
   readonly serving: Record<string, unknown>;
+  /** @internal */
   readonly handler: (input: Record<string, unknown>, ctx: Context) => unknown;
 }
 

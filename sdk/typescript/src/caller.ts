@@ -50,6 +50,7 @@ export class Caller<A extends Actions = AnyActions> {
   readonly #connection: Connection;
   readonly #parent: Parent | undefined;
 
+  /** @internal */
   constructor(connection: Connection, parent?: Parent) {
     this.#connection = connection;
     this.#parent = parent;
@@ -175,7 +176,10 @@ export class Caller<A extends Actions = AnyActions> {
     return schema;
   }
 
-  /** Starts a call as call does, with further options for the engine. It returns how to wait for the outputs. */
+  /**
+   * Starts a call as call does, with further options for the engine. It returns how to wait for the outputs.
+   * @internal
+   */
   protected async beginWith(
     action: string,
     inputs: object,

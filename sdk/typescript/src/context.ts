@@ -73,6 +73,7 @@ export class Context extends Caller {
   /** The lowest level that the caller wants. */
   readonly #logLevel: number;
 
+  /** @internal */
   constructor(
     connection: Connection,
     session: Session,

@@ -91,6 +91,7 @@ export class Attachment<C extends Contract = AnyActions[string]> implements Asyn
   readonly #id: string;
   readonly #options: AttachOptions;
 
+  /** @internal */
   constructor(connection: Connection, id: string, options: AttachOptions) {
     this.#connection = connection;
     this.#id = id;

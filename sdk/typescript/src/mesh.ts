@@ -24,6 +24,7 @@ export class Mesh<A extends Actions = AnyActions> extends Caller<A> {
   readonly #connection: Connection;
   readonly #workers = new Set<Worker>();
 
+  /** @internal */
   constructor(connection: Connection) {
     super(connection);
     this.#connection = connection;
