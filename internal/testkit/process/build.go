@@ -1,6 +1,7 @@
 package process
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,12 +34,29 @@ func Build(t testing.TB, module, target string) string {
 	t.Helper()
 	return buildOnce(t, [2]string{module, target}, func(folder string) string {
 		path := filepath.Join(folder, "actionmesh")
+		// Go does not link a program again that is up to date, so the packages of a run
+		// pass theirs on. If that fails, as across file systems, each links its own.
+		last := filepath.Join(cacheFolder(t), fmt.Sprintf("program-%.8x", sha256.Sum256([]byte(module+" "+target))))
+		_ = os.Link(last, path)
 		build := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-ldflags=-s -w", "-o", path, target)
 		build.Dir = module
 		_, err := output(build)
 		check.OK(t, err)
+		_ = os.Remove(last)
+		_ = os.Link(path, last)
 		return path
 	})
+}
+
+// cacheFolder returns a folder that is kept between runs.
+func cacheFolder(t testing.TB) string {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = t.TempDir()
+	}
+	folder := filepath.Join(cache, "actionmesh-test")
+	check.OK(t, os.MkdirAll(folder, 0o700))
+	return folder
 }
 
 // buildOnce returns the path of what build has made for key, in a folder of its own.

@@ -34,11 +34,7 @@ func ReleasedSource(t testing.TB) string {
 	if err != nil {
 		t.Skipf("this test needs the released commit in the git history: %v", err)
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		cache = t.TempDir()
-	}
-	folder := filepath.Join(cache, "actionmesh-test", releasedCommit)
+	folder := filepath.Join(cacheFolder(t), releasedCommit)
 	if !hasModule(folder) {
 		archive, err := output(exec.Command(git, "-C", check.Root(), "archive", "--format=zip", releasedCommit))
 		check.OK(t, err)
@@ -56,9 +52,6 @@ func hasModule(folder string) bool {
 func unpack(archive []byte, folder string) error {
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(folder), 0o700); err != nil {
 		return err
 	}
 	partial, err := os.MkdirTemp(filepath.Dir(folder), "partial-")
