@@ -60,7 +60,7 @@ func (n *node) top(ctx context.Context, once bool) error {
 	for {
 		screen := n.topScreen(ctx, meter)
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // an interrupt is how it ends
+			return nil // an interrupt is how it ends
 		}
 		if width, height, err := term.GetSize(int(terminal.Fd())); err == nil && width > 0 && height > 1 {
 			screen = fitScreen(screen, width, height)

@@ -55,7 +55,7 @@ func readEvents(gatewayURL string) (count int) {
 	body := fmt.Sprintf(`{"arguments":{"order":{"size":0,"span":%d,"count":0,"every":0}}}`, *span)
 	post := must(http.NewRequestWithContext(ctx, http.MethodPost, gatewayURL+"/invoke/stream_words", strings.NewReader(body)))
 	post.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"text/event-stream"}}
-	response := must(httpClient.Do(post))
+	response := must(httpClient.Do(post)) //nolint:bodyclose // the linter does not see through must
 	defer response.Body.Close()
 	lines, end, succeeded := bufio.NewScanner(response.Body), []byte(`"value":"`+token+`"}}`), false
 	lines.Buffer(make([]byte, 64<<10), 64<<10)

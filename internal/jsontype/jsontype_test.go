@@ -153,7 +153,7 @@ var token = regexp.MustCompile(`"(\\.|[^"\\])*"|[-\w.+]+|.`)
 func (g *generator) mutate(text []byte) []byte {
 	at := pick(g, token.FindAllIndex(text, -1))
 	with := pick(g, []string{
-		"null", "true", "7", "-7", "300", "1.5", `"x"`, `"7"`, `"A"`, `"\u0061"`, `"NAME"`, "[]", "{}", "[1]", `{"nmae":1}`,
+		"null", "true", "7", "-7", "300", "1.5", `"x"`, `"7"`, `"A"`, `"\u0061"`, `"NAME"`, "[]", "{}", "[1]", `{"nick":1}`,
 		"", ",", "01", "1.", "-", "tru", "\"\x01\"", `"\x"`, "\"\xff\"", " \n", "1e999",
 	})
 	return []byte(string(text[:at[0]]) + with + string(text[at[1]:]))
@@ -236,9 +236,9 @@ func TestAPlainTypeHasTheSchemaOfTheLibrary(t *testing.T) {
 
 func TestAMisspeltFieldIsRefusedAtAnyDepth(t *testing.T) {
 	tree, overlay := judgeOf(t, reflect.TypeFor[Tree]()), judgeOf(t, reflect.TypeFor[Overlay]())
-	check.Contains(t, fmt.Sprint(tree.verdict([]byte(`{"name":"a","next":{"name":"b","next":{"nmae":"c","name":"c","next":null}}}`))), "nmae")
+	check.Contains(t, fmt.Sprint(tree.verdict([]byte(`{"name":"a","next":{"name":"b","next":{"nick":"c","name":"c","next":null}}}`))), "nick")
 	check.OK(t, overlay.verdict([]byte(`{"C":1,"H":2,"B":"1.5"}`)))
-	check.Contains(t, fmt.Sprint(overlay.verdict([]byte(`{"C":1,"H":2,"B":"1.5","nmae":"x"}`))), "nmae")
+	check.Contains(t, fmt.Sprint(overlay.verdict([]byte(`{"C":1,"H":2,"B":"1.5","nick":"x"}`))), "nick")
 	check.Contains(t, fmt.Sprint(overlay.verdict([]byte(`{"C":1,"H":2,"B":"much"}`))), "much")
 }
 
