@@ -1,14 +1,14 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/suggest"
@@ -20,6 +20,9 @@ import (
 // firstBackoff is the wait before a second attempt. Each later one doubles it.
 const firstBackoff = 250 * time.Millisecond
 
+// longestWait bounds the wait that an error can ask for.
+const longestWait = time.Minute
+
 // An impl is a step with the action that it names.
 type impl struct {
 	*plan.Step
@@ -27,31 +30,59 @@ type impl struct {
 	schema *mesh.Schema
 	// A plain action is neither kind of tool: fields go to its ports by name.
 	recordTool, fileTool bool
+	// validator judges the rows of a model step, or is nil.
+	validator *impl
 }
 
 // findImpls reports every step whose action is absent or cannot serve it.
-func findImpls(ctx context.Context, ex mesh.Executor, steps []*plan.Step) ([]*impl, error) {
+func (w *Workflow) findImpls(ctx context.Context, ex mesh.Executor) ([]*impl, error) {
+	steps := w.plan.Steps
 	impls, problems := make([]*impl, len(steps)), make([]error, len(steps))
-	var lookups errgroup.Group
+	var lookups sync.WaitGroup
 	for i, step := range steps {
-		lookups.Go(func() (err error) {
-			if impls[i], err = findImpl(ctx, ex, step); err != nil {
-				problems[i] = fmt.Errorf("%s: %w", step.ImplAt, err)
-			}
-			return nil
-		})
+		lookups.Go(func() { impls[i], problems[i] = w.findImpl(ctx, ex, step) })
 	}
-	return impls, errors.Join(append(problems, lookups.Wait())...)
+	lookups.Wait()
+	// Steps that share a model from the defaults have the same problem.
+	seen := map[string]bool{}
+	for i, problem := range problems {
+		if problem != nil && seen[problem.Error()] {
+			problems[i] = nil
+		} else if problem != nil {
+			seen[problem.Error()] = true
+		}
+	}
+	return impls, errors.Join(problems...)
 }
 
-func findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, error) {
+func (w *Workflow) findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (t *impl, err error) {
+	switch {
+	case step.Review != nil:
+		return &impl{Step: step}, nil
+	case step.Model != nil:
+		t, err = findModel(ctx, ex, step, cmp.Or(w.model, step.Impl))
+	default:
+		t, err = findTool(ctx, ex, step)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", step.ImplAt, err)
+	}
+	if step.Model != nil && step.Model.Validation != "" {
+		if t.validator, err = findValidator(ctx, ex, step.Model.Validation); err != nil {
+			return nil, fmt.Errorf("%s: %w", step.Model.ValidationAt, err)
+		}
+	}
+	return t, nil
+}
+
+func findTool(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, error) {
 	schema, err := findSchema(ctx, ex, step.Impl)
 	if err != nil {
 		return nil, err
 	}
 	t := &impl{
 		Step: step, ex: ex, schema: schema,
-		recordTool: isOnly(schema.Inputs, portData, true) && isOnly(schema.Outputs, portResult, true),
+		recordTool: isRecordTool(schema),
 		fileTool:   isOnly(schema.Inputs, portItems, false) && isOnly(schema.Outputs, portOutputs, false),
 	}
 	switch {
@@ -68,6 +99,10 @@ func findImpl(ctx context.Context, ex mesh.Executor, step *plan.Step) (*impl, er
 		}
 	}
 	return t, nil
+}
+
+func isRecordTool(schema *mesh.Schema) bool {
+	return isOnly(schema.Inputs, portData, true) && isOnly(schema.Outputs, portResult, true)
 }
 
 func isOnly(ports []mesh.Port, name string, unary bool) bool {
@@ -117,11 +152,21 @@ func (t *impl) attempt(ctx context.Context, key string, call func(context.Contex
 			return &store.Outcome{Key: key, Error: err.Error(), Exhausted: transient && t.Attempts > 1}, nil
 		}
 		select {
-		case <-time.After(firstBackoff << (attempt - 1)):
+		case <-time.After(max(firstBackoff<<(attempt-1), askedWait(err))):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+// askedWait returns the wait that an error asks for, as a model's rate limit does.
+func askedWait(err error) time.Duration {
+	refusal, ok := errors.AsType[*mesh.Error](err)
+	if !ok {
+		return 0
+	}
+	wait, _ := time.ParseDuration(refusal.Details["retry_after"]) // without one, there is no wait
+	return min(wait, longestWait)
 }
 
 // A folderError is a failure of the run folder during a call.

@@ -20,6 +20,28 @@ type Summary struct {
 	// Records is how many the input has.
 	Records int             `json:"records"`
 	Actions []ActionSummary `json:"actions"`
+	// Warnings tell of the rows of the input that were odd, but clear enough to read.
+	Warnings []Warning `json:"warnings,omitempty"`
+}
+
+// A Warning counts the rows of the input that are odd in one way.
+type Warning struct {
+	// Message says how such rows were read.
+	Message string `json:"message"`
+	Rows    int    `json:"rows"`
+	// File and Line are the place of the first.
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+func (s *Summary) warn(file string, line int, message string) {
+	for i := range s.Warnings {
+		if s.Warnings[i].Message == message {
+			s.Warnings[i].Rows++
+			return
+		}
+	}
+	s.Warnings = append(s.Warnings, Warning{Message: message, Rows: 1, File: file, Line: line})
 }
 
 // An ActionSummary is the outcome of one action.
@@ -32,8 +54,8 @@ type ActionSummary struct {
 	Rows int `json:"rows"`
 	// Reused is how many records had their result from an earlier run.
 	Reused int `json:"reused,omitempty"`
-	// Warnings is how many records ran although their guard was false, or could
-	// not be evaluated.
+	// Warnings is how many records went on although their guard was false or could
+	// not be evaluated, or although a model's answer was not valid.
 	Warnings int `json:"warnings,omitempty"`
 	// FirstFailure is the first record that failed, if any did.
 	FirstFailure *Note `json:"first_failure,omitempty"`

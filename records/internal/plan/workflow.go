@@ -2,17 +2,19 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/internal/textfile"
+	"github.com/actionmesh/actionmesh/records/internal/input"
 	"github.com/actionmesh/actionmesh/records/internal/project"
 )
 
@@ -28,6 +30,8 @@ type Workflow struct {
 	// Home is the workflow's own folder, which holds seed_data and agent_io.
 	Home  string
 	Steps []*Step
+	// Chunking says how a text of the input is cut into records.
+	Chunking input.Chunking
 }
 
 // A loader gathers every problem of one file.
@@ -35,6 +39,9 @@ type loader struct {
 	*Workflow
 	project  project.Project
 	problems []problem
+	drafts   []*draft
+	// chunkedBy is the step whose chunk_config has been read.
+	chunkedBy string
 }
 
 type problem struct {
@@ -75,8 +82,19 @@ func (l *loader) err() error {
 	return errors.Join(all...)
 }
 
+// readText returns a file of the workflow in UTF-8, with LF at the end of each line.
+func readText(path string) ([]byte, error) {
+	source, err := textfile.Read(path)
+	for i, line := range bytes.Split(source, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, fmt.Errorf("%s:%d: the text is not UTF-8; save the file as UTF-8", path, i+1)
+		}
+	}
+	return bytes.ReplaceAll(source, []byte("\r\n"), []byte("\n")), err
+}
+
 func readYAML(path string) (*yaml.Node, error) {
-	source, err := os.ReadFile(path)
+	source, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +106,7 @@ func readYAML(path string) (*yaml.Node, error) {
 		err = document.Decode(new(any)) // finds repeated keys, and anchors that never end
 	}
 	if err != nil {
-		text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:\n  ")
+		text := textfile.ExplainYAML(source, err)
 		if rest, ok := strings.CutPrefix(text, "line "); ok {
 			return nil, fmt.Errorf("%s:%s", path, rest)
 		}
@@ -107,49 +125,17 @@ func (l *loader) workflow(root *yaml.Node) {
 		l.failf(cmp.Or(actions, root), "a workflow needs a list of actions")
 		return
 	}
-	var drafts []*draft
 	for _, node := range top["actions"].Content {
 		if d := l.draft(node, defaults); d != nil {
-			drafts = append(drafts, d)
+			l.drafts = append(l.drafts, l.versions(d)...)
 		}
 	}
-	for _, d := range drafts {
-		l.order(d, drafts, nil)
-	}
-}
-
-// order finishes d after all that it depends on. path is those that wait for it.
-func (l *loader) order(d *draft, drafts []*draft, path []string) {
-	if d.finished {
-		return
-	}
-	path = append(path, d.Name)
-	for _, node := range elements(d.keys["dependencies"]) {
-		name := l.text(node)
-		i := slices.IndexFunc(drafts, func(other *draft) bool { return other.Name == name })
-		switch {
-		case i < 0:
-			l.failf(node, "%s depends on %q, which is not an action%s", d.Name, name, suggest.Nearest(name, namesOf(drafts)))
-		case slices.Contains(path, name):
-			l.failf(node, "the dependencies form a cycle: %s -> %s", strings.Join(path[slices.Index(path, name):], " -> "), name)
-		case !slices.Contains(d.Dependencies, name):
-			l.order(drafts[i], drafts, path)
-			d.Dependencies = append(d.Dependencies, name)
-			for _, ancestor := range append(slices.Clone(drafts[i].Ancestors), name) {
-				if !slices.Contains(d.Ancestors, ancestor) {
-					d.Ancestors = append(d.Ancestors, ancestor)
-				}
-			}
+	for _, d := range l.drafts {
+		if !d.disabled {
+			l.order(d, nil)
 		}
 	}
-	d.finished = true
-	l.finish(d)
-	l.Steps = append(l.Steps, d.Step)
-}
-
-func namesOf(drafts []*draft) (names []string) {
-	for _, d := range drafts {
-		names = append(names, d.Name)
+	if len(l.Steps) == 0 && len(l.problems) == 0 {
+		l.failf(top["actions"], "every action has is_operational: false")
 	}
-	return names
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/actionmesh/actionmesh/internal/textfile"
 )
 
 // A Project is a folder with an agent_actions.yml.
@@ -18,6 +20,14 @@ type Project struct {
 	Root      string
 	ToolPaths []string
 	SchemaDir string
+	// Defaults hold where a workflow says nothing.
+	Defaults Defaults
+}
+
+// Defaults are the settings under default_agent_config that count here.
+type Defaults struct {
+	ModelName   string    `yaml:"model_name"`
+	ChunkConfig yaml.Node `yaml:"chunk_config"`
 }
 
 // Names is a list in YAML that can also be written as its only element.
@@ -48,18 +58,19 @@ func Find(dir string) (Project, error) {
 }
 
 func read(path string) (Project, error) {
-	source, err := os.ReadFile(path)
+	source, err := textfile.Read(path)
 	if err != nil {
 		return Project{}, err
 	}
 	var settings struct {
-		ToolPath   Names  `yaml:"tool_path"`
-		SchemaPath string `yaml:"schema_path"`
+		ToolPath   Names    `yaml:"tool_path"`
+		SchemaPath string   `yaml:"schema_path"`
+		Defaults   Defaults `yaml:"default_agent_config"`
 	}
 	if err := yaml.Unmarshal(source, &settings); err != nil {
-		return Project{}, fmt.Errorf("%s: %w", path, err)
+		return Project{}, fmt.Errorf("%s: %s", path, textfile.ExplainYAML(source, err))
 	}
-	p := Project{Root: filepath.Dir(path)}
+	p := Project{Root: filepath.Dir(path), Defaults: settings.Defaults}
 	p.SchemaDir = p.resolve(cmp.Or(settings.SchemaPath, "schema"))
 	if _, err := os.Stat(p.resolve("tools")); err == nil && settings.ToolPath == nil {
 		settings.ToolPath = Names{"tools"}
