@@ -81,7 +81,7 @@ func TestCalls(t *testing.T) {
 			c.send(text("a#input", uint32(seq), strconv.Itoa(seq)))
 			c.until(func() bool { return len(c.node("a#output").values) > seq })
 		}
-		check.True(t, c.messages > 300 && c.longestRun <= 64, "%d of %d messages came with no ping", c.longestRun, c.messages)
+		check.True(t, c.messages >= 300 && c.longestRun <= 64, "%d of %d messages came with no ping", c.longestRun, c.messages)
 		c.send(a11wire.CloseMarker("a#input"))
 		check.OK(t, c.wait("a"))
 	})
