@@ -61,7 +61,7 @@ func succeeds(t *testing.T, p *process.Process) string {
 }
 
 func TestMCPConformance(t *testing.T) {
-	skipIfShort(t)
+	check.Long(t, "it starts Node for each scenario")
 	node, dir := check.NodeClients(t)
 	s := open(t, gateway.Config{}, fixtures()...)
 	for _, scenario := range []string{

@@ -94,9 +94,7 @@ func TestFlowCommands(t *testing.T) {
 }
 
 func TestFlowStreamsAGigabyteThroughThreeWorkers(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it moves a gigabyte")
-	}
+	check.Long(t, "it moves a gigabyte")
 	_, url := process.Broker(t)
 	processes := map[string]*process.Process{}
 	for _, step := range []string{"one", "two", "three"} {

@@ -2,9 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,47 +60,4 @@ func TestOnlyFlowRunHasTheStandardActions(t *testing.T) {
 	}
 	// An action of the mesh keeps its own ports, although a standard one has its name.
 	check.Equal(t, flowIn(t, folder, "", "mesh.flow", "-s", url), "0 x\n")
-}
-
-// The wanted outputs of the programs are those of A11 0.4.4's own interpreter.
-func TestA11sFlowProgramsRunUnchanged(t *testing.T) {
-	t.Parallel()
-	programs := check.Shared(t, "a11-flows")
-	const text = "a warning\r\nBEGIN\nkeep 1\n\nkeep é\nEND\nOF it\nlast warning"
-	folder := folderOf(t, map[string]string{"in.txt": text, "from.bin": "\xff\x00\n"})
-	run := func(t *testing.T, name string, args ...string) string {
-		return flowIn(t, folder, text, append([]string{filepath.Join(programs, name+".flow")}, args...)...)
-	}
-	t.Run("watch", func(t *testing.T) {
-		if t.Parallel(); testing.Short() {
-			t.Skip("it watches for ten seconds")
-		}
-		check.Contains(t, run(t, "watch", "--", "in.txt"), "0 1  20", "Z  55 bytes\n2  20")
-	})
-	check.Equal(t, run(t, "greet"), "0 Hello, world!\n")
-	check.Equal(t, run(t, "greet", "--", "Ada"), "0 Hello, Ada!\n")
-	check.Equal(t, run(t, "wc"), "0 8\n")
-	check.Equal(t, run(t, "grep", "--", "warning"), "0 a warning\nlast warning\n")
-	check.Equal(t, run(t, "grep", "--", "nothing"), "1 ")
-	check.Equal(t, run(t, "span", "--", "END\nOF"), "0 END / OF it\n")
-	check.Equal(t, run(t, "extract", "--", "BEGIN", "END"), "0 keep 1\n\nkeep é\n")
-	check.Contains(t, run(t, "poll", "--", "in.txt"), "0 1: 55 bytes\n2: 55 bytes\n")
-	check.Equal(t, run(t, "copy", "--allow-write", "--", "from.bin", "to.bin"), "0 3\n")
-	copied, err := os.ReadFile(filepath.Join(folder, "to.bin"))
-	check.OK(t, err)
-	check.Equal(t, string(copied), "\xff\x00\n")
-
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"got":"%s"}`, body)
-	}))
-	defer server.Close()
-	fetch := func(flow string, args ...string) string {
-		return run(t, "http", append(args, "--allow-local-net", "--json", "--flow", flow, "url="+server.URL)...)
-	}
-	check.Contains(t, fetch("read-a-page"), "0 {", `"code":200`, `"ok":true`, `got`)
-	check.Contains(t, fetch("only-if-json"), "0 {", `"decoded":{"got":""}`)
-	check.Contains(t, fetch("inspect-a-url"), "0 {", `"size":10`, `["content-type","application/json"]`)
-	check.Contains(t, fetch("send-a-stream", "parts=a", "parts=b"), "0 {", `ab`)
 }

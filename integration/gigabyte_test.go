@@ -20,9 +20,7 @@ func noise(size int64) (io.Reader, func() uint32) {
 }
 
 func TestAGigabyteGoesThroughEchoInFlatMemory(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it moves a gigabyte")
-	}
+	check.Long(t, "it moves a gigabyte")
 	broker, url := process.Broker(t)
 	var workers []*process.Process
 	for range 3 {
@@ -62,9 +60,7 @@ func TestAGigabyteGoesThroughEchoInFlatMemory(t *testing.T) {
 }
 
 func TestAGigabyteGoesThroughADurableCallInFlatMemory(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it stores two gigabytes")
-	}
+	check.Long(t, "it stores two gigabytes")
 	broker, url := process.Broker(t)
 	source, sent := noise(gigabyte)
 	received, submit := crc32.NewIEEE(), process.Command(t, "submit", "-s", url, "echo", "input=@-")

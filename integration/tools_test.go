@@ -65,9 +65,7 @@ func TestDevReloadsTools(t *testing.T) {
 }
 
 func TestGzipStreamsAGigabyte(t *testing.T) {
-	if testing.Short() {
-		t.Skip("moves a gigabyte")
-	}
+	check.Long(t, "moves a gigabyte")
 	check.Program(t, "gzip")
 	manifest, err := os.ReadFile(filepath.Join(exampleTools, "gzip.yml"))
 	check.OK(t, err)

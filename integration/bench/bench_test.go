@@ -9,9 +9,7 @@ import (
 )
 
 func TestTheBenchmarkRunsAndReportsJSON(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds and runs three processes")
-	}
+	check.Long(t, "it builds and runs three processes")
 	bench := process.Other(t, "go", "run", ".", "--json", "--rounds", "1", "--time", "20ms", "--only", "^(calls|latency|tokens|bulk|local call)/").Begin()
 	check.True(t, bench.Exit() == 0, "%s", bench.Err)
 	var report struct{ Results []result }

@@ -62,9 +62,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestChaos(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs for half a minute")
-	}
+	check.Long(t, "it runs for half a minute")
 	var network *process.Network
 	if *partitions {
 		if network = process.Isolate(t); network == nil {

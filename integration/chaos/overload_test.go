@@ -249,9 +249,7 @@ func (s *siege) behaveWell() {
 }
 
 func TestOverload(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it fills the machine for some seconds")
-	}
+	check.Long(t, "it fills the machine for some seconds")
 	s := newSiege(t)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()

@@ -85,9 +85,7 @@ func podOf(workload tree) string {
 }
 
 func TestKubernetesAcceptsTheChart(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs no code of the project")
-	}
+	check.Long(t, "it starts a Kubernetes API server")
 	t.Parallel()
 	rendered := render(t, "plain") + render(t, "full", everything)
 	api := startAPIServer(t)

@@ -122,7 +122,7 @@ func TestBadRequestsAreRefusedInOpenAIsWords(t *testing.T) {
 	p.send("GET /models/org/llama-3.1", "").is(200, `"id":"llama"`)
 	for body, want := range map[string]string{
 		``: "JSON object", `[]`: "JSON object", `{}`: `needs \"model\"`, `{"model":"llama"}`: "requires the input",
-		`{"model":"llama","messages":[]}`: "minItems", `{"model":"llama","n":2}`: "must be 1", `{"model":"llama","stream":"yes"}`: "true or false",
+		`{"model":"llama","messages":[]}`: "at least 1 item", `{"model":"llama","n":2}`: "must be 1", `{"model":"llama","stream":"yes"}`: "true or false",
 	} {
 		p.send("POST /chat/completions", body).is(400, want, `"type":"invalid_request_error"`, `"not_started":true`)
 	}

@@ -26,6 +26,7 @@ import (
 const tricky = "@it's `id` $(id) \"a\"\\"
 
 func TestSnippetsRun(t *testing.T) {
+	check.Long(t, "it compiles and runs snippets in four languages")
 	t.Parallel()
 	quoting := mesh.Bind(&mesh.Schema{
 		Name:    "quoting",
@@ -90,6 +91,6 @@ func TestSnippetsRun(t *testing.T) {
 	replacements, _ := json.Marshal(map[string]any{"Replace": overlay})
 	check.OK(t, os.WriteFile(filepath.Join(dir, "overlay.json"), replacements, 0o600))
 	program := filepath.Join(dir, "pasted")
-	run(t, check.Root(), check.Program(t, "go"), "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", program, "./pasted")
+	run(t, check.Root(), check.Program(t, "go"), "build", "-ldflags=-s -w", "-overlay", filepath.Join(dir, "overlay.json"), "-o", program, "./pasted")
 	check.Contains(t, run(t, dir, program), append(wanted, "你")...)
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,6 +43,15 @@ func Lacks(t testing.TB, what string, err error) {
 	t.Helper()
 	True(t, os.Getenv("REQUIRE_PROGRAMS") == "", "this test needs %s: %v", what, err)
 	t.Skipf("this test needs %s: %v", what, err)
+}
+
+// Long skips a test that would make `go test ./...` slow, and says why. The test runs
+// where LONG_TESTS is set, as it is in CI, and when -run picks it. With -short it never does.
+func Long(t testing.TB, why string) {
+	t.Helper()
+	if testing.Short() || os.Getenv("LONG_TESTS") == "" && flag.Lookup("test.run").Value.String() == "" {
+		t.Skipf("%s; LONG_TESTS=1 runs it", why)
+	}
 }
 
 // Tools returns the folder in which .ci/install puts programs.
