@@ -359,3 +359,21 @@ async def test_a_connection_that_cannot_be_made_says_why(fails, monkeypatch, sha
     await fails(am.connect(shared.gateway_url + "/nowhere").__aenter__(), "UNAVAILABLE", "404")
     monkeypatch.setenv("ACTIONMESH_BINARY", "/nowhere/actionmesh")
     await fails(am.connect("embedded").__aenter__(), "FAILED_PRECONDITION", "/nowhere/actionmesh")
+
+
+async def test_a_live_call_is_found_and_cancelled_by_its_id(mesh):
+    began = asyncio.Event()
+
+    @am.action
+    async def linger() -> None:
+        began.set()
+        await asyncio.Event().wait()
+
+    await mesh.serve(linger)
+    call = asyncio.create_task(mesh.call("linger", id="lingering"))
+    await began.wait()
+    status = await mesh.status("lingering")
+    assert (status.live, status.action, status.state) == (True, "linger", "running")
+    assert (await mesh.cancel("lingering")).state == "cancelled"
+    with pytest.raises(am.Error, match="CANCELLED"):
+        await call

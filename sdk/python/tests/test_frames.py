@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import random
+import types
 from pathlib import Path
 
 import msgpack
@@ -62,7 +63,7 @@ def test_what_is_read_matches_the_vectors():
     assert str(_frames.read_status(read("cancel"), 2)) == "CANCELLED: left"
 
     start = read("start, from the engine")
-    ctx = Context(None, None, _frames.action_of(start[6]), start)
+    ctx = Context(None, None, types.SimpleNamespace(name=_frames.action_of(start[6])), start)
     assert (ctx.action, ctx.id, ctx.attempt, ctx.identity.subject, ctx.headers) == ("chat", "id", 2, "ann", {})
 
     port = InPort(None, 1, 0, PORT, "INTERNAL")
