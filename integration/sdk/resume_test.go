@@ -77,7 +77,8 @@ func TestAStreamOutlivesItsWorkers(t *testing.T) {
 		stops := []func(*process.Process){(*process.Process).Kill, func(p *process.Process) {
 			p.Signal(syscall.SIGTERM)
 			check.Equal(t, p.Exit(), 0)
-			complains := regexp.MustCompile(`(?i)fail|error|warn|traceback`).MatchString(p.Err.String())
+			log := regexp.MustCompile(`.*action=forgetful.*`).ReplaceAllString(p.Err.String(), "") // that one is meant to fail
+			complains := regexp.MustCompile(`(?i)fail|error|warn|traceback`).MatchString(log)
 			check.True(t, !complains, "the worker has logged:\n%s", p.Err)
 		}}
 		if c == bridge {
