@@ -14,6 +14,9 @@ import (
 )
 
 func TestTheGoSDKResubscribesToALargeTask(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads 50 MB of JSON")
+	}
 	t.Parallel()
 	f, ctx := newFixture(t), check.Context(t)
 	url := f.replica(gateway.Config{}).url + "/a2a"

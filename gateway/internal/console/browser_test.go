@@ -43,6 +43,9 @@ var chromium = struct {
 }{stop: func() {}}
 
 func newWindow(t testing.TB) (context.Context, context.CancelFunc) {
+	if testing.Short() {
+		t.Skip("it drives a browser")
+	}
 	program := check.Program(t, "chromium")
 	chromium.Do(func() {
 		ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],

@@ -89,7 +89,7 @@ func (c *conn) Read(into []byte) (int, error) {
 	for place := l.idle.Front(); place != nil && l.headerBytes > limit.GatewayHeaders; {
 		oldest := place.Value.(*conn)
 		place = place.Next()
-		if oldest.headerBytes > 0 {
+		if oldest.headerBytes > limit.GatewayHeaders/l.idle.Len() { // one within its even share is no cause
 			oldest.shed()
 		}
 	}
