@@ -113,13 +113,14 @@ func TestACancelledHandlerCanStillWriteItsUsage(t *testing.T) {
 
 func TestAHandlerThatIgnoresCancelIsLeftBehind(t *testing.T) {
 	onBoth(t, func(t *testing.T, serve serve) {
-		release, late := make(chan none), make(chan error)
+		begun, release, late := make(chan none), make(chan none), make(chan error)
 		call := produce.Start(check.Context(t), serve(produce.Bind(func(ctx context.Context, out mesh.Writer[int]) (none, error) {
+			close(begun)
 			<-release
 			late <- out.Put(context.WithoutCancel(ctx), 1)
 			return none{}, nil
 		})), into(new([]int)))
-		check.OK(t, call.WaitDispatch(check.Context(t)))
+		check.Receive(t, begun)
 		call.Cancel()
 		_, err := call.Wait(check.Context(t))
 		check.Fails(t, err, mesh.Canceled)

@@ -32,7 +32,11 @@ func TestASmallPayloadLimitCutsNothingShort(t *testing.T) {
 	t.Parallel()
 	ctx, m := check.Context(t), meshtest.Start(t, meshtest.Config{MaxPayload: payload})
 	same := mesh.Define[[]byte, []byte]("same", mesh.Idempotent())
-	fail := mesh.Define[int, none]("fail", mesh.WithDescription(strings.Repeat("d", 3<<20)))
+	described := 3 << 20
+	if testing.Short() {
+		described = 3 * payload // the race detector takes longer over the JSON than meshtest waits
+	}
+	fail := mesh.Define[int, none]("fail", mesh.WithDescription(strings.Repeat("d", described)))
 	wide := &mesh.Schema{Name: "wide"}
 	for i := range limit.Ports / 2 {
 		port := mesh.Port{Name: fmt.Sprintf("%0*d", limit.Name, i), Type: mesh.TypeText, Unary: true}
@@ -77,7 +81,7 @@ func TestASmallPayloadLimitCutsNothingShort(t *testing.T) {
 
 	catalog, err := discovery.Get(ctx, m.Connect())
 	check.OK(t, err)
-	check.Equal(t, len(catalog.Actions[0].Schema.Description), 3<<20)
+	check.Equal(t, len(catalog.Actions[0].Schema.Description), described)
 
 	a = mesh.NewAction(wide)
 	for _, port := range wide.Inputs {
