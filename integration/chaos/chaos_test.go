@@ -21,6 +21,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/backstage/connection"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/process"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
 var (
@@ -37,6 +38,7 @@ var (
 	onlyCalls  = flag.String("only-calls", "", "a regular expression for the kinds of calls in the mix")
 	onlyFaults = flag.String("only-faults", "", "a regular expression for the kinds of faults")
 	goOnly     = flag.Bool("go-only", false, "leave out gateways, the SDKs and the released version")
+	noBaseline = flag.Bool("no-baseline", false, "do not wait until the processes and the stores are as they were")
 	direct     = flag.String("direct", "", "where a worker of a run takes direct links")
 	role       = flag.String("role", "", "be another process of a run, with the URL and the argument that follow")
 )
@@ -79,7 +81,7 @@ func TestChaos(t *testing.T) {
 	t.Logf("%d faults began while a link was direct", w.faultsWhileDirect)
 	check.True(t, w.faultsWhileDirect > 0 || *onlyCalls != "" || *onlyFaults != "", "no link has been direct")
 	defer h.judge(w.journal) // last, since a call may still start again until then
-	if !t.Failed() {
+	if !t.Failed() && !*noBaseline {
 		w.awaitBaseline(baseline)
 	}
 }
@@ -168,6 +170,8 @@ func (w *world) call(kind *callKind, number int) outcome {
 	o := kind.call(ctx, number)
 	o.hung = !watchdog.Stop()
 	o.forgotten = kind.durable && w.log.forgot(began)
+	// A reader finds a journal that two workers have written to be damaged.
+	o.wrong = o.wrong || kind.durable && !o.forgotten && mesh.CodeOf(o.err) == mesh.DataLoss
 	workers := slices.Concat(w.goWorkers, w.sdkWorkers)
 	o.stranded = kind.resumable && o.err != nil && w.log.reachable(began, workers, kind.gateway) && !w.log.exhausted(began, workers, o.err)
 	if o.err != nil && (o.hung || o.stranded || o.wrong) {

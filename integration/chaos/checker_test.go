@@ -5,6 +5,7 @@ package chaos
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +18,8 @@ import (
 
 var sabotage = flag.Bool("sabotage", false, "show that the checker finds a broken engine")
 
+var wrongOrDoubled = regexp.MustCompile(`call \d+ is (wrong|doubled).*`)
+
 func TestTheCheckerFindsABrokenEngine(t *testing.T) {
 	if !*sabotage {
 		t.Skip("it compiles the engine twice; -sabotage runs it")
@@ -28,7 +31,7 @@ func TestTheCheckerFindsABrokenEngine(t *testing.T) {
 		"a link that delivers repeats": {
 			"internal/link/link.go", "if seq != l.received+1 {",
 			"if seq <= l.received && !more { return deliver(body) }; if seq != l.received+1 {",
-			[]string{"-only-calls=^resumable$|long", "-only-faults=drops", "-calls=1500", "-faults=20", "-retention=2s"},
+			[]string{"-only-calls=^resumable$|long", "-only-faults=drops", "-calls=1500", "-faults=20"},
 		},
 		"a step with no fence": {
 			"internal/job/write.go", "if !w.alone {", "if false {",
@@ -37,11 +40,18 @@ func TestTheCheckerFindsABrokenEngine(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			program := buildWith(t, c.file, c.sound, c.broken)
-			run := process.Other(t, program, append(c.args, "-test.run=^TestChaos$", "-go-only", "-patience=10s")...).Begin()
-			exitCode := run.Exit()
-			finding := regexp.MustCompile(`call \d+ is (wrong|doubled).*`).FindString(run.Out.String())
-			check.True(t, exitCode == 1 && finding != "", "the run found no wrong or doubled call:\n%s%s", run.Out, run.Err)
-			t.Log(finding)
+			// A fault shows only if it lands on a write, which no seed can promise.
+			var run *process.Process
+			for seed := range 8 {
+				args := append(c.args, fmt.Sprint("-seed=", seed), "-test.run=^TestChaos$", "-go-only", "-no-baseline", "-patience=10s")
+				run = process.Other(t, program, args...).Begin()
+				exitCode := run.Exit()
+				if finding := wrongOrDoubled.FindString(run.Out.String()); exitCode == 1 && finding != "" {
+					t.Logf("seed %d: %s", seed, finding)
+					return
+				}
+			}
+			t.Fatalf("no run has found a wrong or doubled call. The last one said:\n%s%s", run.Out, run.Err)
 		})
 	}
 }
