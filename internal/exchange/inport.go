@@ -132,7 +132,7 @@ func (p *inPort) push(value queue.Segment) {
 		p.watching = true
 		p.queue.Feed(p, p.mark())
 	}
-	err := p.queue.Push(value)
+	err := p.queue.Deliver(value, p.session.mux.Wakeups)
 	if errors.Is(err, queue.ErrUnary) {
 		p.queue.Fail(mesh.Errorf(mesh.FailedPrecondition, "port %q: %w", p.queue.Port().Name, err))
 	}

@@ -35,6 +35,8 @@ type Mux struct {
 	// side may begin values that it never completes. Set them before the first Open.
 	MaxValue  int
 	Untrusted bool
+	// Wakeups, if set, gets the readers of the values that arrive. The carrier releases them.
+	Wakeups *queue.Wakeups
 
 	carrier  Carrier
 	budget   *Budget
@@ -112,8 +114,8 @@ type Batch struct {
 	// Limit is the length that Buffer should not pass. Only a frame that cannot be
 	// cut takes it further.
 	Limit int
-	// Streams says that it has values of a streaming port, and Finishes that it has
-	// a Finish frame.
+	// Streams says that it has values that follow the first of their port, and Finishes
+	// that it has a Finish frame.
 	Streams, Finishes bool
 
 	start int // where the frames begin in Buffer

@@ -27,9 +27,9 @@ type outPort struct {
 	end queue.End
 	err error
 
-	// listed says that it waits for a turn in its mux, and done that its last frame
-	// has left.
-	listed, done bool
+	// listed says that it waits for a turn in its mux, begun that its first value has
+	// left, and done that its last frame has.
+	listed, begun, done bool
 }
 
 // Wake implements queue.Waker. A unary value waits a moment, because its end
@@ -104,7 +104,7 @@ func (o *outPort) emitData(b *Batch) {
 	if o.sent == 0 {
 		o.credit = o.credit.Minus(o.head.Cost())
 	}
-	b.Streams = b.Streams || !o.queue.Port().Unary
+	b.Streams = b.Streams || o.begun || o.head.Packed > 1
 	f := DataFrame(o.number, o.head)
 	f.Ref = o.session.ref
 	f.Data = f.Data[o.sent:]
@@ -114,6 +114,7 @@ func (o *outPort) emitData(b *Batch) {
 		o.sent += room
 	} else {
 		o.head, o.holding, o.sent = queue.Segment{}, false, 0
+		o.begun = true
 	}
 	b.add(&f)
 }

@@ -15,8 +15,8 @@ import (
 const (
 	// batchBytes holds two values of 256 KiB with their frames.
 	batchBytes = 516 << 10
-	// A batch of up to expressBytes with no streamed value first tries core NATS,
-	// which saves a third of a small call's time. If it is lost there, it is
+	// A batch of up to expressBytes with only the first values of its ports tries core NATS,
+	// which saves a third of the time to a result or a first token. If it is lost there, it is
 	// resent through the mailbox like any other.
 	expressBytes = 48 << 10
 	// payloadRoom is left below the broker's limit, for headers that it adds.

@@ -25,6 +25,8 @@ func (p *Peer) loop(statuses chan nats.Status) {
 					p.receiveCore(now, <-p.inbound)
 				}
 			})
+		case msg := <-p.mailbox.arrived:
+			p.Do(func(now time.Duration) { p.receiveStored(now, msg) })
 		case <-ticker.C:
 			p.lag.tick()
 			p.Do(p.tick)

@@ -23,15 +23,18 @@ const (
 	// pullMessages is how many batches the broker may send ahead. Links bound
 	// their bytes.
 	pullMessages = 4096
+	// arrivedMessages is how many of them are delivered under one hold of the peer's lock.
+	arrivedMessages = 1024
 )
 
 // A mailbox is the peer's one JetStream consumer. It is made again whenever the
 // broker may have lost it.
 type mailbox struct {
-	bus     *bus.Conn
-	js      *jet.Client
-	stream  string
-	deliver func(subject string, message []byte)
+	bus    *bus.Conn
+	js     *jet.Client
+	stream string
+	// arrived has the messages that wait for the peer's loop.
+	arrived chan jetstream.Msg
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -48,8 +51,9 @@ type mailbox struct {
 	bytes, messages int
 }
 
-func newMailbox(conn *bus.Conn, deliver func(subject string, message []byte)) *mailbox {
-	m := &mailbox{bus: conn, js: conn.JetStream(conn.Domain), stream: conn.Namespace.Stream(conn.Home), deliver: deliver, suspected: wait.NewSignal()}
+func newMailbox(conn *bus.Conn) *mailbox {
+	m := &mailbox{bus: conn, js: conn.JetStream(conn.Domain), stream: conn.Namespace.Stream(conn.Home), suspected: wait.NewSignal()}
+	m.arrived = make(chan jetstream.Msg, arrivedMessages)
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.ack = time.AfterFunc(time.Hour, m.acknowledge)
 	return m
@@ -136,7 +140,11 @@ func (m *mailbox) denied(subject string, err error) {
 }
 
 func (m *mailbox) receive(msg jetstream.Msg) {
-	m.deliver(msg.Subject(), msg.Data())
+	select {
+	case m.arrived <- msg:
+	case <-m.ctx.Done():
+		return
+	}
 
 	m.mu.Lock()
 	if m.last == nil {

@@ -3,9 +3,8 @@
 //
 // One mutex guards all protocol state, that of workers and dispatchers too. They
 // run under it in the peer's callbacks, and in [Peer.Do]. Neither user code nor
-// the network is ever called under it. Three goroutines carry calls: the loop
-// receives core messages and ticks, the mailbox receives batches, and the pump
-// sends.
+// the network is ever called under it. Two goroutines carry calls: the loop
+// receives and ticks, and the pump sends.
 package peer
 
 import (
@@ -23,6 +22,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/history"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/wire"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -90,6 +90,8 @@ type Peer struct {
 	servers    map[int64]Server // by number
 	routes     map[*nats.Subscription]Server
 
+	// wakeups has the readers of what has arrived under this hold of the lock.
+	wakeups queue.Wakeups
 	// Reused by each receive.
 	header wire.Header
 	frame  wire.Frame
@@ -111,7 +113,7 @@ func Open(ctx context.Context, conn *bus.Conn, ownsConn bool) (*Peer, error) {
 		servers: map[int64]Server{}, routes: map[*nats.Subscription]Server{},
 	}
 	p.pump.init()
-	p.mailbox = newMailbox(conn, p.receiveStored)
+	p.mailbox = newMailbox(conn)
 	p.watchDenials()
 	statuses := nc.StatusChanged(nats.CONNECTED, nats.RECONNECTING, nats.CLOSED)
 	p.routines.Go(func() { p.loop(statuses) })
@@ -163,6 +165,7 @@ func (p *Peer) Do(step func(now time.Duration)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	step(p.clock.now())
+	p.wakeups.Release()
 }
 
 // Attach has the peer drive m, unless it is closed. Call it under the lock.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/telemetry"
@@ -23,9 +24,14 @@ func (p *Peer) receiveCore(now time.Duration, msg *nats.Msg) {
 	}
 }
 
-// receiveStored takes a message from the mailbox.
-func (p *Peer) receiveStored(subject string, message []byte) {
-	p.Do(func(now time.Duration) { p.receive(now, subject, message, nil) })
+// receiveStored takes a message from the mailbox, and all that wait behind it. So a peer
+// that has fallen behind gives each reader many values at once, and catches up.
+func (p *Peer) receiveStored(now time.Duration, msg jetstream.Msg) {
+	p.receive(now, msg.Subject(), msg.Data(), nil)
+	for range len(p.mailbox.arrived) {
+		msg = <-p.mailbox.arrived
+		p.receive(now, msg.Subject(), msg.Data(), nil)
+	}
 }
 
 func (p *Peer) answerInspection(now time.Duration, msg *nats.Msg) {

@@ -90,6 +90,7 @@ func (p *Peer) remoteOf(now time.Duration, h *wire.Header) *Remote {
 		link:  link.New(now, p.bus.Lease, max(p.firstEpoch, h.Epoch)),
 	}
 	r.Mux = exchange.NewMux((*carrier)(r), p.budget)
+	r.Mux.Wakeups = &p.wakeups
 	r.hear(now, h)
 	p.remotes[h.Instance] = r
 	return r

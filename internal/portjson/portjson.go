@@ -166,13 +166,15 @@ func Value(chunk mesh.Chunk) (json.RawMessage, error) {
 }
 
 // IsPlainText reports whether a chunk is text that needs only quotes to be JSON.
-func IsPlainText(chunk mesh.Chunk) bool {
-	for _, b := range chunk.Data {
+func IsPlainText(chunk mesh.Chunk) bool { return isPlain(chunk.Data) && KindOf(chunk.Type) == Text }
+
+func isPlain(text []byte) bool {
+	for _, b := range text {
 		if b < ' ' || b > '~' || b == '"' || b == '\\' {
 			return false
 		}
 	}
-	return KindOf(chunk.Type) == Text
+	return true
 }
 
 // Chunks returns the values for port in its member of an object: one value, or

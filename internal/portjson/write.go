@@ -50,6 +50,9 @@ func Verbatim(pieces ...[]byte) Writer {
 
 // WriteString writes texts as one JSON string. A character may span two of them.
 func WriteString(w io.Writer, texts ...[]byte) error {
+	if len(texts) == 1 && isPlain(texts[0]) {
+		return Verbatim(quote, texts[0], quote)(w)
+	}
 	if _, err := w.Write(quote); err != nil {
 		return err
 	}

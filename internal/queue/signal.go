@@ -21,6 +21,25 @@ func (s *signal) wake() {
 	*s = signal{}
 }
 
+// Wakeups holds readers back until a carrier has delivered all that has arrived. Woken one by
+// one, they would each get one value, and would keep the carrier from the processor.
+type Wakeups struct{ held []signal }
+
+func (w *Wakeups) hold(s *signal) {
+	if w != nil && s.awaited() {
+		w.held = append(w.held, *s)
+		*s = signal{}
+	}
+}
+
+// Release wakes the readers.
+func (w *Wakeups) Release() {
+	for i := range w.held {
+		w.held[i].wake()
+	}
+	w.held = w.held[:0]
+}
+
 // wait unlocks q until s is given or ctx ends. On an error, which is that of
 // ctx, q stays unlocked.
 func (q *Queue) wait(ctx context.Context, s *signal) error {

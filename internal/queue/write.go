@@ -116,12 +116,16 @@ func (q *Queue) runWithRoom(mediaType string, need int) *Segment {
 
 // Push queues s without waiting, and takes over its memory. The caller bounds
 // how much it pushes.
-func (q *Queue) Push(s Segment) error {
+func (q *Queue) Push(s Segment) error { return q.Deliver(s, nil) }
+
+// Deliver is Push that leaves a waiting reader to wakeups, unless that is nil.
+func (q *Queue) Deliver(s Segment, wakeups *Wakeups) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.refusal(max(s.Packed, 1)); err != nil {
 		return err
 	}
+	wakeups.hold(&q.readable)
 	q.push(s)
 	return nil
 }

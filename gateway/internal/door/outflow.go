@@ -94,12 +94,13 @@ func (o *Outflow) flushSoon() {
 	}
 }
 
-// Flush sends what has been written now, without waiting for more.
-func (o *Outflow) Flush() {
+// SendNow is [Outflow.Send] for data that should not wait for more.
+func (o *Outflow) SendNow(data []byte) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.timer.Stop()
+	_, err := o.buffer.Write(data)
 	o.sendDue()
+	return stopped(err)
 }
 
 func (o *Outflow) tick() {

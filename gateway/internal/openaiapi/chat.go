@@ -11,6 +11,7 @@ import (
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
+	"github.com/actionmesh/actionmesh/internal/backstage"
 	"github.com/actionmesh/actionmesh/internal/model"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
@@ -49,7 +50,7 @@ func (h api) chat(w http.ResponseWriter, r *http.Request, caller *door.Caller) e
 	head := heading{"chatcmpl-" + a.ID(), "chat.completion", time.Now().Unix(), q.model}
 	if streams.Bool() {
 		head.Object += ".chunk"
-		s := &stream{w: w, opening: head.open(), lost: a.Cancel, wantsUsage: wantsUsage}
+		s := &stream{w: w, opening: head.open(), lost: a.Cancel, wantsUsage: wantsUsage, sources: backstage.Ports(a).Outputs}
 		ans := &answer{writer: s}
 		return s.finish(ans, ans.end(caller.Run(r.Context(), a, door.Passing(r.Context(), 2, ans.add))))
 	}

@@ -5,15 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"time"
+	"slices"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/queue"
 )
-
-// burstGap is the time within which a piece is taken for one of a burst, and waits for
-// the next. Any other is sent at once.
-const burstGap = 2 * time.Millisecond
 
 // A stream writes an answer as server-sent events. It begins with the first piece, so a
 // call that fails before that gets its own HTTP status, on which clients try again.
@@ -22,11 +19,12 @@ type stream struct {
 	opening    []byte
 	lost       func()
 	wantsUsage bool
+	// sources are the ports from which the pieces come.
+	sources []*queue.Queue
 
 	out *door.Outflow
 	// event is the one that is being written.
-	event    bytes.Buffer
-	lastSent time.Time
+	event bytes.Buffer
 }
 
 // beginChunk writes a chunk up to its delta. The first comes after one that has the role.
@@ -42,20 +40,23 @@ func (s *stream) beginChunk() {
 	s.event.WriteString(`{"index":0,"delta":`)
 }
 
-// sendChunk ends a chunk that is not the last.
+// sendChunk ends a chunk that is not the last. Pieces that have arrived together leave in one write.
 func (s *stream) sendChunk() error {
 	s.event.WriteString(`,"finish_reason":null}]}` + "\n\n")
-	err := s.out.Send(s.event.Bytes())
+	var err error
+	if slices.ContainsFunc(s.sources, hasUnread) {
+		err = s.out.Send(s.event.Bytes())
+	} else {
+		err = s.out.SendNow(s.event.Bytes())
+	}
 	s.event.Reset()
 	if s.event.Cap() > keptBuffer {
 		s.event = bytes.Buffer{}
 	}
-	if now := time.Now(); now.Sub(s.lastSent) > burstGap {
-		s.lastSent = now
-		s.out.Flush()
-	}
 	return err
 }
+
+func hasUnread(port *queue.Queue) bool { return port.State().Held.Chunks > 0 }
 
 // keptBuffer is the most that a stream keeps between its pieces.
 const keptBuffer = 16 << 10
