@@ -57,7 +57,7 @@ func baseType(mediaType string) string {
 
 type jsonCodec struct{}
 
-func (jsonCodec) Marshal(value any) ([]byte, error) { return json.Marshal(value) }
+func (jsonCodec) Marshal(value any) ([]byte, error) { return jsontype.Marshal(value) }
 
 func (jsonCodec) Unmarshal(data []byte, target any) error {
 	return jsontype.Unmarshal(data, reflect.ValueOf(target).Elem())
@@ -153,6 +153,9 @@ const (
 var forms sync.Map // by reflect.Type
 
 func formOf(t reflect.Type) form {
+	if t.Kind() == reflect.Struct && t != reflect.TypeFor[Chunk]() {
+		return formCoded
+	}
 	known, ok := forms.Load(t)
 	if !ok {
 		known, _ = forms.LoadOrStore(t, deriveForm(t))

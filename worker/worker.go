@@ -116,7 +116,6 @@ func Start(ctx context.Context, conn *transport.Conn, registry *mesh.Registry, c
 	w.slots = sched.NewSlots(cfg.Slots, cfg.ReservedSlots, w.claim)
 	w.rosters = roster.NewSet(w.peer, w.bus.Namespace)
 	w.quarantine.began = map[*durableCall]time.Time{}
-	w.pool = goroutinePool{make(chan *task), w.quit}
 	w.presence.init(w)
 	var err error
 	w.peer.Do(func(time.Duration) { err = w.attach(ctx) })
@@ -275,6 +274,7 @@ type machine Worker
 func (m *machine) Tick(now time.Duration) {
 	(*Worker)(m).applyHealth(now)
 	m.rosters.Tick(now)
+	m.pool.tick(now)
 	m.slots.Tick(now)
 	if m.slots.Wanted() {
 		for t := range m.tasks {
@@ -301,5 +301,6 @@ func (m *machine) Closed(now time.Duration, cause error) {
 		t.delivery.interrupt(now, cause)
 	}
 	(*Worker)(m).drain()
+	m.pool.close()
 	close(m.quit)
 }

@@ -198,13 +198,20 @@ func (r *rig) idleCost(inUse func() float64) func() float64 {
 	}
 }
 
-// scaling keeps twice as many calls in flight as the pool has slots.
+// scaling keeps twice as many calls in flight as the pool has slots. It returns the share of
+// their time for which the slots run handlers, which sleep a little longer than they are asked to.
 func (r *rig) scaling(workers int) float64 {
 	const slots = 4
 	must(resize.Invoke(ctx, r.mesh, poolSize{workers, slots, 1}))
 	defer func() { must(resize.Invoke(ctx, r.mesh, poolSize{})) }()
 	contract := nap(0)
-	return perSecond(2*slots*workers, func() { must(contract.Invoke(ctx, r.mesh, napTime)) }) * napTime.Seconds() / float64(slots*workers)
+	var calls, slept atomic.Int64
+	rate := perSecond(2*slots*workers, func() {
+		slept.Add(int64(must(contract.Invoke(ctx, r.mesh, napTime))))
+		calls.Add(1)
+	})
+	handlerTime := time.Duration(slept.Load() / calls.Load())
+	return rate * handlerTime.Seconds() / float64(slots*workers)
 }
 
 // uneven has two callers keep three calls each on six workers of one slot. One call in ten

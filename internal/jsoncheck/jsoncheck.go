@@ -180,6 +180,9 @@ func (c *Check) number(s *jsonscan.Scanner) bool {
 	case !c.bounded && !n.Exponent && len(n.Text) <= shortNumber:
 		return true
 	}
+	if whole, isShort := n.Int(); isShort {
+		return float64(whole) >= c.minimum && float64(whole) <= c.maximum
+	}
 	value, err := strconv.ParseFloat(string(n.Text), 64)
 	return err == nil && (!c.bounded || value >= c.minimum && value <= c.maximum)
 }

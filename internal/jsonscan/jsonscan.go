@@ -54,6 +54,14 @@ type String struct {
 // Inner returns what stands between the quotes.
 func (t String) Inner() []byte { return t.Quoted[1 : len(t.Quoted)-1] }
 
+// ordinary is true of the ASCII characters that stand for themselves in a string.
+var ordinary = func() (table [256]bool) {
+	for c := ' '; c < utf8.RuneSelf; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
 // String takes a string.
 func (s *Scanner) String() (String, bool) {
 	if s.Peek() != '"' {
@@ -62,6 +70,9 @@ func (s *Scanner) String() (String, bool) {
 	data, escaped, bits := s.Data, false, byte(0)
 	for at := s.At + 1; at < len(data); at++ {
 		c := data[at]
+		if ordinary[c] {
+			continue
+		}
 		bits |= c
 		switch {
 		case c == '"':
@@ -106,6 +117,21 @@ func isDigit(c byte) bool { return c-'0' <= 9 }
 type Number struct {
 	Text               []byte
 	Fraction, Exponent bool
+}
+
+// Int returns the value of an integer that is short enough to be exact as a float64 too.
+func (n Number) Int() (value int64, ok bool) {
+	if n.Fraction || n.Exponent || len(n.Text) == 0 || len(n.Text) > 15 {
+		return 0, false
+	}
+	digits, sign := n.Text, int64(1)
+	if digits[0] == '-' {
+		digits, sign = digits[1:], -1
+	}
+	for _, digit := range digits {
+		value = 10*value + int64(digit-'0')
+	}
+	return sign * value, true
 }
 
 // Number takes a number.

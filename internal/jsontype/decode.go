@@ -17,10 +17,14 @@ import (
 // in two ways. An integer may be written as 2.0 or 1e3, as JSON Schema allows. And in an
 // interface, an integer that a float64 would round becomes a json.Number.
 func Unmarshal(data []byte, v reflect.Value) error {
+	p := planOf(v.Type())
+	if p.flat != nil && p.flat.decode(data, v) {
+		return nil
+	}
 	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
 	d.Scanner, d.err = jsonscan.Scanner{Data: data}, nil
-	ok := planOf(v.Type()).decode(d, v) && d.AtEnd()
+	ok := p.decode(d, v) && d.AtEnd()
 	d.Data = nil
 	if ok {
 		return nil
@@ -41,6 +45,8 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 // A plan decodes one type. decode reports whether it could.
 type plan struct {
 	decode func(d *decoder, v reflect.Value) bool
+	// flat is set only for the type of a whole value.
+	flat flat
 }
 
 var plans sync.Map // by reflect.Type
@@ -50,6 +56,7 @@ func planOf(t reflect.Type) *plan {
 		return p.(*plan)
 	}
 	p := compiler{}.plan(t)
+	p.flat = flatOf(t)
 	plans.Store(t, p)
 	return p
 }
@@ -83,13 +90,13 @@ func (c compiler) plan(t reflect.Type) *plan {
 func (c compiler) decoderOf(t reflect.Type) (_ func(*decoder, reflect.Value) bool, nilable bool) {
 	switch kind := t.Kind(); {
 	case kind == reflect.Bool:
-		return decodeBool, false
+		return scanning(scanBool), false
 	case kind == reflect.String:
-		return decodeString, false
+		return scanning(scanString), false
 	case isSigned(t), isUnsigned(t):
 		return decodeInteger, false
 	case isScalar(t):
-		return decodeFloat, false
+		return scanning(scanFloat), false
 	case kind == reflect.Interface:
 		return decodeInterface, true
 	case kind == reflect.Pointer:
@@ -115,10 +122,17 @@ func byLibrary(d *decoder, v reflect.Value) bool {
 	return d.err == nil
 }
 
-func decodeBool(d *decoder, v reflect.Value) bool {
-	isTrue := d.Literal("true")
-	v.SetBool(isTrue)
-	return isTrue || d.Literal("false")
+func scanning(scan func(*jsonscan.Scanner, reflect.Value) bool) func(*decoder, reflect.Value) bool {
+	return func(d *decoder, v reflect.Value) bool { return scan(&d.Scanner, v) }
+}
+
+func scanBool(s *jsonscan.Scanner, v reflect.Value) bool {
+	isTrue := s.Literal("true")
+	ok := isTrue || s.Literal("false")
+	if ok {
+		v.SetBool(isTrue)
+	}
+	return ok
 }
 
 func valueOf(s jsonscan.String) string {
@@ -130,25 +144,32 @@ func valueOf(s jsonscan.String) string {
 	return value
 }
 
-func decodeString(d *decoder, v reflect.Value) bool {
-	s, ok := d.String()
+func scanString(s *jsonscan.Scanner, v reflect.Value) bool {
+	text, ok := s.String()
 	if ok {
-		v.SetString(valueOf(s))
+		v.SetString(valueOf(text))
 	}
 	return ok
 }
 
-func decodeFloat(d *decoder, v reflect.Value) bool {
-	n, ok := d.Number()
+func scanFloat(s *jsonscan.Scanner, v reflect.Value) bool {
+	n, ok := s.Number()
 	value, err := strconv.ParseFloat(string(n.Text), v.Type().Bits())
+	if !ok || err != nil {
+		return false
+	}
 	v.SetFloat(value)
-	return ok && err == nil
+	return true
 }
 
 func decodeInteger(d *decoder, v reflect.Value) bool {
 	n, ok := d.Number()
 	if !ok {
 		return false
+	}
+	if value, isShort := n.Int(); isShort && v.CanInt() && !v.OverflowInt(value) {
+		v.SetInt(value)
+		return true
 	}
 	digits := n.Text
 	if n.Fraction || n.Exponent || string(digits) == "-0" {
@@ -330,7 +351,7 @@ func (c compiler) structPlan(t reflect.Type) (members structPlan) {
 // quotedPlan has the library read a value with the option "string", as a struct with one field.
 func quotedPlan(t reflect.Type) *plan {
 	holder := reflect.StructOf([]reflect.StructField{{Name: "V", Type: t, Tag: `json:",string"`}})
-	return &plan{func(d *decoder, v reflect.Value) bool {
+	return &plan{decode: func(d *decoder, v reflect.Value) bool {
 		text, ok := d.Value()
 		one := reflect.New(holder)
 		one.Elem().Field(0).Set(v)

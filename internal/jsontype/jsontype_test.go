@@ -103,6 +103,16 @@ func (g *generator) typeOf(depth int) reflect.Type {
 	return reflect.StructOf(fields)
 }
 
+// flatType returns a struct of scalars, which has a codec of its own.
+func (g *generator) flatType() reflect.Type {
+	var fields []reflect.StructField
+	for i := range 1 + g.IntN(4) {
+		tag := fmt.Sprintf(`json:"%s"`, pick(g, []string{"", "a", "b,omitempty", ",omitempty", "<c>", "-"}))
+		fields = append(fields, reflect.StructField{Name: fmt.Sprint("F", i), Type: reflect.TypeOf(pick(g, scalars)), Tag: reflect.StructTag(tag)})
+	}
+	return reflect.StructOf(fields)
+}
+
 func (g *generator) fill(v reflect.Value, depth int) {
 	if !v.CanSet() || g.IntN(5) == 0 || depth == 0 {
 		return
@@ -188,13 +198,19 @@ func (j judge) verdict(text []byte) error {
 
 func TestSchemaCheckAndDecoderAgreeWithTheLibraries(t *testing.T) {
 	quick, valid := 0, 0
-	for seed := range uint64(1200) {
+	for seed := range uint64(1800) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 1))}
 		typ := g.typeOf(3)
+		if seed%3 == 0 {
+			typ = g.flatType()
+		}
 		j, value := judgeOf(t, typ), reflect.New(typ)
 		g.fill(value.Elem(), 6)
 		written, err := json.Marshal(value.Interface())
 		check.OK(t, err)
+		if own, err := jsontype.Marshal(value.Interface()); err != nil || string(own) != string(written) {
+			t.Fatalf("seed %d: %s is written as %s and %v, and by the library as %s", seed, typ, own, err, written)
+		}
 		if err := j.verdict(written); err != nil {
 			t.Fatalf("seed %d: the schema %s of %s refuses its own %s: %v", seed, j.text, typ, written, err)
 		}

@@ -1,5 +1,5 @@
 // Package jsontype is the JSON of Go types, by the rules of encoding/json: the schema
-// that describes a type, and a decoder that takes what this schema allows.
+// that describes a type, a decoder that takes what this schema allows, and an encoder.
 package jsontype
 
 import (
@@ -90,4 +90,8 @@ func hasMethods[I any](t reflect.Type) bool {
 
 func decodesItself(t reflect.Type) bool {
 	return hasMethods[json.Unmarshaler](t) || hasMethods[encoding.TextUnmarshaler](t)
+}
+
+func hasJSONMethods(t reflect.Type) bool {
+	return decodesItself(t) || hasMethods[json.Marshaler](t) || hasMethods[encoding.TextMarshaler](t) || t == reflect.TypeFor[json.Number]()
 }

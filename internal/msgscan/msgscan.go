@@ -13,8 +13,7 @@ import (
 )
 
 var (
-	// ErrShort says that a value declares more than the data holds.
-	ErrShort = errors.New("MessagePack value is cut short")
+	errShort = errors.New("MessagePack value is cut short")
 	errDeep  = fmt.Errorf("MessagePack value is nested deeper than %d", limit.Depth)
 	errCode  = errors.New("invalid MessagePack code")
 )
@@ -26,7 +25,7 @@ func Size(data []byte) (int, error) { return skip(data, 0, 1, 0) }
 func skip(data []byte, at int, count int64, depth int) (_ int, err error) {
 	for ; count > 0; count-- {
 		if at >= len(data) {
-			return 0, ErrShort
+			return 0, errShort
 		}
 		form := forms[data[at]]
 		at++
@@ -35,12 +34,12 @@ func skip(data []byte, at int, count int64, depth int) (_ int, err error) {
 		} else if form.invalid {
 			return 0, errCode
 		} else if int(form.width) > len(data)-at {
-			return 0, ErrShort
+			return 0, errShort
 		}
 		size, values := form.extent(data[at : at+int(form.width)])
 		at += int(form.width)
 		if size+values > int64(len(data)-at) {
-			return 0, ErrShort
+			return 0, errShort
 		}
 		at += int(size)
 		if values == 0 {

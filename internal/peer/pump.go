@@ -100,6 +100,8 @@ func (p *Peer) newHeader() wire.Header {
 type round struct {
 	// overdue says that the linger timer began the round.
 	overdue bool
+	// busy says that the last round saw several calls, so the next may have company.
+	busy    bool
 	woken   []exchange.Poller
 	remotes []*Remote
 	outbox  []publication
@@ -115,7 +117,7 @@ func (p *Peer) runPump() {
 	for {
 		select {
 		case <-u.wake:
-			if p.lag.current() == 0 {
+			if r.busy && p.lag.current() == 0 {
 				runtime.Gosched() // what is about to be sent joins this round
 			}
 			r.overdue = false
@@ -135,11 +137,14 @@ func (p *Peer) gather(now time.Duration, r *round) {
 	r.spent = r.spent[:0]
 	u.pollPorts(r)
 	r.remotes, u.remotes = u.remotes, r.remotes[:0]
+	calls := len(p.askers)
 	for _, remote := range r.remotes {
+		calls += remote.Mux.Sessions()
 		remote.listed = false
 		remote.flush(now, r.overdue)
 	}
 	clear(r.remotes)
+	r.busy = calls > 1
 	p.sealOffers()
 	r.outbox, u.outbox = u.outbox, r.outbox[:0]
 	r.down = p.clock.paused

@@ -2,14 +2,11 @@ package wire
 
 import (
 	"errors"
-	"io"
 	"maps"
 	"slices"
-	"sync"
 	"time"
-	"unsafe"
 
-	"github.com/vmihailenco/msgpack/v5"
+	"github.com/tinylib/msgp/msgp"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
@@ -26,10 +23,8 @@ var errOversize = errors.New("a field is out of range or over its limit")
 // position. A writer leaves out trailing fields that are zero; a reader takes
 // missing fields as zero and ignores extra ones, so records can grow.
 type coder struct {
-	buffer
-	encoder *msgpack.Encoder
-	decoder *msgpack.Decoder
-
+	// Writing: all that is written. Reading: what is not yet read.
+	data    []byte
 	reading bool
 	err     error
 	// Reading: the fields left. Writing: the fields so far.
@@ -39,26 +34,16 @@ type coder struct {
 	start, keepBytes, keepCount int
 }
 
-var coders = sync.Pool{New: func() any {
-	c := new(coder)
-	c.encoder, c.decoder = msgpack.NewEncoder(&c.buffer), msgpack.NewDecoder(&c.buffer)
-	return c
-}}
-
-// writer begins a record. Writing to memory cannot fail.
-func writer(data []byte) *coder {
-	c := coders.Get().(*coder)
-	c.reading = false
-	c.start = len(data)
-	c.data = append(data, msgpcode.FixedArrayLow)
-	c.count, c.keepCount, c.keepBytes = 0, 0, len(c.data)
-	return c
+// writer begins a record at the end of data.
+func writer(data []byte) coder {
+	return coder{data: append(data, msgpcode.FixedArrayLow), start: len(data), keepBytes: len(data) + 1}
 }
 
-func (c *coder) wrote(zero bool) {
+func (c *coder) wrote(data []byte, zero bool) {
+	c.data = data
 	c.count++
 	if !zero {
-		c.keepCount, c.keepBytes = c.count, len(c.data)
+		c.keepCount, c.keepBytes = c.count, len(data)
 	}
 }
 
@@ -67,55 +52,55 @@ func (c *coder) written() []byte {
 	data := c.data[:c.keepBytes]
 	if c.keepCount <= int(msgpcode.FixedArrayMask) {
 		data[c.start] |= byte(c.keepCount)
-	} else {
-		// The one byte that was left for the length counts only to 15.
-		data[c.start] = msgpcode.Array16
-		data = slices.Insert(data, c.start+1, byte(c.keepCount>>8), byte(c.keepCount))
+		return data
 	}
-	c.data = nil
-	coders.Put(c)
-	return data
+	// The one byte that was left for the length counts only to 15.
+	data[c.start] = msgpcode.Array16
+	return slices.Insert(data, c.start+1, byte(c.keepCount>>8), byte(c.keepCount))
 }
 
-func reader(data []byte) (c *coder, rest []byte, err error) {
-	size, err := msgscan.Size(data)
-	if err != nil {
-		return nil, nil, err
-	}
-	c = coders.Get().(*coder)
-	c.data, c.at, c.reading = data[:size], 0, true
-	c.count, c.err = c.decoder.DecodeArrayLen()
-	return c, data[size:], nil
+// reader begins the record at the start of data.
+func reader(data []byte) coder {
+	count, data, err := msgp.ReadArrayHeaderBytes(data)
+	return coder{data: data, reading: true, err: err, count: int(count)}
 }
 
-// next reports whether there is a field to read.
+// next reports whether there is a field to read. It takes one that is nil, which stands for zero.
 func (c *coder) next() bool {
+	if c.count <= 0 || c.err != nil {
+		return false
+	}
 	c.count--
-	return c.count >= 0 && c.err == nil
+	return !c.skipNil()
 }
 
-func (c *coder) finish() error {
-	err := c.err
-	c.data, c.err = nil, nil
-	coders.Put(c)
-	return err
+func (c *coder) skipNil() bool {
+	isNil := msgp.IsNil(c.data)
+	if isNil {
+		c.data = c.data[1:]
+	}
+	return isNil
+}
+
+// finish skips the fields that were not read, and returns what follows the record.
+func (c *coder) finish() (rest []byte, err error) {
+	for ; c.count > 0 && c.err == nil; c.count-- {
+		var size int
+		size, c.err = msgscan.Size(c.data)
+		c.data = c.data[size:]
+	}
+	return c.data, c.err
 }
 
 func integer[T ~int | ~int64 | ~uint8](c *coder, field *T) {
 	switch {
-	case !c.reading && *field >= 0 && *field <= T(msgpcode.PosFixedNumHigh): // most are, and such a number is its own code
-		c.data = append(c.data, byte(*field))
-		c.wrote(*field == 0)
+	case !c.reading && *field >= 0:
+		c.wrote(msgp.AppendUint64(c.data, uint64(*field)), *field == 0)
 	case !c.reading:
-		_ = c.encoder.EncodeInt(int64(*field))
-		c.wrote(false)
-	case !c.next():
-	case c.data[c.at] <= msgpcode.PosFixedNumHigh:
-		*field = T(c.data[c.at])
-		c.at++
-	default:
+		c.wrote(msgp.AppendInt64(c.data, int64(*field)), false)
+	case c.next():
 		var value int64
-		value, c.err = c.decoder.DecodeInt64()
+		value, c.data, c.err = msgp.ReadInt64Bytes(c.data)
 		*field = T(value)
 		if int64(*field) != value {
 			c.err = errOversize
@@ -134,51 +119,47 @@ func (c *coder) duration(field *time.Duration) {
 
 func (c *coder) boolean(field *bool) {
 	if !c.reading {
-		_ = c.encoder.EncodeBool(*field)
-		c.wrote(!*field)
+		c.wrote(msgp.AppendBool(c.data, *field), !*field)
 	} else if c.next() {
-		*field, c.err = c.decoder.DecodeBool()
+		*field, c.data, c.err = msgp.ReadBoolBytes(c.data)
 	}
 }
 
 // bytes is a str if asText is set, and otherwise a bin. Readers take either.
 func (c *coder) bytes(field *[]byte, asText bool) {
 	switch {
-	case c.reading:
-		if c.next() {
-			*field = c.view()
-		}
-		return
-	case asText:
-		_ = c.encoder.EncodeString(unsafe.String(unsafe.SliceData(*field), len(*field))) // it only copies the text
+	case !c.reading && asText:
+		c.wrote(msgp.AppendStringFromBytes(c.data, *field), len(*field) == 0)
+	case !c.reading:
+		c.wrote(appendBin(c.data, *field), len(*field) == 0)
+	case c.next():
+		*field = c.view()
+	}
+}
+
+// appendBin does not double the memory of a large record, as msgp.AppendBytes would.
+func appendBin[T string | []byte](data []byte, value T) []byte {
+	return append(msgp.AppendBytesHeader(data, uint32(len(value))), value...)
+}
+
+// view reads a str or a bin without copying it.
+func (c *coder) view() (value []byte) {
+	switch {
+	case c.err != nil || c.skipNil():
+	case len(c.data) > 0 && msgpcode.IsBin(c.data[0]):
+		value, c.data, c.err = msgp.ReadBytesZC(c.data)
 	default:
-		c.bin(*field)
+		value, c.data, c.err = msgp.ReadStringZC(c.data)
 	}
-	c.wrote(len(*field) == 0)
-}
-
-func (c *coder) bin(data []byte) {
-	_ = c.encoder.EncodeBytesLen(len(data))
-	c.data = append(c.data, data...)
-}
-
-// view reads a str or a bin without copying it. msgscan has checked its length.
-func (c *coder) view() []byte {
-	size, err := c.decoder.DecodeBytesLen()
-	if err != nil {
-		c.err = err
-	}
-	if c.err != nil || size <= 0 {
+	if len(value) == 0 {
 		return nil
 	}
-	c.at += size
-	return c.data[c.at-size : c.at : c.at]
+	return slices.Clip(value)
 }
 
 func (c *coder) text(field *string) {
 	if !c.reading {
-		_ = c.encoder.EncodeString(*field)
-		c.wrote(*field == "")
+		c.wrote(msgp.AppendString(c.data, *field), *field == "")
 	} else if c.next() {
 		*field = string(c.view())
 	}
@@ -186,14 +167,14 @@ func (c *coder) text(field *string) {
 
 func (c *coder) names(field *[]string) {
 	if !c.reading {
-		_ = c.encoder.EncodeArrayLen(len(*field))
+		data := msgp.AppendArrayHeader(c.data, uint32(len(*field)))
 		for _, name := range *field {
-			_ = c.encoder.EncodeString(name)
+			data = msgp.AppendString(data, name)
 		}
-		c.wrote(len(*field) == 0)
+		c.wrote(data, len(*field) == 0)
 	} else if c.next() {
-		var count int
-		count, c.err = c.decoder.DecodeArrayLen()
+		var count uint32
+		count, c.data, c.err = msgp.ReadArrayHeaderBytes(c.data)
 		if count > limit.Ports+1 { // a pin is one more
 			c.err = errOversize
 		}
@@ -205,33 +186,36 @@ func (c *coder) names(field *[]string) {
 
 // pairs is a map with str keys, and str values if asText is set or else bins.
 func (c *coder) pairs(field *map[string]string, asText bool) {
-	if c.reading {
-		if c.next() {
-			*field = c.readPairs()
-		}
-		return
+	if !c.reading {
+		c.wrote(appendPairs(c.data, *field, asText), len(*field) == 0)
+	} else if c.next() {
+		*field = c.readPairs()
 	}
-	_ = c.encoder.EncodeMapLen(len(*field))
-	if len(*field) > 0 {
-		for _, key := range slices.Sorted(maps.Keys(*field)) {
-			_ = c.encoder.EncodeString(key)
-			if asText {
-				_ = c.encoder.EncodeString((*field)[key])
-			} else {
-				c.bin([]byte((*field)[key]))
-			}
+}
+
+func appendPairs(data []byte, pairs map[string]string, asText bool) []byte {
+	data = msgp.AppendMapHeader(data, uint32(len(pairs)))
+	if len(pairs) == 0 {
+		return data
+	}
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		data = msgp.AppendString(data, key)
+		if asText {
+			data = msgp.AppendString(data, pairs[key])
+		} else {
+			data = appendBin(data, pairs[key])
 		}
 	}
-	c.wrote(len(*field) == 0)
+	return data
 }
 
 func (c *coder) readPairs() map[string]string {
-	var count int
-	count, c.err = c.decoder.DecodeMapLen()
+	var count uint32
+	count, c.data, c.err = msgp.ReadMapHeaderBytes(c.data)
 	if count > limit.Pairs+pairsSlack {
 		c.err = errOversize
 	}
-	if count <= 0 || c.err != nil {
+	if count == 0 || c.err != nil {
 		return nil
 	}
 	pairs := make(map[string]string, count)
@@ -243,42 +227,4 @@ func (c *coder) readPairs() map[string]string {
 		c.err = errOversize
 	}
 	return pairs
-}
-
-// A buffer lets the library append to, and read from, a slice that we can see.
-type buffer struct {
-	data []byte
-	at   int
-}
-
-func (b *buffer) Write(p []byte) (int, error) {
-	b.data = append(b.data, p...)
-	return len(p), nil
-}
-
-func (b *buffer) WriteByte(c byte) error {
-	b.data = append(b.data, c)
-	return nil
-}
-
-func (b *buffer) Read(p []byte) (int, error) {
-	n := copy(p, b.data[b.at:])
-	b.at += n
-	if n == 0 && len(p) > 0 {
-		return 0, io.EOF
-	}
-	return n, nil
-}
-
-func (b *buffer) ReadByte() (byte, error) {
-	if b.at >= len(b.data) {
-		return 0, io.EOF
-	}
-	b.at++
-	return b.data[b.at-1], nil
-}
-
-func (b *buffer) UnreadByte() error {
-	b.at--
-	return nil
 }

@@ -291,7 +291,7 @@ func (f *Frame) status(c *coder) {
 // Append appends the encoded frame to body.
 func (f *Frame) Append(body []byte) []byte {
 	c := writer(body)
-	f.fields(c)
+	f.fields(&c)
 	return c.written()
 }
 
@@ -299,12 +299,9 @@ func (f *Frame) Append(body []byte) []byte {
 // A kind that it does not know is returned with no other field but Ref.
 func (f *Frame) Read(body []byte) (rest []byte, err error) {
 	*f = Frame{}
-	c, rest, err := reader(body)
-	if err != nil {
-		return nil, err
-	}
-	f.fields(c)
-	return rest, c.finish()
+	c := reader(body)
+	f.fields(&c)
+	return c.finish()
 }
 
 // A Shape names an action and the ports that a call uses. Frames carry it
@@ -375,17 +372,15 @@ func (s *Shape) Unresume() bool {
 // Append appends the encoded shape to data.
 func (s *Shape) Append(data []byte) []byte {
 	c := writer(data)
-	s.fields(c)
+	s.fields(&c)
 	return c.written()
 }
 
 // Read replaces s with the shape in data.
 func (s *Shape) Read(data []byte) error {
 	*s = Shape{}
-	c, _, err := reader(data)
-	if err != nil {
-		return err
-	}
-	s.fields(c)
-	return c.finish()
+	c := reader(data)
+	s.fields(&c)
+	_, err := c.finish()
+	return err
 }

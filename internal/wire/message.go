@@ -69,28 +69,26 @@ func Begin(data []byte) []byte {
 func (h *Header) Seal(message []byte) []byte {
 	binary.BigEndian.PutUint32(message[BodyOffset-4:], uint32(len(message)-BodyOffset))
 	c := writer(message)
-	h.fields(c)
+	h.fields(&c)
 	return c.written()
 }
 
 // Read replaces h with the header of message, and returns the body.
 func (h *Header) Read(message []byte) (body []byte, err error) {
 	*h = Header{}
-	c, _, err := reader(message)
-	if err != nil {
-		return nil, err
-	}
+	c := reader(message)
 	var version int
-	integer(c, &version)
+	integer(&c, &version)
 	if c.err == nil && version != Version {
 		c.err = fmt.Errorf("protocol version %d is not %d", version, Version)
 	}
 	c.bytes(&body, false)
 	if c.next() {
-		c.count, c.err = c.decoder.DecodeArrayLen()
-		h.fields(c)
+		inner := reader(c.data)
+		h.fields(&inner)
+		c.data, c.err = inner.finish()
 	}
-	err = c.finish()
+	_, err = c.finish()
 	if err == nil && (h.Instance <= 0 || h.Epoch <= 0 || h.Epoch >= 1<<62 || h.Seq < 0) {
 		err = errors.New("the header's instance, epoch or number is out of range")
 	}

@@ -178,7 +178,7 @@ func TestARecordMayHaveAnyNumberOfFields(t *testing.T) {
 		c := writer([]byte{0xc0})
 		for i := range want {
 			want[i] = i + 1
-			integer(c, &want[i])
+			integer(&c, &want[i])
 		}
 		var got []int
 		check.OK(t, msgpack.Unmarshal(c.written()[1:], &got))
@@ -189,7 +189,7 @@ func TestARecordMayHaveAnyNumberOfFields(t *testing.T) {
 func TestAStartWithASixteenthFieldIsStillAStart(t *testing.T) {
 	start := Frame{Kind: Start, Ref: 7, Call: Invocation{ID: "id", Inputs: []byte{1}}, Steering: steering}
 	c := writer(nil)
-	start.fields(c)
+	start.fields(&c)
 	c.text(new("a field of a later release"))
 	var read Frame
 	rest, err := read.Read(c.written())
