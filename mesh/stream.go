@@ -7,8 +7,10 @@ import (
 	"iter"
 	"reflect"
 	"strconv"
+	"sync"
 	"unsafe"
 
+	"github.com/actionmesh/actionmesh/internal/jsontype"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
@@ -32,7 +34,9 @@ type Writer[T any] struct {
 	node *Node
 	// mediaType is declared by the writer's own side; a local caller's port may differ.
 	mediaType string
-	pipe      bool
+	// flat, if set, writes the values as JSON.
+	flat jsontype.Flat
+	pipe bool
 }
 
 // Values returns a Reader of the given values.
@@ -72,8 +76,8 @@ func (r Reader[T]) All(ctx context.Context) iter.Seq2[T, error] {
 				return
 			}
 		}
-		for r.node != nil {
-			value, err := nextValue[T](ctx, r.node)
+		for flat := jsontype.FlatOf(reflect.TypeFor[T]()); r.node != nil; {
+			value, err := nextValue[T](ctx, r.node, flat)
 			if err == nil && r.validates {
 				err = validateValue(r.node, value)
 			}
@@ -84,7 +88,8 @@ func (r Reader[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	}
 }
 
-func nextValue[T any](ctx context.Context, n *Node) (value T, err error) {
+// nextValue takes the flat form of T, which may be nil.
+func nextValue[T any](ctx context.Context, n *Node, flat jsontype.Flat) (value T, err error) {
 	segment, err := n.queue().Next(ctx)
 	if err != nil {
 		return value, n.status(ctx, err)
@@ -101,6 +106,9 @@ func nextValue[T any](ctx context.Context, n *Node) (value T, err error) {
 			*target = string(segment.Data)
 			return value, nil
 		}
+	}
+	if flat != nil && segment.Type == TypeJSON && flat.Decode(segment.Data, reflect.ValueOf(&value).Elem()) {
+		return value, nil
 	}
 	return decodeValue[T](n, chunkOf(segment))
 }
@@ -133,6 +141,8 @@ func undecodable(n *Node, cause error) error {
 // period after a cancellation, use [context.WithoutCancel].
 func (w Writer[T]) Put(ctx context.Context, value T) error {
 	switch {
+	case w.flat != nil:
+		return w.node.putFlat(ctx, w.flat, reflect.ValueOf(&value).Elem())
 	case w.node != nil:
 		return putValue(ctx, w.node, w.mediaType, value)
 	case ctx.Err() != nil:
@@ -156,6 +166,18 @@ func putValue[T any](ctx context.Context, n *Node, mediaType string, value T) er
 		}
 	}
 	return encodeValue(ctx, n, mediaType, value)
+}
+
+var flatTexts = sync.Pool{New: func() any { return new([512]byte) }}
+
+func (n *Node) putFlat(ctx context.Context, flat jsontype.Flat, value reflect.Value) error {
+	room := flatTexts.Get().(*[512]byte)
+	defer flatTexts.Put(room)
+	text, err := flat.Append(room[:0], value)
+	if err != nil {
+		return errorf(InvalidArgument, "port %q: %w", n.Name(), err)
+	}
+	return n.put(ctx, Chunk{Type: TypeJSON, Data: text}, false)
 }
 
 func encodeValue[T any](ctx context.Context, n *Node, mediaType string, value T) error {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 
+	"github.com/actionmesh/actionmesh/internal/jsontype"
 	"github.com/actionmesh/actionmesh/internal/queue"
 )
 
@@ -30,6 +31,9 @@ func (r *Reader[T]) serve(port *Node, _ string) {
 
 func (w *Writer[T]) serve(port *Node, mediaType string) {
 	*w = Writer[T]{node: port, mediaType: mediaType}
+	if mediaType == TypeJSON {
+		w.flat = jsontype.FlatOf(reflect.TypeFor[T]())
+	}
 }
 
 func (r *Reader[T]) connect(call *typedCall, port *Node) {
@@ -80,8 +84,9 @@ func (w *Writer[T]) connect(call *typedCall, port *Node) {
 			return nil, sink.node.put(ctx, chunk, true)
 		})
 	case sink.node != nil || sink.each != nil:
+		flat := jsontype.FlatOf(reflect.TypeFor[T]())
 		call.drain(port, func(ctx context.Context) (read, write error) {
-			value, err := nextValue[T](ctx, port)
+			value, err := nextValue[T](ctx, port, flat)
 			switch {
 			case err != nil && errors.Is(err, errUndecodable):
 				return nil, err // nobody can use the rest, so the call is cancelled

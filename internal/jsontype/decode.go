@@ -18,7 +18,7 @@ import (
 // interface, an integer that a float64 would round becomes a json.Number.
 func Unmarshal(data []byte, v reflect.Value) error {
 	p := planOf(v.Type())
-	if p.flat != nil && p.flat.decode(data, v) {
+	if p.flat != nil && p.flat.Decode(data, v) {
 		return nil
 	}
 	d := decoders.Get().(*decoder)
@@ -46,7 +46,7 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 type plan struct {
 	decode func(d *decoder, v reflect.Value) bool
 	// flat is set only for the type of a whole value.
-	flat flat
+	flat Flat
 }
 
 var plans sync.Map // by reflect.Type
@@ -56,7 +56,7 @@ func planOf(t reflect.Type) *plan {
 		return p.(*plan)
 	}
 	p := compiler{}.plan(t)
-	p.flat = flatOf(t)
+	p.flat = compileFlat(t)
 	plans.Store(t, p)
 	return p
 }

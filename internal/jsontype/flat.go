@@ -4,16 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/actionmesh/actionmesh/internal/jsonscan"
 )
 
-// A flat is a struct of only booleans, strings and numbers, as tokens and small requests are.
-// It is written and read in one loop, in exactly the form that encoding/json gives it.
-type flat []flatMember
+// A Flat is a struct of only booleans, strings and numbers, as tokens and small requests are.
+// It is written and read in one loop, in exactly the form that encoding/json gives it, and
+// its value can stay on the stack.
+type Flat []flatMember
 
 type flatMember struct {
 	// key is the quoted name and its colon.
@@ -24,8 +24,15 @@ type flatMember struct {
 	optional bool
 }
 
-// flatOf returns nil for any other type.
-func flatOf(t reflect.Type) (members flat) {
+// FlatOf returns nil for any other type.
+func FlatOf(t reflect.Type) Flat {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	return planOf(t).flat
+}
+
+func compileFlat(t reflect.Type) (members Flat) {
 	if t.Kind() != reflect.Struct || hasJSONMethods(t) {
 		return nil
 	}
@@ -43,29 +50,32 @@ func flatOf(t reflect.Type) (members flat) {
 // Marshal is json.Marshal, and is faster for a flat struct or a pointer to one.
 func Marshal(value any) ([]byte, error) {
 	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.Struct {
-		if members := planOf(v.Type()).flat; members != nil {
-			return members.encode(v)
+		if members := FlatOf(v.Type()); members != nil {
+			var room [256]byte
+			text, err := members.Append(room[:0], v)
+			return bytes.Clone(text), err
 		}
 	}
 	return json.Marshal(value)
 }
 
-func (members flat) encode(v reflect.Value) (_ []byte, err error) {
-	var room [256]byte
-	text := append(room[:0], '{')
+// Append appends v to text.
+func (members Flat) Append(text []byte, v reflect.Value) (_ []byte, err error) {
+	text = append(text, '{')
+	start := len(text)
 	for i := range members {
 		m, field := &members[i], v.Field(members[i].field)
 		if m.optional && field.IsZero() {
 			continue
 		}
-		if len(text) > 1 {
+		if len(text) > start {
 			text = append(text, ',')
 		}
 		if text, err = m.encode(append(text, m.key...), field); err != nil {
 			return nil, err
 		}
 	}
-	return slices.Concat(text, []byte("}")), nil
+	return append(text, '}'), nil
 }
 
 func (m *flatMember) encode(text []byte, v reflect.Value) ([]byte, error) {
@@ -76,9 +86,19 @@ func (m *flatMember) encode(text []byte, v reflect.Value) ([]byte, error) {
 		return strconv.AppendBool(text, v.Bool()), nil
 	case v.CanInt():
 		return strconv.AppendInt(text, v.Int(), 10), nil
+	case v.CanUint():
+		return strconv.AppendUint(text, v.Uint(), 10), nil
+	case m.kind == reflect.String:
+		return appendByLibrary(text, v.String())
+	case m.kind == reflect.Float32:
+		return appendByLibrary(text, float32(v.Float()))
 	}
-	value, err := json.Marshal(v.Interface())
-	return append(text, value...), err
+	return appendByLibrary(text, v.Float())
+}
+
+func appendByLibrary[T string | float32 | float64](text []byte, value T) ([]byte, error) {
+	written, err := json.Marshal(value)
+	return append(text, written...), err
 }
 
 var unescaped = func() (table [256]bool) {
@@ -97,8 +117,8 @@ func needsNoEscape(text string) bool {
 	return true
 }
 
-// decode reports whether it could. If not, it may have set some fields as the whole decoder will.
-func (members flat) decode(data []byte, v reflect.Value) bool {
+// Decode reports whether data has that form. If not, it may have set some fields as [Unmarshal] will.
+func (members Flat) Decode(data []byte, v reflect.Value) bool {
 	s, separator := jsonscan.Scanner{Data: data}, byte('{')
 	for i := range members {
 		m, rest := &members[i], data[s.At:]
