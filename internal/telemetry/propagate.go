@@ -44,6 +44,9 @@ func (c *carrier) Keys() []string {
 
 // Inject returns headers with the trace context and baggage of ctx, if any.
 func Inject(ctx context.Context, headers map[string]string) map[string]string {
+	if !trace.SpanContextFromContext(ctx).IsValid() && baggage.FromContext(ctx).Len() == 0 {
+		return headers
+	}
 	c := carrier{headers: headers}
 	propagator.Inject(ctx, &c)
 	return c.headers
