@@ -62,9 +62,9 @@ type Config struct {
 	// An empty host is loopback, and the port 0 any that is free.
 	Direct string
 
-	// NoHistory keeps the peer from storing how its calls end, and from reading that.
+	// DisableHistory keeps the peer from storing how its calls end, and from reading that.
 	// Failures are still logged.
-	NoHistory bool
+	DisableHistory bool
 
 	// Options are given to [nats.Connect] after the mesh's own: credentials,
 	// TLS and the like. [New] ignores them.
@@ -144,7 +144,7 @@ func open(ctx context.Context, nc *nats.Conn, cfg Config, owned bool) (*Conn, er
 	b, err := bus.New(ctx, nc, bus.Config{
 		Namespace: wire.Namespace(cfg.Namespace), ID: cfg.ID, Home: cfg.Home, Domain: cfg.Domain, Lease: cfg.Lease,
 		FileStorage: cfg.FileStorage, Replicas: cfg.Replicas, StreamBytes: cfg.StreamBytes,
-		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes, NoHistory: cfg.NoHistory, Direct: cfg.Direct,
+		JobDomain: cfg.JobDomain, JobBytes: cfg.JobBytes, Retention: cfg.Retention, MemoryBytes: cfg.MemoryBytes, DisableHistory: cfg.DisableHistory, Direct: cfg.Direct,
 	})
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func (f *connectionFlags) declare(flags *pflag.FlagSet) {
 	fromEnvironment(flags, "retention", "ACTIONMESH_RETENTION")
 	flags.Int64Var(&f.config.JobBytes, "job-bytes", 0, "size of a new store of durable calls, by default what the broker allows")
 	fromEnvironment(flags, "job-bytes", "ACTIONMESH_JOB_BYTES")
-	flags.BoolVar(&f.config.NoHistory, "no-history", false, "neither store nor read how calls have ended")
+	flags.BoolVar(&f.config.DisableHistory, "no-history", false, "neither store nor read how calls have ended")
 	fromEnvironment(flags, "no-history", "ACTIONMESH_NO_HISTORY")
 	flags.BoolVar(&f.config.FileStorage, "file-storage", false, "keep a new mailbox stream on disk")
 	fromEnvironment(flags, "file-storage", "ACTIONMESH_FILE_STORAGE")

@@ -137,7 +137,7 @@ func (a *app) withMesh(ctx context.Context, flags clientFlags, use func(*node) e
 	}
 	return a.withNode(ctx, false, func(n *node) (err error) {
 		if flags.embedded {
-			a.connection = connectionFlags{config: transport.Config{Lease: a.connection.config.Lease, NoHistory: true}}
+			a.connection = connectionFlags{config: transport.Config{Lease: a.connection.config.Lease, DisableHistory: true}}
 			err = n.startAll(ctx, broker.Config{}, flags.worker)
 		} else {
 			err = n.connect(ctx)

@@ -12,7 +12,7 @@ import (
 var echoUnrecorded = mesh.Define[[]byte, []byte]("echo_unrecorded", mesh.Idempotent())
 
 func runUnrecordedWorker(url string) {
-	conn := must(transport.Connect(ctx, url, transport.Config{NoHistory: true}))
+	conn := must(transport.Connect(ctx, url, transport.Config{DisableHistory: true}))
 	defer conn.Close()
 	must(worker.Start(ctx, conn, mesh.NewRegistry(echoUnrecorded.Bind(echo)), worker.Config{Slots: 2 * idleCalls}))
 	serveAt(url)
@@ -22,7 +22,7 @@ func runUnrecordedWorker(url string) {
 func (r *rig) historyWorkload() workload {
 	unrecorded := sync.OnceValue(func() callFunc {
 		r.spawn("unrecorded", r.url)
-		conn := must(transport.Connect(ctx, r.url, transport.Config{NoHistory: true}))
+		conn := must(transport.Connect(ctx, r.url, transport.Config{DisableHistory: true}))
 		r.closers = append(r.closers, func() { ok(conn.Close()) })
 		return calling(echoUnrecorded, must(dispatcher.New(conn, dispatcher.Config{})))
 	})

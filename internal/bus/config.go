@@ -31,7 +31,7 @@ type Config struct {
 	JobBytes         int64
 	Retention        time.Duration
 	MemoryBytes      int64
-	NoHistory        bool
+	DisableHistory   bool
 	Direct           string
 	// JobHome names the store of durable calls. It is derived.
 	JobHome string

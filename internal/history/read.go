@@ -27,7 +27,7 @@ type extent struct {
 var errOff = mesh.Errorf(mesh.FailedPrecondition, "the history of calls is turned off")
 
 func (s *Store) extentOf(ctx context.Context, k stream) (extent, error) {
-	if s.bus.NoHistory {
+	if s.bus.DisableHistory {
 		return extent{}, errOff
 	}
 	var info jetstream.StreamInfo

@@ -67,7 +67,7 @@ func (r *Recorder) Store() *Store { return r.store }
 // Add records a call that has just ended with status. ctx has its trace, if any.
 func (r *Recorder) Add(ctx context.Context, call *Record, status error) {
 	code := mesh.CodeOf(status)
-	if naming.Reserved(call.Action) || r.store.bus.NoHistory && !IsFailure(code) {
+	if naming.Reserved(call.Action) || r.store.bus.DisableHistory && !IsFailure(code) {
 		return
 	}
 	now := time.Now()

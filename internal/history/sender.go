@@ -87,7 +87,7 @@ func (s *sender) close() {
 // round logs and stores what is pending, and wakes the sender again if some of it is left.
 func (s *sender) round(ctx context.Context, withFigures bool) {
 	s.logFailures()
-	if s.store.bus.NoHistory {
+	if s.store.bus.DisableHistory {
 		s.takeTallies()
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -93,7 +93,7 @@ func TestWhatIsNotKnownIsSaid(t *testing.T) {
 	ctx, m := t.Context(), meshtest.Start(t, meshtest.Config{Lease: time.Minute})
 	doomed := m.AddWorker(worker.Config{}, samples.Bindings()...)
 	cfg := m.Transport()
-	cfg.NoHistory = true
+	cfg.DisableHistory = true
 	link, conn := connectBehindProxy(t, m, cfg)
 	_, url := serveOver(t, conn, gateway.Config{})
 	b := open(t, url)

@@ -110,7 +110,7 @@ func (d *doctor) checkStream(ctx context.Context, check, domain, name string) {
 }
 
 func (d *doctor) checkHistory(ctx context.Context) {
-	if d.NoHistory {
+	if d.DisableHistory {
 		d.note("history", OK, "", "it is turned off for this peer")
 	} else if err := connection.History(d.conn).Check(ctx); err != nil {
 		d.note("history", Warning, "give it room, and the permissions in deploy/nats/least-privilege.conf", "%v", err)
