@@ -32,24 +32,9 @@ func jsonOfError(err error) *errorJSON {
 	return nil
 }
 
-type statusJSON struct {
-	ID        string           `json:"id"`
-	Action    string           `json:"action"`
-	State     dispatcher.State `json:"state"`
-	Attempt   int              `json:"attempt"`
-	Worker    string           `json:"worker,omitempty"`
-	Submitted time.Time        `json:"submitted,omitzero"`
-	Updated   time.Time        `json:"updated,omitzero"`
-	Error     *errorJSON       `json:"error,omitempty"`
-	Priority  int              `json:"priority"`
-	Tenant    string           `json:"tenant,omitempty"`
-	Version   string           `json:"version,omitempty"`
-	stepjson.Standing
-}
+type statusJSON = stepjson.Status[errorJSON]
 
-func jsonOfStatus(s dispatcher.Status) statusJSON {
-	return statusJSON{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), jsonOfError(s.Err), s.Priority, s.Tenant, s.Version, stepjson.StandingOf(s)}
-}
+func jsonOfStatus(s dispatcher.Status) statusJSON { return stepjson.StatusOf(s, jsonOfError(s.Err)) }
 
 func (a *app) printStatus(status dispatcher.Status) error {
 	var err error

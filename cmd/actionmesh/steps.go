@@ -39,7 +39,7 @@ func (n *node) signal(ctx context.Context, id, name, text string) error {
 }
 
 // standing says why a call that has not finished does not run, or "".
-func standing(id string, s stepjson.Standing) string {
+func standing(id string, s statusJSON) string {
 	switch until := s.Until.Local().Format(time.DateTime); {
 	case len(s.Waits) > 0:
 		return fmt.Sprintf("It waits for a signal: actionmesh signal %s %q JSON", id, s.Waits[0].Name)
@@ -59,7 +59,7 @@ func (a *app) printSteps(report statusReport) error {
 	if report.Parent != "" {
 		fmt.Fprintf(a.Out, "It is a step of call %s.\n", printable(report.Parent))
 	}
-	if text := standing(report.ID, report.Standing); text != "" {
+	if text := standing(report.ID, report.statusJSON); text != "" {
 		fmt.Fprintln(a.Out, printable(text))
 	}
 	var rows [][]any

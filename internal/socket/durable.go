@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"strconv"
-	"time"
 
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/internal/stepjson"
@@ -33,27 +32,12 @@ func failureOf(err error) *failure {
 }
 
 type callStatus struct {
-	ID        string           `json:"id"`
-	Action    string           `json:"action"`
-	State     dispatcher.State `json:"state"`
-	Attempt   int              `json:"attempt"`
-	Worker    string           `json:"worker,omitempty"`
-	Submitted time.Time        `json:"submitted"`
-	Updated   time.Time        `json:"updated"`
-	Error     *failure         `json:"error,omitempty"`
-	Priority  int              `json:"priority"`
-	Tenant    string           `json:"tenant,omitempty"`
-	Version   string           `json:"version,omitempty"`
-	Place     string           `json:"place,omitempty"`
-
-	stepjson.Standing
+	stepjson.Status[failure]
+	Place string `json:"place,omitempty"`
 }
 
 func statusOf(s dispatcher.Status) callStatus {
-	return callStatus{
-		s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), failureOf(s.Err), s.Priority, s.Tenant, s.Version,
-		s.Place, stepjson.StandingOf(s),
-	}
+	return callStatus{stepjson.StatusOf(s, failureOf(s.Err)), s.Place}
 }
 
 type stepList struct {

@@ -1,5 +1,5 @@
-// Package stepjson is the JSON in which the command line and the gateway show the steps
-// of a durable call, and what it waits for.
+// Package stepjson is the JSON in which the command line and the gateway show the status
+// and the steps of a call.
 package stepjson
 
 import (
@@ -50,35 +50,6 @@ func List(steps []dispatcher.Step) []Step {
 		list[i] = Of(step)
 	}
 	return list
-}
-
-// Standing is the part of a call's status that only some calls have.
-type Standing struct {
-	Parent  string    `json:"parent,omitempty"`
-	Dormant bool      `json:"dormant,omitempty"`
-	Until   time.Time `json:"until,omitzero"`
-	Waits   []Step    `json:"waits,omitempty"`
-	Retried int       `json:"retried,omitempty"`
-	Setback *Error    `json:"setback,omitempty"`
-
-	// Only live calls have these. Their Kind is "live".
-	Kind   string  `json:"kind,omitempty"`
-	Caller string  `json:"caller,omitempty"`
-	Trace  string  `json:"trace_id,omitempty"`
-	Waited float64 `json:"waited_seconds,omitempty"`
-	Ran    float64 `json:"ran_seconds,omitempty"`
-}
-
-// StandingOf takes that part of a status.
-func StandingOf(s dispatcher.Status) Standing {
-	standing := Standing{
-		Parent: s.Parent, Dormant: s.Dormant, Until: s.Until.UTC(), Waits: List(s.Waits()), Retried: s.Retried, Setback: errorOf(s.Setback),
-		Caller: s.Caller, Trace: s.TraceID, Waited: s.Waited.Seconds(), Ran: s.Ran.Seconds(),
-	}
-	if s.Live {
-		standing.Kind = "live"
-	}
-	return standing
 }
 
 // Answer returns the JSON of what a person has typed for the signal of that name: JSON as

@@ -166,26 +166,11 @@ func (c *Caller) read(ctx context.Context, id string, events iter.Seq2[dispatche
 	return false, nil
 }
 
-// A CallStatus is the state of a durable call as every door shows it.
-type CallStatus struct {
-	ID        string           `json:"id"`
-	Action    string           `json:"action"`
-	State     dispatcher.State `json:"state"`
-	Attempt   int              `json:"attempt"`
-	Worker    string           `json:"worker,omitempty"`
-	Submitted time.Time        `json:"submitted"`
-	Updated   time.Time        `json:"updated"`
-	Error     *Problem         `json:"error,omitempty"`
-	Priority  int              `json:"priority"`
-	Tenant    string           `json:"tenant,omitempty"`
-	Version   string           `json:"version,omitempty"`
-	stepjson.Standing
-}
+// A CallStatus is the state of a call as every door shows it.
+type CallStatus = stepjson.Status[Problem]
 
-// CallStatusOf describes a durable call.
-func CallStatusOf(s dispatcher.Status) CallStatus {
-	return CallStatus{s.ID, s.Action, s.State, s.Attempt, s.Worker, s.Submitted.UTC(), s.Updated.UTC(), ProblemOrNil(s.Err), s.Priority, s.Tenant, s.Version, stepjson.StandingOf(s)}
-}
+// CallStatusOf describes a call.
+func CallStatusOf(s dispatcher.Status) CallStatus { return stepjson.StatusOf(s, ProblemOrNil(s.Err)) }
 
 // BeginsWait reports whether event is the beginning of a wait for a signal.
 func BeginsWait(event dispatcher.Event) bool {
