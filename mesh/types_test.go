@@ -2,8 +2,10 @@ package mesh_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -82,4 +84,48 @@ func TestAnIntegerMayBeWrittenWithAFraction(t *testing.T) {
 	got, err := a.Output("output").Consume(ctx)
 	check.OK(t, err)
 	check.Equal(t, string(got.Data), "&{2}  <nil> 3")
+}
+
+func TestAStreamOfFlatStructsIsWhatEncodingJSONMakesOfIt(t *testing.T) {
+	type piece struct {
+		Text  string  `json:"text"`
+		Count uint8   `json:"count,omitempty"`
+		Score float64 `json:"score"`
+	}
+	type streams struct {
+		In  mesh.Reader[piece] `json:"in"`
+		Out mesh.Writer[piece] `json:"out"`
+	}
+	type chunks struct {
+		In  mesh.Reader[mesh.Chunk] `json:"in"`
+		Out mesh.Writer[mesh.Chunk] `json:"out"`
+	}
+	registry := mesh.NewRegistry(mesh.Func("echo", func(ctx context.Context, s streams) (struct{}, error) {
+		for value, err := range s.In.All(ctx) {
+			if err == nil {
+				err = s.Out.Put(ctx, value)
+			}
+			if err != nil {
+				return struct{}{}, err
+			}
+		}
+		return struct{}{}, s.Out.Put(ctx, piece{Score: math.NaN()})
+	}))
+	var sent []mesh.Chunk
+	var want, got []string
+	for _, text := range []string{
+		`{"text":"a","score":0}`, `{"text":"<é\n>","count":2,"score":1e-9}`, ` {"score":1, "count":2.0, "text":"` + strings.Repeat("x", 600) + `"}`,
+	} {
+		var value piece
+		check.OK(t, json.Unmarshal([]byte(strings.Replace(text, "2.0", "2", 1)), &value))
+		written, err := json.Marshal(value)
+		check.OK(t, err)
+		sent, want = append(sent, mesh.Chunk{Type: mesh.TypeJSON, Data: []byte(text)}), append(want, string(written))
+	}
+	_, err := mesh.Define[chunks, struct{}]("echo").Invoke(t.Context(), registry, chunks{mesh.Values(sent...), mesh.Each(func(_ context.Context, c mesh.Chunk) error {
+		got = append(got, string(c.Data))
+		return nil
+	})})
+	check.Equal(t, got, want)
+	check.Contains(t, err.Error(), "NaN")
 }

@@ -213,3 +213,16 @@ func TestALostCarrierEndsEverySession(t *testing.T) {
 	check.Equal(t, append(first.caller.ended, second.caller.ended...), []error{lost, lost})
 	check.Equal(t, p.caller.Sessions(), 0)
 }
+
+func TestABatchStreamsFromTheSecondValueOfAPort(t *testing.T) {
+	p := newPair(t, limit.StreamMemory)
+	s := p.open()
+	for _, streams := range []bool{false, true, true} {
+		check.OK(t, s.written.Give(t.Context(), mesh.TypeBytes, nil, []byte("token")))
+		s.served.pollOutputs()
+		b := Batch{Limit: 64 << 10}
+		p.handler.Fill(0, &b, true)
+		check.True(t, len(b.Buffer) > 0, "the value has not left")
+		check.Equal(t, b.Streams, streams)
+	}
+}

@@ -11,7 +11,7 @@ import (
 
 func TestNoReaderSleepsThroughAValue(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
-		steps := rapid.SliceOf(rapid.SampledFrom([]string{"read", "put", "cancel"})).Draw(r, "steps")
+		steps := rapid.SliceOf(rapid.SampledFrom([]string{"read", "put", "hold", "cancel"})).Draw(r, "steps")
 		var asleep, unread int
 		synctest.Test(t, func(t *testing.T) {
 			var q Queue
@@ -30,6 +30,11 @@ func TestNoReaderSleepsThroughAValue(t *testing.T) {
 					}()
 				case "put":
 					_ = q.Push(Segment{Data: []byte("x")})
+				case "hold":
+					var wakeups Wakeups
+					_ = q.Deliver(Segment{Data: []byte("x")}, &wakeups)
+					_ = q.Deliver(Segment{Data: []byte("x")}, &wakeups)
+					wakeups.Release()
 				default:
 					cancel()
 				}
@@ -41,6 +46,27 @@ func TestNoReaderSleepsThroughAValue(t *testing.T) {
 		})
 		if min(asleep, unread) > 0 {
 			r.Fatalf("%d readers wait beside %d values", asleep, unread)
+		}
+	})
+}
+
+func TestAHeldReaderFindsAllThatHasArrived(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var q Queue
+		var wakeups Wakeups
+		q.Init(Port{})
+		found := make(chan int64, 1)
+		go func() {
+			_, _ = q.Next(t.Context())
+			found <- q.State().Written
+		}()
+		for range 3 {
+			synctest.Wait()
+			_ = q.Deliver(Segment{Data: []byte("x")}, &wakeups)
+		}
+		wakeups.Release()
+		if written := <-found; written != 3 {
+			t.Errorf("the reader was woken after %d of 3 values", written)
 		}
 	})
 }
