@@ -36,7 +36,8 @@ func (s *Service) Demand(ctx context.Context) ([]Demand, error) {
 	running := map[string]int{}
 	for _, action := range catalog.Actions {
 		name := action.Schema.Name
-		if running[name] = action.Running; counts[name] == (demand.Counts{}) {
+		running[name] = action.Running
+		if _, counted := counts[name]; !counted {
 			counts[name] = demand.Counts{}
 		}
 	}

@@ -33,7 +33,7 @@ type lister struct {
 	closed <-chan struct{} // with the connection
 	jobs   *job.Store
 	// wake says that there may be a store now.
-	wake chan struct{}
+	wake wait.Signal
 	// failure is that of the last update, or nil.
 	failure atomic.Pointer[error]
 
@@ -42,7 +42,7 @@ type lister struct {
 }
 
 func newLister(conn *transport.Conn) *lister {
-	return &lister{bus: connection.Bus(conn), closed: conn.Done(), jobs: connection.Jobs(conn), wake: make(chan struct{}, 1)}
+	return &lister{bus: connection.Bus(conn), closed: conn.Done(), jobs: connection.Jobs(conn), wake: wait.NewSignal()}
 }
 
 func (l *lister) start() {
@@ -63,18 +63,11 @@ func (l *lister) close() {
 	l.routines.Wait()
 }
 
-func (l *lister) awaken() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
-
 // follow asks nothing of the broker while the store is unused, until a submitter
 // announces a queue or somebody lists.
 func (l *lister) follow(ctx context.Context) {
 	defer l.jobs.Ledger().Follow()()
-	if sub, err := l.bus.NATS.Subscribe(l.bus.Namespace.Queues(), func(*nats.Msg) { l.awaken() }); err == nil {
+	if sub, err := l.bus.NATS.Subscribe(l.bus.Namespace.Queues(), func(*nats.Msg) { l.wake.Wake() }); err == nil {
 		defer sub.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	}
 	for ctx.Err() == nil {
@@ -101,7 +94,7 @@ func (l *lister) page(ctx context.Context, in ledger.Request) (out ledger.Respon
 	if failure := l.failure.Load(); failure != nil && *failure != nil {
 		return out, *failure
 	}
-	l.awaken()
+	l.wake.Wake()
 	patient, cancel := context.WithTimeout(ctx, buildPatience)
 	defer cancel()
 	out.Page.Sequences, err = l.jobs.Ledger().Page(patient, in.Query)

@@ -2,16 +2,11 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/actionmesh/actionmesh/internal/jet"
 	"github.com/actionmesh/actionmesh/internal/ledger"
 	"github.com/actionmesh/actionmesh/mesh"
 )
@@ -108,32 +103,11 @@ func (c *Call) dropResult() {
 
 // callOfRecord asks the stream's leader for a call as of the record at sequence.
 func (s *Store) callOfRecord(ctx context.Context, sequence uint64) (*Call, error) {
-	text, _ := json.Marshal(getRequest{From: sequence}) // all of its types can be encoded
-	var stored struct {
-		Subject    string
-		Hdrs, Data []byte
-		Time       time.Time
-	}
-	err := s.retry(ctx, func(ctx context.Context) error {
-		reply, err := s.bus.NATS.RequestWithContext(ctx, s.js.API("STREAM.MSG.GET."+s.journals), text)
-		if err != nil {
-			return err
-		}
-		answer := struct {
-			Error   *jetstream.APIError
-			Message any
-		}{Message: &stored}
-		if err = json.Unmarshal(reply.Data, &answer); answer.Error != nil {
-			return answer.Error
-		}
-		return err
-	})
-	if err != nil && !jet.IsMissing(err) {
+	r, err := s.get(ctx, getRequest{From: sequence})
+	if r.subject == "" {
 		return nil, err
 	}
-	id, isLog := strings.CutPrefix(stored.Subject, s.logOf(""))
-	header, _ := nats.DecodeHeadersMsg(stored.Hdrs) // readRecord refuses one with no label
-	r, err := readRecord(header, sequence, stored.Time, stored.Data)
+	id, isLog := strings.CutPrefix(r.subject, s.logOf(""))
 	if !isLog || err == nil && r.Call.State == "" {
 		return nil, errAbsent
 	}

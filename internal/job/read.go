@@ -43,6 +43,7 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 	var answer struct {
 		Error   *jetstream.APIError
 		Message struct {
+			Subject    string
 			Seq        uint64
 			Hdrs, Data []byte
 			Time       time.Time
@@ -65,7 +66,9 @@ func (s *Store) get(ctx context.Context, request getRequest) (r record, err erro
 		return r, err
 	}
 	header, _ := nats.DecodeHeadersMsg(answer.Message.Hdrs) // readRecord refuses one with no label
-	return readRecord(header, answer.Message.Seq, answer.Message.Time, answer.Message.Data)
+	r, err = readRecord(header, answer.Message.Seq, answer.Message.Time, answer.Message.Data)
+	r.subject = answer.Message.Subject
+	return r, err
 }
 
 // page asks any replica for the next records of a journal.

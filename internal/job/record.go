@@ -163,8 +163,8 @@ type label struct {
 // A record is one message of a journal.
 type record struct {
 	label
-	// Only a record from a page has these. pending counts those that follow it.
 	subject string
+	// pending counts the records that follow it. Only one from a page has it.
 	pending int
 
 	sequence uint64

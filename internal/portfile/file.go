@@ -11,11 +11,9 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/portjson"
+	"github.com/actionmesh/actionmesh/internal/textfile"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -75,16 +73,11 @@ func putParsed(port mesh.Port, kind portjson.Kind, data []byte, where string, pu
 	return put(chunk)
 }
 
-// text follows a byte-order mark, and drops it.
-func (f File) text() io.Reader {
-	return transform.NewReader(f, unicode.BOMOverride(transform.Nop))
-}
-
 // Whole returns all of the file.
 func (f File) Whole(asText bool) ([]byte, error) {
 	from := f.Reader
 	if asText {
-		from = f.text()
+		from = textfile.NewReader(f)
 	}
 	data, err := io.ReadAll(io.LimitReader(from, limit.Value+1))
 	switch {
@@ -99,7 +92,7 @@ func (f File) Whole(asText bool) ([]byte, error) {
 }
 
 func (f File) lines(visit func(line []byte, number int) error) error {
-	scanner := bufio.NewScanner(f.text())
+	scanner := bufio.NewScanner(textfile.NewReader(f))
 	scanner.Buffer(make([]byte, 64<<10), limit.Value+len("\r\n"))
 	scanner.Split(splitLines())
 	number := 1
