@@ -17,6 +17,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/actionmesh/actionmesh/internal/limit"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/mesh"
 	"github.com/actionmesh/actionmesh/worker/tools"
@@ -138,6 +139,7 @@ func TestMCPSchemasBecomePorts(t *testing.T) {
 	m := newMCPMock(t, false)
 	m.addEcho("files.read", `{"type":"object","properties":{"path":{"type":"string"},"size":{"type":"integer"}},"required":["path"]}`)
 	m.addEcho("defined", `{"type":"object","properties":{"at":{"$ref":"#/$defs/point"}},"$defs":{"point":{"type":"array"}}}`)
+	m.addEcho("namesake", `{"type":"object","properties":{"text":{"type":"string"},"result":{"type":"integer"}}}`)
 	m.addEcho("odd", `{"type":"object","properties":{"$filter":{"type":"string"}}}`)
 	m.addEcho("open", `{"type":"object","additionalProperties":{"type":"integer"}}`)
 	m.addEcho("unchecked", `{"type":"object","properties":{"x":{"$ref":"#/nowhere"}}}`)
@@ -146,6 +148,7 @@ func TestMCPSchemasBecomePorts(t *testing.T) {
 	gives(t, registry, "m_defined", []string{"at=[1]"}, `{"at":[1]}`)
 	_, err := outputsOf(t, registry, "m_defined", "at=1")
 	check.Fails(t, err, mesh.InvalidArgument, "array")
+	gives(t, registry, "m_namesake", []string{"text=a", "result=1"}, `{"result":1,"text":"a"}`)
 	gives(t, registry, "m_odd", []string{`arguments={"$filter":"x"}`}, `{"$filter":"x"}`)
 	gives(t, registry, "m_open", []string{`arguments={"any":1}`}, `{"any":1}`)
 	gives(t, registry, "m_unchecked", []string{"x=1"}, `{"x":1}`)
@@ -193,4 +196,15 @@ func TestAnMCPServerOverHTTP(t *testing.T) {
 			check.Fails(t, err, mesh.Unavailable)
 		})
 	}
+}
+
+func TestAnMCPAnswerInPlainJSONIsBounded(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(make([]byte, limit.Value+1))
+	}))
+	defer server.Close()
+	dir := files{"huge.tool.yml": fmt.Sprintf("mcp: {url: %q}", server.URL)}.writeTo(t, t.TempDir())
+	_, err := tools.Load(check.Context(t), tools.Config{Dirs: []string{dir}})
+	check.Contains(t, fmt.Sprint(err), "over the limit of 64 MiB")
 }

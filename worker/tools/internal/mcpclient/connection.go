@@ -84,7 +84,7 @@ func (s *Server) connect(ctx context.Context, c *connection) error {
 func (s *Server) transport(c *connection) (mcp.Transport, error) {
 	if s.remote != nil {
 		stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-		client := &http.Client{Transport: s.remote, CheckRedirect: stay}
+		client := &http.Client{Transport: boundedAnswers{s.remote}, CheckRedirect: stay}
 		return &mcp.StreamableClientTransport{Endpoint: s.MCP.URL, HTTPClient: client, MaxEventSize: limit.Value}, nil
 	}
 	ctx, terminate := context.WithCancel(context.Background())
