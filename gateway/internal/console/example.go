@@ -12,8 +12,12 @@ import (
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
-// exampleDepth ends the example of a recursive schema.
-const exampleDepth = 6
+const (
+	// exampleDepth ends the example of a recursive schema.
+	exampleDepth = 6
+	// exampleBytes is how much of a schema an example may read again, through references.
+	exampleBytes = 64 << 10
+)
 
 // A form is what the playground holds.
 type form struct {
@@ -74,7 +78,10 @@ var suggestion = regexp.MustCompile(`such as "?([^\s"]+?)"?\.?$`)
 
 func (a argument) example() string {
 	schema := gjson.ParseBytes(a.JSONSchema)
-	value, _ := json.Marshal(exampleOf(schema, schema, a.Description, exampleDepth)) // it was read from JSON
+	maker := exampleMaker{
+		definitions: schema.Get(`\$defs`).Map(), isHint: schema.Get("anyOf.1").Raw == "{}", room: exampleDepth*len(a.JSONSchema) + exampleBytes,
+	}
+	value, _ := json.Marshal(maker.exampleOf(schema, a.Description, exampleDepth)) // it was read from JSON
 	if a.isJSON() {
 		return string(value)
 	}
@@ -116,7 +123,20 @@ func typeOf(schema gjson.Result) string {
 	return ""
 }
 
-func exampleOf(root, schema gjson.Result, description string, depth int) any {
+// An exampleMaker makes up a value for the JSON Schema of one port.
+type exampleMaker struct {
+	definitions map[string]gjson.Result
+	// isHint says that the schema has what the handler reads, and requires nothing.
+	isHint bool
+	// room is how many bytes it may still read. References can make a small schema stand for a huge value.
+	room int
+}
+
+func (m *exampleMaker) exampleOf(schema gjson.Result, description string, depth int) any {
+	m.room -= len(schema.Raw)
+	if m.room < 0 {
+		return nil
+	}
 	for _, path := range []string{"examples.0", "default", "const", "enum.0", "minimum"} {
 		if given := schema.Get(path); given.Exists() {
 			return json.RawMessage(given.Raw)
@@ -124,10 +144,10 @@ func exampleOf(root, schema gjson.Result, description string, depth int) any {
 	}
 	description = cmp.Or(schema.Get("description").Str, description)
 	if first := schema.Get("anyOf.0"); first.Exists() {
-		return exampleOf(root, first, description, depth)
+		return m.exampleOf(first, description, depth)
 	}
 	if name, local := strings.CutPrefix(schema.Get(`\$ref`).Str, "#/$defs/"); local && depth > 0 {
-		return exampleOf(root, root.Get(`\$defs`).Map()[name], description, depth-1)
+		return m.exampleOf(m.definitions[name], description, depth-1)
 	}
 	switch typeOf(schema) {
 	case "integer", "number":
@@ -139,12 +159,12 @@ func exampleOf(root, schema gjson.Result, description string, depth int) any {
 	case "object":
 		members, properties := map[string]any{}, schema.Get("properties").Map()
 		names := schema.Get("required").Array()
-		if root.Get("anyOf.1").Raw == "{}" { // a hint has what the handler reads, and requires nothing
+		if m.isHint {
 			names = schema.Get("properties.@keys").Array()
 		}
 		for _, name := range names {
 			if depth > 0 {
-				members[name.Str] = exampleOf(root, properties[name.Str], "", depth-1)
+				members[name.Str] = m.exampleOf(properties[name.Str], "", depth-1)
 			}
 		}
 		return members
