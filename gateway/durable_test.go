@@ -46,7 +46,12 @@ func TestADurableCallIsListedAndCancelled(t *testing.T) {
 	check.Receive(t, g.entered)
 	s.do("GET /calls?state=running&action=gate&limit=1", "").is(200, id)
 	s.do("GET /calls?state=busy", "").is(400, "busy")
-	s.do("GET /calls?state=failed&state=running", "").is(400, `"state" takes one value`)
+	for _, key := range []string{"state", "parent", "needs_signal"} {
+		s.do("GET /calls?"+key+"=a&"+key+"=b", "").is(400, `"`+key+`" takes one value`)
+	}
+	for _, key := range []string{"retries", "backoff", "at"} {
+		s.do("POST /submit/gate?"+key+"=1&"+key+"=2", "").is(400, `"`+key+`" takes one value`)
+	}
 	s.do("GET /calls?limit=1001", "").is(400, "1 to 1000")
 	s.do("POST /calls/"+id+"/cancel", "").is(200, `"state":"cancelled"`)
 	check.Receive(t, g.cancelled)

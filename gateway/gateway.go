@@ -3,8 +3,8 @@
 // request subject. A chat action is also a model of OpenAI's API.
 //
 // A [Gateway] follows discovery, so actions come and go with their workers. It
-// stores nothing: any replica can answer for any durable call. All doors share
-// one authentication step, one mapping between ports and JSON, one validator
+// has no state of its own: any replica can answer for any durable call. All doors
+// share one authentication step, one mapping between ports and JSON, one validator
 // and one table of errors. docs/reference/gateway.md describes them.
 package gateway
 

@@ -5,16 +5,17 @@ import (
 	"slices"
 )
 
-// OperatorScope lets a caller see and cancel the calls of others in the console.
-const OperatorScope = "mesh:operator"
+// operatorScope lets a caller see, answer and cancel the calls of others.
+const operatorScope = "mesh:operator"
 
-// IsOperator reports whether the caller has [OperatorScope], or is the one
+// IsOperator reports whether the caller has [operatorScope], or is the one
 // caller of a gateway that answers only on loopback.
 func (c *Caller) IsOperator() bool {
-	return slices.Contains(c.Identity.Scopes, OperatorScope) || !c.core.Authenticates() && !c.core.AllowUnauthenticated
+	return slices.Contains(c.Identity.Scopes, operatorScope) || !c.core.Authenticates() && !c.core.AllowUnauthenticated
 }
 
-// AsOwnerOf is [Caller.As] for the owner of the durable call with that id, if there is one.
+// AsOwnerOf returns an operator as the owner of the durable call with that id, if there is
+// one, with its own rights to actions. Any other caller stays itself.
 func (c *Caller) AsOwnerOf(ctx context.Context, id string) *Caller {
 	if !c.IsOperator() {
 		return c
@@ -23,14 +24,5 @@ func (c *Caller) AsOwnerOf(ctx context.Context, id string) *Caller {
 	if err != nil {
 		return c
 	}
-	return c.As(status.Owner)
-}
-
-// As returns an operator as the owner of another's durable calls, with its own
-// rights to actions. Any other caller stays itself.
-func (c *Caller) As(owner string) *Caller {
-	if !c.IsOperator() {
-		return c
-	}
-	return &Caller{Identity: c.Identity, Owner: owner, core: c.core}
+	return &Caller{Identity: c.Identity, Owner: status.Owner, core: c.core}
 }

@@ -21,19 +21,6 @@ const TokenKey = "token"
 // written nothing, and the error is the answer.
 type Handler func(w http.ResponseWriter, r *http.Request, caller *Caller) error
 
-type callerKey struct{}
-
-// WithCaller returns a context for [CallerOf].
-func WithCaller(ctx context.Context, caller *Caller) context.Context {
-	return context.WithValue(ctx, callerKey{}, caller)
-}
-
-// CallerOf returns the caller of the request that was given to a [Handler], or nil.
-func CallerOf(ctx context.Context) *Caller {
-	caller, _ := ctx.Value(callerKey{}).(*Caller)
-	return caller
-}
-
 // Handle declares a route, with a pattern of [http.ServeMux], for authenticated callers.
 func (c *Core) Handle(pattern string, handler Handler) { c.handle(pattern, handler, c.callerInHeaders) }
 
@@ -80,7 +67,7 @@ func (c *Core) handle(pattern string, handler Handler, authenticate func(*http.R
 }
 
 func (c *Caller) serve(w http.ResponseWriter, r *http.Request, handler Handler) error {
-	ctx, release, err := c.Admit(WithCaller(r.Context(), c))
+	ctx, release, err := c.Admit(r.Context())
 	if err != nil {
 		return err
 	}
@@ -163,7 +150,9 @@ func BaseURL(r *http.Request) string {
 }
 
 // singleKeys are the query keys that take one value.
-var singleKeys = []string{"action", "after", "download", "format", "limit", "state", "timeout", TokenKey, "upload", "wait"}
+var singleKeys = []string{
+	"action", "after", "at", "backoff", "download", "format", "limit", "needs_signal", "parent", "retries", "state", "timeout", TokenKey, "upload", "wait",
+}
 
 // QueryOf returns the query of r, which may have only the known keys. One that
 // ends in a dot is a prefix.
