@@ -3,9 +3,13 @@ package standard
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"mime"
 	"net/http"
 	"strings"
+
+	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
 // readDocument gives a response in each of the forms that web-fetch has.
@@ -59,7 +63,8 @@ func itemsOf(c *call, contentType string) *textWriter {
 type event struct {
 	call     *call
 	name, id string
-	data     []string
+	// data has a line break after each of its lines.
+	data []byte
 }
 
 func (e *event) addLine(line string) error {
@@ -70,9 +75,14 @@ func (e *event) addLine(line string) error {
 	case field == "id":
 		e.id = value
 	case field == "data":
-		e.data = append(e.data, value)
-	case line == "" && e.data != nil:
-		data := strings.Join(e.data, "\n")
+		e.data = fmt.Appendln(e.data, value)
+		if len(e.data) > limit.Value {
+			return mesh.Errorf(mesh.ResourceExhausted, "an event is over the limit of %d MiB", limit.Value>>20)
+		}
+	case line == "" && e.data == nil:
+		e.name = "" // an event with no data is dropped, and its name with it
+	case line == "":
+		data := strings.TrimSuffix(string(e.data), "\n")
 		record := map[string]any{"event": cmp.Or(e.name, "message"), "id": e.id, "data": data}
 		if json.Valid([]byte(data)) {
 			record["json"] = json.RawMessage(data)

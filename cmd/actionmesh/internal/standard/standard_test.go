@@ -180,7 +180,7 @@ func TestHTTP(t *testing.T) {
 		{`h = run web-fetch(url: "URL/none"); h.ok then h.status_code then h.json -> r`, `[false,404]`},
 		{echo("application/json", `[1,{"a":2}]`) + `h.items then h.json -> r`, `[1,{"a":2},[1,{"a":2}]]`},
 		{echo("application/x-ndjson", "1\n\n2") + `h.items -> r`, `[1,2]`},
-		{echo("text/event-stream", "event: n\ndata: 1\n\n: note\ndata: a\ndata: b\n\n") + `h.items | map [it.event, it.data, it.json] -> r`, `[["n","1",1],["message","a\nb",null]]`},
+		{echo("text/event-stream", "event: n\ndata: 1\n\nevent: ping\n\n: note\ndata: a\ndata: b\n\n") + `h.items | map [it.event, it.data, it.json] -> r`, `[["n","1",1],["message","a\nb",null]]`},
 		{`h = run make_http_request(url: "URL", method: "put", request_body: "a" then "b", options: {request_body: "stream"}); h.body | join then h.trailers -> r`, `["ab",{"x-method":"PUT"}]`},
 		{`h = run make_http_request(url: "URL/moved"); h.redirects.status then h.status_code then h.connection.http_version -> r`, `[302,200,"1.1"]`},
 		{`h = run make_http_request(url: "URL/moved", options: {max_redirects: 0}); h.status_code -> r`, `[302]`},
