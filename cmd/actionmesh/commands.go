@@ -27,6 +27,16 @@ func (a *app) addCommands(root *cobra.Command) {
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), inheritedFlags, inheritedFlagsHint, 1))
 }
 
+// commandGroup returns a command that only holds others.
+func commandGroup(name, summary string, members ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: summary, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	group.AddCommand(members...)
+	return group
+}
+
 // The flags for the connection would bury a command's own, so only the root lists them.
 const (
 	inheritedFlags     = "Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}"

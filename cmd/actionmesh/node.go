@@ -16,6 +16,7 @@ import (
 	"github.com/actionmesh/actionmesh/dispatcher"
 	"github.com/actionmesh/actionmesh/gateway"
 	"github.com/actionmesh/actionmesh/internal/broker"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/transport"
 	"github.com/actionmesh/actionmesh/worker"
 )
@@ -98,10 +99,8 @@ func (n *node) awaitBroker(ctx context.Context) (connected bool, _ error) {
 		case attempt == 0:
 			n.log.Warn("waiting for a broker", "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, connectInterval) {
 			return false, nil
-		case <-time.After(connectInterval):
 		}
 	}
 }

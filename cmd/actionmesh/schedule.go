@@ -14,14 +14,12 @@ import (
 )
 
 func (a *app) scheduleCommand() *cobra.Command {
-	command := &cobra.Command{Use: "schedule", Short: "Submit a durable call at each tick of a cron expression"}
-	command.AddCommand(
+	return commandGroup("schedule", "Submit a durable call at each tick of a cron expression",
 		a.scheduleAddCommand(), a.scheduleListCommand(),
 		a.scheduleEditCommand("pause", "Stop the ticks of a schedule", (*dispatcher.Dispatcher).PauseSchedule),
 		a.scheduleEditCommand("resume", "Let a paused schedule tick again, from now on", (*dispatcher.Dispatcher).ResumeSchedule),
 		a.scheduleEditCommand("remove", "Delete a schedule, and leave its calls", (*dispatcher.Dispatcher).RemoveSchedule),
 	)
-	return command
 }
 
 func (a *app) scheduleAddCommand() *cobra.Command {

@@ -86,16 +86,6 @@ func (a *app) toolsCommand() *cobra.Command {
 	return commandGroup("tools", "Work with Python tools, command manifests and flows in folders", list)
 }
 
-// commandGroup returns a command that only holds others.
-func commandGroup(name, summary string, members ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{
-		Use: name, Short: summary, Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	group.AddCommand(members...)
-	return group
-}
-
 func (a *app) printTools(found []tools.Tool, asJSON bool) error {
 	var (
 		document mesh.Document

@@ -25,9 +25,9 @@ import (
 	"github.com/actionmesh/actionmesh/transport"
 )
 
-// OldestServer is the oldest nats-server that works. Durable calls read their
+// oldestServer is the oldest nats-server that works. Durable calls read their
 // logs in batches, which it was the first to offer.
-const OldestServer = "2.11.0"
+const oldestServer = "2.11.0"
 
 const patience = 5 * time.Second
 
@@ -65,8 +65,8 @@ func (d *doctor) note(check string, level Level, advice, format string, args ...
 // Examine runs every check. That conn exists shows that JetStream works.
 func Examine(ctx context.Context, conn *transport.Conn, calls *dispatcher.Dispatcher) []Finding {
 	d := &doctor{Conn: connection.Bus(conn), conn: conn, dispatcher: calls}
-	if version := d.NATS.ConnectedServerVersion(); semver.Compare("v"+version, "v"+OldestServer) < 0 {
-		d.note("version", Problem, "upgrade to "+OldestServer+" or later", "nats-server %s", version)
+	if version := d.NATS.ConnectedServerVersion(); semver.Compare("v"+version, "v"+oldestServer) < 0 {
+		d.note("version", Problem, "upgrade to "+oldestServer+" or later", "nats-server %s", version)
 	} else {
 		d.note("version", OK, "", "nats-server %s, with a max_payload of %d", version, d.NATS.MaxPayload())
 	}
