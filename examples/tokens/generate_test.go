@@ -78,13 +78,15 @@ func TestAKilledWorkerCutsTheAnswerWithAnError(t *testing.T) {
 }
 
 func TestAModelThatStopsEarlyIsAnError(t *testing.T) {
-	m := meshtest.Start(t, meshtest.Config{})
-	addWorker(t, m, func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"half"}}]}`+"\n\n")
-	})
-	var answer strings.Builder
-	_, err := Generate.Invoke(t.Context(), m, In{Prompt: "x", Tokens: into(&answer)})
-	if mesh.CodeOf(err) != mesh.Unavailable || answer.String() != "half" {
-		t.Fatalf("got %q, %v", &answer, err)
+	for _, end := range []string{"", `data: {"error":{"message":"out of memory"}}` + "\n\ndata: [DONE]\n\n"} {
+		m := meshtest.Start(t, meshtest.Config{})
+		addWorker(t, m, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"half"}}]}`+"\n\n"+end)
+		})
+		var answer strings.Builder
+		_, err := Generate.Invoke(t.Context(), m, In{Prompt: "x", Tokens: into(&answer)})
+		if mesh.CodeOf(err) != mesh.Unavailable || answer.String() != "half" {
+			t.Fatalf("after %q: got %q, %v", end, &answer, err)
+		}
 	}
 }

@@ -34,6 +34,8 @@ type choice struct {
 type event struct {
 	Choices []choice `json:"choices"`
 	Usage   Usage    `json:"usage,omitzero"`
+	// Error is how a server gives up within its stream. It may still send [DONE].
+	Error json.RawMessage `json:"error,omitempty"`
 }
 
 type message struct {
@@ -78,6 +80,9 @@ func parse(data string) (d delta, err error) {
 	var e event
 	if err = json.Unmarshal([]byte(data), &e); len(e.Choices) > 0 {
 		d = e.Choices[0].Delta
+	}
+	if gaveUp := string(e.Error); gaveUp != "" && gaveUp != "null" {
+		return d, mesh.Errorf(mesh.Unavailable, "the model gave up: %.400s", gaveUp)
 	}
 	d.Usage = e.Usage
 	return d, err
