@@ -4,6 +4,8 @@ package prompt
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,6 +19,13 @@ import (
 	"github.com/actionmesh/actionmesh/records/internal/object"
 )
 
+// indentedTag stands in for the setting LeftStripBlocks, with which the library also drops
+// the space in "{{ a }} {% if b %}".
+var indentedTag = regexp.MustCompile(`(?m)^[ \t]+(\{[%#][^+])`)
+
+// dictMembers are those of [exec.Dict], which the library finds before a field of that name.
+var dictMembers = []string{"Get", "Keys", "Pairs", "String"}
+
 // A Template is a parsed prompt. It is safe for concurrent use.
 type Template struct{ parsed *exec.Template }
 
@@ -24,7 +33,8 @@ type Template struct{ parsed *exec.Template }
 func Parse(source string) (_ *Template, err error) {
 	defer catch(&err)
 	settings := config.New()
-	settings.StrictUndefined, settings.TrimBlocks, settings.LeftStripBlocks = true, true, true
+	settings.StrictUndefined, settings.TrimBlocks = true, true
+	source = indentedTag.ReplaceAllString(source, "$1")
 	name := "/" + uuid.NewString() // so that it cannot include itself
 	parsed, err := exec.NewTemplate(name, settings, loaders.MustNewMemoryLoader(map[string]string{name: source}), gonja.DefaultEnvironment)
 	if err != nil { // whose text quotes the whole template
@@ -36,11 +46,7 @@ func Parse(source string) (_ *Template, err error) {
 // Render fills the template in. A name that the namespaces lack is an error.
 func (t *Template) Render(namespaces object.Object) (_ string, err error) {
 	defer catch(&err)
-	variables := map[string]any{}
-	for _, namespace := range namespaces {
-		variables[namespace.Name] = valueOf(gjson.Parse(namespace.Value))
-	}
-	return t.parsed.ExecuteToString(exec.NewContext(variables))
+	return t.parsed.ExecuteToString(exec.NewContext(mapOf(namespaces)))
 }
 
 // catch makes an error of a panic in the library, such as that of a remainder by zero.
@@ -50,17 +56,11 @@ func catch(err *error) {
 	}
 }
 
-// valueOf keeps the order of fields, and the digits of whole numbers.
+// valueOf keeps the digits of whole numbers.
 func valueOf(value gjson.Result) any {
 	switch {
-	case value.Raw == "{}": // an empty Dict would count as true
-		return map[string]any{}
 	case value.IsObject():
-		members := exec.NewDict()
-		for name, member := range value.ForEach {
-			members.Pairs = append(members.Pairs, &exec.Pair{Key: exec.AsValue(name.Str), Value: exec.AsValue(valueOf(member))})
-		}
-		return members
+		return mappingOf(object.Parse(value.Raw))
 	case value.IsArray():
 		elements := []any{}
 		for _, element := range value.ForEach {
@@ -74,4 +74,25 @@ func valueOf(value gjson.Result) any {
 		return value.Raw
 	}
 	return value.Value()
+}
+
+// mappingOf keeps the order of fields, unless a Dict would hide one, or count as true with none.
+func mappingOf(fields object.Object) any {
+	isHidden := func(field object.Field) bool { return slices.Contains(dictMembers, field.Name) }
+	if len(fields) == 0 || slices.ContainsFunc(fields, isHidden) {
+		return mapOf(fields)
+	}
+	ordered := exec.NewDict()
+	for _, field := range fields {
+		ordered.Pairs = append(ordered.Pairs, &exec.Pair{Key: exec.AsValue(field.Name), Value: exec.AsValue(valueOf(gjson.Parse(field.Value)))})
+	}
+	return ordered
+}
+
+func mapOf(fields object.Object) map[string]any {
+	values := map[string]any{}
+	for _, field := range fields {
+		values[field.Name] = valueOf(gjson.Parse(field.Value))
+	}
+	return values
 }

@@ -13,7 +13,8 @@ func render(source string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return template.Render(object.Parse(`{"s":{"d":{"z":1,"a":2.5},"list":["a<b",true],"empty":{},"big":12345678901234567890,"zero":0}}`))
+	return template.Render(object.Parse(`{"s":{"d":{"z":1,"a":2.5},"list":["a<b",true],"empty":{},"big":12345678901234567890,"zero":0},` +
+		`"t":{"Get":1,"Keys":2,"Pairs":3,"String":4}}`))
 }
 
 func TestValuesReadAsInJinja(t *testing.T) {
@@ -23,6 +24,10 @@ func TestValuesReadAsInJinja(t *testing.T) {
 		"{% for k in s.d %}{{ k }}{% endfor %}":        "za",
 		"{% if s.empty %}y{% else %}n{% endif %}":      "n",
 		"{{ s.absent | default('x') }} {{ s['d'].z }}": "x 1",
+
+		"{{ t.Get }}{{ t.Keys }}{{ t.Pairs }}{{ t.String }}":   "1234",
+		"{% for k in s.d %}{{ k }} {% endfor %}.":              "z a .",
+		"a\n  {% if s.d %}\nb\n\t{# note #}\n  {% endif %}\nc": "a\nb\nc",
 	} {
 		got, err := render(source)
 		check.True(t, err == nil && got == want, "%s: %q, %v", source, got, err)
