@@ -47,16 +47,35 @@ func (in *inquiry) askModel(ctx context.Context) (verdict, error) {
 		if outcome.Error != "" {
 			return verdict{note: callFailure(outcome)}, nil
 		}
-		answer := gjson.ParseBytes(outcome.Result).Str
-		v, objection, err := in.judgeAnswer(ctx, answer)
+		var said answer
+		if err := json.Unmarshal(outcome.Result, &said); err != nil {
+			return verdict{}, fmt.Errorf("the journal is damaged: %w", err)
+		}
+		v, objection, err := in.judgeAnswer(ctx, said.Text)
+		v.note = said.withCutNoted(v.note)
 		if err != nil || objection == "" {
 			return v, err
 		}
 		if attempt == in.Model.Attempts {
 			return in.lastVerdict(v, objection), nil
 		}
-		messages = append(messages, message("assistant", answer), message("user", "That answer was not accepted: "+objection+"\n\nAnswer again, in full."))
+		messages = append(messages, message("assistant", said.Text), message("user", "That answer was not accepted: "+objection+"\n\nAnswer again, in full."))
 	}
+}
+
+// withCutNoted keeps an answer that the model did not finish from looking complete.
+func (a answer) withCutNoted(note Note) Note {
+	if a.FinishReason != "length" && a.FinishReason != "content_filter" {
+		return note
+	}
+	cut := "the answer was cut short, with the finish reason " + a.FinishReason
+	switch note.Status {
+	case Success:
+		return Note{Status: Success, Reason: answerCut, Error: cut}
+	case Failed:
+		note.Error = cut + "; " + note.Error
+	}
+	return note
 }
 
 func message(role, content string) string {

@@ -140,3 +140,23 @@ func TestAModelIsAChatAction(t *testing.T) {
 	refused(t, b.try(), "w.yml:3:36: ", `no one chat action has the name or the title "same"`, "--model")
 	check.OK(t, b.load().WithModel("m").Check(check.Context(t), b.registry))
 }
+
+func TestAnAnswerThatWasCutShortSaysSo(t *testing.T) {
+	type in struct {
+		Messages []raw               `json:"messages"`
+		Text     mesh.Writer[string] `json:"text"`
+	}
+	type out struct {
+		FinishReason string `json:"finish_reason"`
+	}
+	m := mesh.Func("m", func(ctx context.Context, in in) (out, error) {
+		reasons := map[byte]string{'0': "stop", '1': "length", '2': "content_filter"}
+		return out{reasons[gjson.GetBytes(in.Messages[0], "content").Str[0]]}, in.Text.Put(ctx, `{"v":`)
+	}, mesh.WithTags("chat"))
+	b := newBench(t, 3, `- {name: a, kind: llm, model_name: m, json_mode: false, prompt: "{{ source.n }}"}`, m).run().run()
+	check.Equal(t, b.notes("a"), "2:success:answer_cut 3:success:answer_cut")
+	check.Equal(t, []int{b.summary.Actions[0].Rows, b.summary.Actions[0].Warnings}, []int{3, 2})
+
+	b.write("w.yml", `actions: [{name: a, kind: llm, model_name: m, prompt: "1"}]`)
+	check.Contains(t, b.run().summary.Actions[0].FirstFailure.Error, "cut short, with the finish reason length", "not a JSON object")
+}

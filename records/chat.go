@@ -53,7 +53,13 @@ func isChat(schema *mesh.Schema) bool {
 	return slices.Contains(schema.Tags, model.ChatTag) && schema.Accepts([]string{model.Messages}, []string{model.Text}) == nil
 }
 
-// chat calls a chat action with the inputs that it has, and returns its text as JSON.
+// An answer is what the journal keeps of a call of a chat action.
+type answer struct {
+	Text         string `json:"text"`
+	FinishReason string `json:"finish_reason,omitempty"`
+}
+
+// chat calls a chat action with the inputs that it has, and returns an [answer] as JSON.
 func (t *impl) chat(ctx context.Context, inputs object.Object) (json.RawMessage, error) {
 	action := mesh.NewAction(t.schema)
 	for _, port := range t.schema.Inputs {
@@ -67,17 +73,21 @@ func (t *impl) chat(ctx context.Context, inputs object.Object) (json.RawMessage,
 		return nil, err
 	}
 	var text strings.Builder
-	keepText := func(output string, chunk mesh.Chunk) error {
-		if output == model.Text {
+	var finishReason string
+	keep := func(output string, chunk mesh.Chunk) error {
+		switch output {
+		case model.Text:
 			text.Write(chunk.Data)
+		case model.FinishReason:
+			finishReason = strings.Trim(string(chunk.Data), `"`) // it is text, or a string in JSON
 		}
 		if text.Len() > limit.Value {
 			return mesh.Errorf(mesh.OutOfRange, "the answer is over the limit of %d MiB", limit.Value>>20)
 		}
 		return nil
 	}
-	if err := invoke.Read(action, invoke.Sink{Value: keepText}); err != nil {
+	if err := invoke.Read(action, invoke.Sink{Value: keep}); err != nil {
 		return nil, err
 	}
-	return json.Marshal(text.String())
+	return json.Marshal(answer{text.String(), finishReason})
 }

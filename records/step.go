@@ -163,6 +163,7 @@ const (
 	guardWarned    = "guard_warn"
 	guardBroke     = "guard_error"
 	schemaWarned   = "schema_warn"
+	answerCut      = "answer_cut"
 	repromptsSpent = "reprompt_exhausted"
 )
 
@@ -173,7 +174,7 @@ func (s *step) settle(note Note) error {
 		return nil
 	}
 	note.Action = s.Name
-	if note.Status == Success && slices.Contains([]string{guardWarned, guardBroke, schemaWarned, repromptsSpent}, note.Reason) {
+	if note.Status == Success && slices.Contains([]string{guardWarned, guardBroke, schemaWarned, answerCut, repromptsSpent}, note.Reason) {
 		s.summary.Warnings++
 	}
 	if note.Status.isFailure() && s.summary.FirstFailure == nil {

@@ -55,7 +55,7 @@ type ActionSummary struct {
 	// Reused is how many records had their result from an earlier run.
 	Reused int `json:"reused,omitempty"`
 	// Warnings is how many records went on although their guard was false or could
-	// not be evaluated, or although a model's answer was not valid.
+	// not be evaluated, or although a model's answer was cut short or not valid.
 	Warnings int `json:"warnings,omitempty"`
 	// FirstFailure is the first record that failed, if any did.
 	FirstFailure *Note `json:"first_failure,omitempty"`
