@@ -357,6 +357,7 @@ async def test_a_worker_moves_on_from_a_gateway_that_shuts_down(shared, bridged)
         address = await start_gateway("127.0.0.1:0")
         async with am.connect(f"http://{address}") as mesh:
             worker = await mesh.serve(moving)
+            blocking = am.blocking.Worker(None, worker)
             first = worker.id
             call = asyncio.create_task(bridged.call(moving))
             await running.wait()
@@ -369,7 +370,7 @@ async def test_a_worker_moves_on_from_a_gateway_that_shuts_down(shared, bridged)
             await start_gateway(address)
             assert await bridged.call(moving, wait_for_worker=True, timeout=20) == {}
             await worker.drain()
-            assert worker.id != first
+            assert blocking.id == worker.id != first
     finally:
         for gateway in gateways:
             if gateway.returncode is None:

@@ -29,7 +29,10 @@ class Worker:
     def __init__(self, portal: Portal, worker: _worker.Worker) -> None:
         self._portal = portal
         self._worker = worker
-        self.id = worker.id
+
+    @property
+    def id(self) -> str:
+        return self._worker.id
 
     def wait(self) -> None:
         self._portal.run(self._worker.wait)
