@@ -26,13 +26,22 @@ export class Packer {
     else if (value instanceof Uint8Array) this.bin(value);
     else if (value instanceof Date) this.#text(value.toISOString());
     else if (Array.isArray(value)) this.#array(value);
-    else if (typeof value === "object") this.#map(value instanceof Map ? [...value] : Object.entries(value));
+    else if (typeof value === "object") this.#object(value);
     else throw new TypeError(`MessagePack has no ${typeof value}`);
   }
 
   bin(data: Uint8Array): void {
     this.#sized(0xc4, data.length);
     this.#raw(data);
+  }
+
+  /** As in JSON, a typed array is a list, and an object whose content is not in its fields is refused. */
+  #object(value: object): void {
+    if (value instanceof Map) this.#map([...value]);
+    else if (ArrayBuffer.isView(value) && Symbol.iterator in value) this.#array([...(value as Iterable<unknown>)]);
+    else if (Symbol.toStringTag in value || Symbol.asyncIterator in value)
+      throw new TypeError(`MessagePack has no ${Object.prototype.toString.call(value)}`);
+    else this.#map(Object.entries(value));
   }
 
   #text(text: string): void {

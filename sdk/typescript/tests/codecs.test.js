@@ -66,6 +66,13 @@ test("no integer is rounded silently", () => {
   assert.throws(() => parseJSON("09007199254740993"), SyntaxError);
 });
 
+test("what MessagePack would lose is refused", () => {
+  for (const value of [[new Set([1])], { audio: new ArrayBuffer(2) }, Promise.resolve(), (async function* () {})()]) {
+    assert.throws(() => pack(value), /MessagePack has no/);
+  }
+  assert.deepEqual(unpack(pack([new Float32Array([0.5]), new Map([["a", 1]])])), [[0.5], { a: 1 }]);
+});
+
 test("what JSON would lose is refused", () => {
   for (const value of [
     NaN,
