@@ -53,7 +53,8 @@ func (a *app) attachCommand() *cobra.Command {
 func (a *app) printOutputs(events iter.Seq2[dispatcher.Event, error], flags outputFlags, resumes bool) (err error) {
 	var outputs *portio.Outputs
 	for event, failure := range events {
-		if err = failure; err != nil {
+		err = failure
+		if err != nil {
 			break
 		}
 		if outputs == nil {

@@ -96,7 +96,8 @@ func (a *app) describeCommand() *cobra.Command {
 		}
 		action := catalog.Actions[slices.IndexFunc(catalog.Actions, func(a discovery.Action) bool { return a.Schema.Name == args[0] })]
 		document, _ = document.Select(mesh.Filter{}) // hides autofilled inputs
-		if a.warnOfConflict(action); asJSON {
+		a.warnOfConflict(action)
+		if asJSON {
 			return a.printJSON(document)
 		}
 		return a.describe(document.Actions[0].Schema, action.Workers)

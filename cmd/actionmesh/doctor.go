@@ -18,7 +18,8 @@ func (a *app) doctorCommand() *cobra.Command {
 				findings := doctor.Examine(command.Context(), n.conn, n.dispatcher)
 				var rows [][]any
 				for _, f := range findings {
-					if rows = append(rows, []any{f.Level, f.Check, f.Detail}); f.Advice != "" {
+					rows = append(rows, []any{f.Level, f.Check, f.Detail})
+					if f.Advice != "" {
 						rows = append(rows, []any{"", "", "to mend: " + f.Advice})
 					}
 				}

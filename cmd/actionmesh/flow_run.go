@@ -160,7 +160,8 @@ func (f *outputFlags) takingExitCode(write func(string, mesh.Chunk) error) func(
 		if err != nil {
 			return mesh.Errorf(mesh.InvalidArgument, "%s is %.40s; want one integer from 0 to 255", exitCodePort, chunk.Data)
 		}
-		if *f.exitCode = int(code); f.hidesExitCode() {
+		*f.exitCode = int(code)
+		if f.hidesExitCode() {
 			return nil
 		}
 		return write(port, chunk)

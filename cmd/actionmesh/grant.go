@@ -22,10 +22,11 @@ func (a *app) grantCommand() *cobra.Command {
 				return usagef("--ttl must be above 0")
 			}
 			key, err := readPrivateKey(keyFile)
-			var signed string
-			if grant.Expires = time.Now().Add(lifetime); err == nil {
-				signed, err = grant.Sign(key)
+			if err != nil {
+				return err
 			}
+			grant.Expires = time.Now().Add(lifetime)
+			signed, err := grant.Sign(key)
 			if err != nil {
 				return usageError{err}
 			}

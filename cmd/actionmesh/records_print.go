@@ -63,7 +63,8 @@ func (a *app) printSummary(summary *records.Summary, out string) error {
 			action.Name, action.State, count[records.Success], action.Failures(),
 			count[records.Filtered], count[records.Skipped], count[records.Unprocessed], action.Rows,
 		})
-		if reused += action.Reused; action.Warnings > 0 {
+		reused += action.Reused
+		if action.Warnings > 0 {
 			remarks = append(remarks, fmt.Sprintf("%s: %s went on despite a guard or a check of the answer; see %s",
 				action.Name, countOf(action.Warnings, "record"), filepath.Join(out, action.Name+".status.jsonl")))
 		}

@@ -16,8 +16,11 @@ func (a *app) signalCommand() *cobra.Command {
 		Use: "signal ID NAME [JSON]", Short: "Answer a wait of a durable call", Example: "  actionmesh signal $id approve true",
 		Args: cobra.MatchAll(needsName("the id of a call"), cobra.RangeArgs(2, 3)),
 		RunE: func(command *cobra.Command, args []string) error {
-			ctx := command.Context()
-			return a.withMesh(ctx, clientFlags{}, func(n *node) error { return n.signal(ctx, args[0], args[1], append(args, "null")[2]) })
+			ctx, value := command.Context(), "null"
+			if len(args) == 3 {
+				value = args[2]
+			}
+			return a.withMesh(ctx, clientFlags{}, func(n *node) error { return n.signal(ctx, args[0], args[1], value) })
 		},
 	}
 }

@@ -100,7 +100,9 @@ func (c *call) relayOutput(r route, port *queue.Queue) {
 		if err = w.put(chunk, after == io.EOF && port.State().End == queue.Final); err != nil {
 			c.cancel(mesh.Errorf(mesh.CodeOf(err), "output %q: %s", r.port.Name, mesh.ErrorOf(err).Message))
 			values.Discard()
-		} else if chunk, err = next, after; !r.port.Unary {
+		} else if r.port.Unary {
+			chunk, err = next, after
+		} else {
 			chunk, err = values.Next(context.Background())
 		}
 	}

@@ -95,7 +95,9 @@ func (c *call) cutOutputs() error {
 func ownRoutes(id string, ports []mesh.Port) (routes []route, listed []a11wire.Port) {
 	for _, port := range ports {
 		if !port.Autofilled {
-			routes, listed = append(routes, route{port: port, node: nodeOf(id, port.Name)}), append(listed, a11wire.Port{Name: port.Name, Node: nodeOf(id, port.Name)})
+			node := nodeOf(id, port.Name)
+			routes = append(routes, route{port: port, node: node})
+			listed = append(listed, a11wire.Port{Name: port.Name, Node: node})
 		}
 	}
 	return routes, listed

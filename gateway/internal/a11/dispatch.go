@@ -201,7 +201,8 @@ func routes(request *a11wire.Action, side string, listed []a11wire.Port, declare
 	}
 	all := make([]route, len(declared))
 	for i, port := range declared {
-		if all[i] = (route{port: port, node: nodes[port.Name]}); all[i].node == "" {
+		all[i] = route{port: port, node: nodes[port.Name]}
+		if all[i].node == "" {
 			all[i].node, all[i].unknown = nodeOf(request.ID, port.Name), len(request.Inputs)+len(request.Outputs) > 0
 		}
 	}

@@ -87,7 +87,8 @@ func (b *inbox) route(f *a11wire.Fragment) *input {
 		b.early[f.Node] = newInput(&b.gauge)
 	}
 	in, size := b.early[f.Node], f.Chunk.Size()
-	in.earlyBytes, b.earlyBytes = in.earlyBytes+size, b.earlyBytes+size
+	in.earlyBytes += size
+	b.earlyBytes += size
 	return in
 }
 
@@ -109,7 +110,8 @@ func (b *inbox) claim(c *call) {
 	for _, r := range c.inputRoutes {
 		in := b.take(r.node)
 		in.call, in.port = c, r.port
-		b.claimed[r.node], c.inputs = in, append(c.inputs, in)
+		b.claimed[r.node] = in
+		c.inputs = append(c.inputs, in)
 	}
 	for _, r := range c.outputRoutes {
 		b.outputs[r.node] = true

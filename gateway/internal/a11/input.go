@@ -103,14 +103,16 @@ func (in *input) abort(status error) {
 
 // seal ends the input as empty. Data on it, now or later, is the fault.
 func (in *input) seal(fault error) {
-	if in.sealed = fault; in.size() > 0 {
+	in.sealed = fault
+	if in.size() > 0 {
 		in.fail(fault)
 	}
 	in.abandon()
 }
 
 func (in *input) fail(fault error) {
-	if in.fault = fault; in.call != nil {
+	in.fault = fault
+	if in.call != nil {
 		in.call.cancel(fault)
 	}
 	in.drop()

@@ -165,7 +165,8 @@ func (o *outbox) drop() { go o.socket.CloseNow() } //nolint:errcheck // reads an
 func (o *outbox) run(ctx context.Context) {
 	defer close(o.ended)
 	err := o.pump(ctx)
-	if o.abandon(); err == nil {
+	o.abandon()
+	if err == nil {
 		_ = o.socket.Close(websocket.StatusNormalClosure, "") // the client may have closed first
 	}
 }
@@ -201,7 +202,8 @@ func (o *outbox) take() (next a11wire.Message, held int64, last *a11wire.Message
 	for size := int64(0); len(o.parcels) > 0 && (size == 0 || size+o.parcels[0].size <= batchBytes); {
 		p := o.parcels[0]
 		o.parcels[0], o.parcels = parcel{}, o.parcels[1:]
-		next.Fragments, size = append(next.Fragments, p.fragments...), size+p.size
+		next.Fragments = append(next.Fragments, p.fragments...)
+		size += p.size
 		if p.action != nil {
 			next.Actions = append(next.Actions, *p.action)
 		}
@@ -225,12 +227,15 @@ func (o *outbox) write(ctx context.Context, m *a11wire.Message) error {
 		done := o.memory.Output.AwaitClient(o.drop)
 		err := o.socket.Write(step, websocket.MessageBinary, packet)
 		done()
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 	}
 	o.sent++
-	o.messages, o.fragments, o.bytes = o.messages+1, o.fragments+len(m.Fragments), o.bytes+len(data)
+	o.messages++
+	o.fragments += len(m.Fragments)
+	o.bytes += len(data)
 	if o.behind() && !m.Terminal() {
 		return o.confirm(ctx)
 	}

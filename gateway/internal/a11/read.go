@@ -40,7 +40,8 @@ func (s *session) read(ctx context.Context, arrivals chan<- arrival, over <-chan
 	for total, failed := 0, false; ; {
 		kind, packet, err := s.readPacket(ctx, packets.Pending())
 		next := arrival{}
-		if total += len(packet); total > strangerBytes && total-len(packet) <= strangerBytes {
+		total += len(packet)
+		if total > strangerBytes && total-len(packet) <= strangerBytes {
 			wake(s.challenge)
 		}
 		switch {

@@ -107,7 +107,8 @@ func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error)
 		// With no flow control in the protocol, all that slows a client is an unread socket.
 		listening, stalled := arrivals, (<-chan time.Time)(nil)
 		congested := s.inbox.full() && !s.halfClosed
-		if s.outbox.setDeaf(congested); congested {
+		s.outbox.setDeaf(congested)
+		if congested {
 			listening, stalled = nil, time.After(min(limit.A11Stall, s.core.Limits.Idle))
 		}
 		select {

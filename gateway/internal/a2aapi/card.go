@@ -108,7 +108,8 @@ func (x *exchange) card(ctx context.Context) (*a2a.AgentCard, error) {
 	}
 	card, details, agents := x.publicCard(), map[string]skillDetails{}, map[string]string{}
 	for _, tool := range tools {
-		card.Skills, details[tool.ToolName()] = append(card.Skills, skillOf(tool)), detailsOf(tool)
+		card.Skills = append(card.Skills, skillOf(tool))
+		details[tool.ToolName()] = detailsOf(tool)
 		if info := tool.Schema.Agent; info != nil {
 			agents[info.Name] = door.BaseURL(x.request) + agentPath(info.Name) + a2asrv.WellKnownAgentCardPath
 		}

@@ -58,7 +58,8 @@ func (t *task) pauseForGrant(ctx context.Context) (waits bool, _ error) {
 	case err != nil:
 		return false, err
 	case answers == nil:
-		if t.asked = nil; paused {
+		t.asked = nil
+		if paused {
 			t.setState(a2a.TaskStateWorking)
 		}
 	case !paused:

@@ -52,7 +52,8 @@ func (x *exchange) list(ctx context.Context, request *a2a.ListTasksRequest) (*a2
 		if err != nil {
 			return nil, err
 		}
-		if gathered += t.size; request.IncludeArtifacts && gathered > x.core.Limits.Result {
+		gathered += t.size
+		if request.IncludeArtifacts && gathered > x.core.Limits.Result {
 			return nil, x.tooLarge(t.ID)
 		}
 		page.Tasks = append(page.Tasks, t.Task)

@@ -42,7 +42,8 @@ func artifactName(schema *mesh.Schema, output string) string {
 // artifactsOf returns the outputs that are artifacts, under the names of those.
 func artifactsOf(schema *mesh.Schema) (artifacts []mesh.Port) {
 	for _, port := range schema.Outputs {
-		if port.Name, port.Required = artifactName(schema, port.Name), false; port.Name != "" {
+		port.Name, port.Required = artifactName(schema, port.Name), false
+		if port.Name != "" {
 			artifacts = append(artifacts, port)
 		}
 	}

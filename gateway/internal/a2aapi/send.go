@@ -123,7 +123,8 @@ func (x *exchange) submit(ctx context.Context, message *a2a.Message, g gathering
 	sent := x.request.Header.Clone()
 	sent.Set(messageHeader, message.ID)
 	headers := door.Headers(tool.Schema, sent)
-	if delete(headers, contextHeader); message.ContextID != "" {
+	delete(headers, contextHeader)
+	if message.ContextID != "" {
 		headers[contextHeader] = message.ContextID
 	}
 	a, err := x.caller.Prepare(ctx, tool, inputs, headers)

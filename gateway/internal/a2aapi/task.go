@@ -112,7 +112,8 @@ func noTask(id a2a.TaskID) error {
 // load returns a task as it stands.
 func (x *exchange) load(ctx context.Context, status dispatcher.Status, g gathering) (*task, error) {
 	t := x.newTask(status)
-	if t.gathering = g; status.Attempt == 0 {
+	t.gathering = g
+	if status.Attempt == 0 {
 		return t, nil
 	}
 	finished, err := x.caller.History(ctx, status.ID, func(event dispatcher.Event) error {
@@ -182,7 +183,8 @@ func (t *task) heed(ctx context.Context, pauses bool, emit func(a2a.Event) error
 
 // apply takes the next event, and returns what it changes, if anything.
 func (t *task) apply(event dispatcher.Event) (update a2a.Event, err error) {
-	switch t.aborted = cmp.Or(t.aborted, event.Err); event.Kind {
+	t.aborted = cmp.Or(t.aborted, event.Err)
+	switch event.Kind {
 	case dispatcher.EventAttempt:
 		t.Artifacts, t.size, t.begun, t.aborted, t.asked = nil, 0, map[string]bool{}, nil, nil
 		t.replies = false
@@ -230,7 +232,8 @@ func (t *task) gather(artifact *a2a.Artifact, size int) error {
 	if _, isRaw := artifact.Parts[0].Content.(a2a.Raw); isRaw {
 		size = base64.StdEncoding.EncodedLen(size)
 	}
-	switch t.size += int64(size + partCost); {
+	t.size += int64(size + partCost)
+	switch {
 	case t.gathering == noArtifacts:
 		return nil
 	case t.gathering == firstArtifacts && t.size > min(firstBytes, t.x.core.Limits.Result):
@@ -266,7 +269,8 @@ func (t *task) finish(status error) {
 }
 
 func (t *task) setState(state a2a.TaskState, parts ...*a2a.Part) {
-	if t.Status = (a2a.TaskStatus{State: state, Timestamp: new(time.Now())}); len(parts) > 0 {
+	t.Status = a2a.TaskStatus{State: state, Timestamp: new(time.Now())}
+	if len(parts) > 0 {
 		t.Status.Message = a2a.NewMessageForTask(a2a.MessageRoleAgent, t, parts...)
 		t.identifyMessage()
 	}

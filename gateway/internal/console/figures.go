@@ -72,7 +72,10 @@ func (c console) chart(ctx context.Context, points int, group func(action string
 		s := new(series)
 		for _, p := range past {
 			s.add(&p)
-			s.Calls, s.Failed, s.Cancelled, s.Unrecorded = s.Calls+p.Calls, s.Failed+p.Failed, s.Cancelled+p.Cancelled, s.Unrecorded+p.Unrecorded
+			s.Calls += p.Calls
+			s.Failed += p.Failed
+			s.Cancelled += p.Cancelled
+			s.Unrecorded += p.Unrecorded
 		}
 		present := history.Point{Length: recent}
 		if len(now[name]) > 0 {

@@ -32,7 +32,8 @@ func (s *goStruct) add(name, goType, tag string) (field string) {
 	for s.taken[field] {
 		field += "_"
 	}
-	if s.taken[field] = true; strconv.CanBackquote(tag) {
+	s.taken[field] = true
+	if strconv.CanBackquote(tag) {
 		tag = "`" + tag + "`"
 	} else {
 		tag = strconv.Quote(tag)
@@ -52,7 +53,8 @@ func goField(port mesh.Port, fromFile bool) (goType, tag string) {
 	case portjson.Any:
 		goType, implied = "mesh.Chunk", mesh.TypeAny
 	case portjson.JSON, portjson.Coded:
-		if goType, implied = cmp.Or(goTypes[gjson.GetBytes(port.JSONSchema, "type").Str], "any"), mesh.TypeJSON; goType == "string" {
+		goType, implied = cmp.Or(goTypes[gjson.GetBytes(port.JSONSchema, "type").Str], "any"), mesh.TypeJSON
+		if goType == "string" {
 			implied = mesh.TypeText
 		}
 	case portjson.Bytes:

@@ -19,7 +19,8 @@ type Inputs map[string][]mesh.Chunk
 // membersOf returns the members of a JSON object, as slices of it. Nothing and null
 // have none. what names the text in an error.
 func membersOf(what string, object []byte) (map[string][]byte, error) {
-	switch object = bytes.TrimSpace(object); {
+	object = bytes.TrimSpace(object)
+	switch {
 	case len(object) == 0 || string(object) == "null":
 		return nil, nil
 	case !utf8.Valid(object):
@@ -70,7 +71,8 @@ func (e *Entry) Decode(arguments json.RawMessage) (Inputs, error) {
 			continue
 		}
 		count := countItems(port, members[name])
-		if room -= count; room < 0 {
+		room -= count
+		if room < 0 {
 			return nil, tooManyValues(name)
 		}
 		if inputs[name], err = e.decodeMember(port, members[name], count); err != nil {

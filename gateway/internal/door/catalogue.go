@@ -186,7 +186,8 @@ func (c *Caller) Catalog(ctx context.Context) (*discovery.Catalog, error) {
 	}
 	for _, action := range whole.Actions {
 		if c.Allows(action.Schema) == nil {
-			part.Actions, visible[action.Schema.Name] = append(part.Actions, action), true
+			part.Actions = append(part.Actions, action)
+			visible[action.Schema.Name] = true
 		}
 	}
 	for _, worker := range whole.Workers {

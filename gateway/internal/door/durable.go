@@ -153,7 +153,8 @@ func (c *Caller) read(ctx context.Context, id string, events iter.Seq2[dispatche
 		if event.Kind == dispatcher.EventFinish {
 			return true, cmp.Or(err, aborted)
 		}
-		if aborted = cmp.Or(aborted, event.Err); event.Kind == dispatcher.EventAttempt {
+		aborted = cmp.Or(aborted, event.Err)
+		if event.Kind == dispatcher.EventAttempt {
 			aborted = nil
 		}
 		if err == nil {

@@ -70,9 +70,10 @@ func (k *remoteKeys) follow(life context.Context) {
 
 func (k *remoteKeys) refresh(life context.Context) {
 	k.mu.Lock()
-	defer close(k.next)
+	fetched := k.next
 	k.next = make(chan struct{})
 	k.mu.Unlock()
+	defer close(fetched)
 	set, err := fetchKeys(life, k.address)
 	if err != nil {
 		slog.Warn("the keys for JWTs could not be fetched, so the last ones stay in use", "error", err)

@@ -45,7 +45,8 @@ func (l *load) add(count *int, bound int) (release func()) {
 	return sync.OnceFunc(func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if *count--; *count == 0 {
+		*count--
+		if *count == 0 {
 			close(l.emptied)
 			l.emptied = make(chan struct{})
 		}

@@ -53,7 +53,8 @@ func (c *Core) knowsHost(host string) bool {
 // whether the request was a preflight, which it has then answered.
 func (c *Core) shareWithOrigin(w http.ResponseWriter, r *http.Request) (answered bool) {
 	origin, header := r.Header.Get("Origin"), w.Header()
-	if header.Add("Vary", "Origin"); !slices.Contains(c.Origins, origin) {
+	header.Add("Vary", "Origin")
+	if !slices.Contains(c.Origins, origin) {
 		return false
 	}
 	header.Set("Access-Control-Allow-Origin", origin)

@@ -38,7 +38,8 @@ type watched struct {
 
 func watch(w http.ResponseWriter, r *http.Request, patience time.Duration) *watched {
 	x := &watched{ResponseWriter: w, request: r, body: r.Body, control: http.NewResponseController(w), patience: patience}
-	if x.bodyOver = r.Body == nil || r.Body == http.NoBody; !x.bodyOver {
+	x.bodyOver = r.Body == nil || r.Body == http.NoBody
+	if !x.bodyOver {
 		r.Body = watchedBody{x}
 	}
 	return x
@@ -51,7 +52,8 @@ func (x *watched) Write(data []byte) (written int, _ error) {
 	for step := range slices.Chunk(data, writeStep) {
 		_ = x.control.SetWriteDeadline(time.Now().Add(x.patience))
 		count, err := x.writeStep(step)
-		if written += count; err != nil {
+		written += count
+		if err != nil {
 			return written, err
 		}
 	}
@@ -109,7 +111,8 @@ func (b watchedBody) Read(into []byte) (int, error) {
 func (b watchedBody) beginRead() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.reading = !b.closed; b.reading && !b.bodyOver {
+	b.reading = !b.closed
+	if b.reading && !b.bodyOver {
 		_ = b.control.SetReadDeadline(time.Now().Add(b.patience))
 	}
 	return b.reading
@@ -118,11 +121,13 @@ func (b watchedBody) beginRead() bool {
 func (b watchedBody) endRead(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.reading = false; b.bodyOver {
+	b.reading = false
+	if b.bodyOver {
 		return
 	}
 	var deadline time.Time
-	if b.bodyOver = err != nil; b.bodyOver && err != io.EOF {
+	b.bodyOver = err != nil
+	if err != nil && err != io.EOF {
 		deadline = time.Now()
 	}
 	_ = b.control.SetReadDeadline(deadline)
@@ -132,7 +137,8 @@ func (b watchedBody) endRead(err error) {
 func (b watchedBody) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.closed = true; b.reading && !b.bodyOver && b.control.SetReadDeadline(time.Now().Add(lastRead)) != nil {
+	b.closed = true
+	if b.reading && !b.bodyOver && b.control.SetReadDeadline(time.Now().Add(lastRead)) != nil {
 		go b.body.Close() // it may wait for the Read
 	}
 	return nil

@@ -57,7 +57,8 @@ func (c *Caller) Variant(e *Entry, version string, accepts func(*Entry) error) (
 	entries := map[*mesh.Schema]*Entry{}
 	var schemas []*mesh.Schema
 	for _, entry := range e.variants() {
-		entries[entry.Schema], schemas = entry, append(schemas, entry.Schema)
+		entries[entry.Schema] = entry
+		schemas = append(schemas, entry.Schema)
 	}
 	chosen, pin, err := variant.Choose(schemas, version, func(schema *mesh.Schema) error {
 		if err := c.Allows(schema); err != nil {

@@ -111,7 +111,8 @@ func (d *download) setType(mediaType string) {
 func (d *download) finish(status error) error {
 	switch {
 	case d.out != nil:
-		if d.out.Close(); status != nil {
+		d.out.Close()
+		if status != nil {
 			panic(http.ErrAbortHandler)
 		}
 	case status != nil:

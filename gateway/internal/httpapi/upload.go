@@ -31,7 +31,8 @@ func (q *request) readUpload(r *http.Request, readBody func() ([]byte, error)) e
 		return err
 	}
 	port.Type = uploadType(port, r.Header.Get("Content-Type"))
-	if q.inputs[port.Name] = nil; !port.Unary {
+	q.inputs[port.Name] = nil
+	if !port.Unary {
 		q.upload = &upload{port, &uncut{body: r.Body}}
 		return nil
 	}

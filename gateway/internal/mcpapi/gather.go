@@ -102,7 +102,8 @@ func (g *gathering) addRecord(record mesh.Chunk) {
 	} else if log, ok := door.LogOf(record); ok {
 		g.progress.say(log.Message)
 		text, _ := json.Marshal(log) // its value is valid JSON
-		if g.logBytes += len(text); g.logBytes <= limit.ToolLog {
+		g.logBytes += len(text)
+		if g.logBytes <= limit.ToolLog {
 			g.log = append(g.log, text)
 		}
 	}
@@ -120,7 +121,8 @@ func (g *gathering) result(id string, schema *mesh.Schema, status error) (result
 	} else {
 		result = g.success()
 	}
-	if result.Meta[metaCallID] = id; len(g.log) > 0 {
+	result.Meta[metaCallID] = id
+	if len(g.log) > 0 {
 		result.Meta[metaLog] = g.log
 	}
 	return result

@@ -26,7 +26,8 @@ func shapeOf(schema *mesh.Schema) shape {
 	rest.Outputs = slices.DeleteFunc(slices.Clone(schema.Outputs), func(port mesh.Port) bool { return isMedia(port.Type) })
 	s := shape{structured: &rest, fields: door.ResultFields(&rest)}
 	if len(s.fields) == 1 && s.fields[0].Name == door.WholeResult {
-		if s.wrapped = !isAlwaysObject(rest.Outputs, schema); s.wrapped {
+		s.wrapped = !isAlwaysObject(rest.Outputs, schema)
+		if s.wrapped {
 			s.fields[0].Name = wrapper
 		}
 	}
@@ -59,7 +60,8 @@ func (s shape) outputSchema() json.RawMessage {
 
 // content returns a result as structured content, and as text.
 func (s shape) content(result json.RawMessage) (structured json.RawMessage, text string) {
-	switch text = string(result); {
+	text = string(result)
+	switch {
 	case !s.wrapped:
 		return result, text
 	case text == "null":

@@ -124,7 +124,8 @@ func (out *Outputs) print(port string, chunk mesh.Chunk) (err error) {
 			return err
 		}
 	case portjson.Bytes, portjson.Any:
-		if raw = !shared && (!IsTerminal(out.printed) || utf8.Valid(line) && !bytes.ContainsAny(line, "\x00\x1b")); !raw {
+		raw = !shared && (!IsTerminal(out.printed) || utf8.Valid(line) && !bytes.ContainsAny(line, "\x00\x1b"))
+		if !raw {
 			line = fmt.Appendf(nil, "(%d bytes of %q; save them with -o %s=FILE)", len(line), chunk.Type, port)
 		}
 	}
@@ -136,7 +137,8 @@ func (out *Outputs) print(port string, chunk mesh.Chunk) (err error) {
 	}
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	if out.shown = true; raw {
+	out.shown = true
+	if raw {
 		out.progress.yieldTo(out.printed)
 	}
 	_, err = above{out.progress, out.printed}.Write(line)

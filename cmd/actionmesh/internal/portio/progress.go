@@ -78,7 +78,8 @@ func (p *progress) stop() {
 func (p *progress) yieldTo(w io.Writer) {
 	p.mu.Lock()
 	shown := p.bar != nil
-	if p.mu.Unlock(); shown && IsTerminal(w) {
+	p.mu.Unlock()
+	if shown && IsTerminal(w) {
 		p.stop()
 	}
 }

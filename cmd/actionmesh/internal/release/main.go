@@ -32,7 +32,8 @@ var (
 
 func main() {
 	out := flag.String("out", "dist", "the folder for the archives")
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		platforms = flag.Args()
 	}
 	if err := release(*out); err != nil {
@@ -109,7 +110,8 @@ func addCommonFiles(content string) (version string, _ error) {
 
 func build(folder, platform string) (binary string, _ error) {
 	system, architecture, _ := strings.Cut(platform, "/")
-	if binary = filepath.Join(folder, "actionmesh"); system == "windows" {
+	binary = filepath.Join(folder, "actionmesh")
+	if system == "windows" {
 		binary += ".exe"
 	}
 	command := exec.Command("go", "build", "-buildvcs=true", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/actionmesh")

@@ -104,7 +104,8 @@ func (c *call) copyInput(w io.Writer, input string) (written int64, _ error) {
 			chunk.Data = []byte(text)
 		}
 		size, err := w.Write(chunk.Data)
-		if written += int64(size); err != nil {
+		written += int64(size)
+		if err != nil {
 			return written, err
 		}
 	}

@@ -33,7 +33,8 @@ func (c *call) pieces(output string) io.Writer {
 func bounded(w io.Writer, most int64, option string) io.Writer {
 	var total int64
 	return writerFunc(func(data []byte) error {
-		if total += int64(len(data)); most > 0 && total > most {
+		total += int64(len(data))
+		if most > 0 && total > most {
 			return mesh.Errorf(mesh.ResourceExhausted, "there are more than the %d bytes that the option %s allows", most, option)
 		}
 		_, err := w.Write(data)
@@ -66,7 +67,8 @@ func (w *textWriter) Write(data []byte) (int, error) {
 		if w.byLine {
 			piece, after, ended = bytes.Cut(rest, []byte("\n"))
 		}
-		if w.held, rest = append(w.held, piece...), after; len(w.held) > limit.Value {
+		w.held, rest = append(w.held, piece...), after
+		if len(w.held) > limit.Value {
 			return 0, mesh.Errorf(mesh.ResourceExhausted, "a value of the output %q is over the limit of %d MiB%s", w.output, limit.Value>>20, w.advice())
 		}
 		if ended {

@@ -69,7 +69,8 @@ type event struct {
 
 func (e *event) addLine(line string) error {
 	field, value, _ := strings.Cut(line, ":")
-	switch value = strings.TrimPrefix(value, " "); {
+	value = strings.TrimPrefix(value, " ")
+	switch {
 	case field == "event":
 		e.name = value
 	case field == "id":

@@ -86,7 +86,8 @@ func (h *Host) list(c *call, o listOptions) error {
 		}
 		found.Depth = new(strings.Count(name, string(filepath.Separator)))
 		if o.selects(found) {
-			if truncated = o.MaxEntries > 0 && count == o.MaxEntries; truncated {
+			truncated = o.MaxEntries > 0 && count == o.MaxEntries
+			if truncated {
 				return fs.SkipAll
 			}
 			count++

@@ -57,7 +57,8 @@ func (h *Host) command(ctx context.Context, c *call, o processOptions) (*exec.Cm
 		}
 		cmd.Dir = folder.path
 	}
-	if cmd.Env = cmd.Environ(); o.ClearEnvironment {
+	cmd.Env = cmd.Environ()
+	if o.ClearEnvironment {
 		cmd.Env = []string{}
 	}
 	for name, value := range o.Environment {

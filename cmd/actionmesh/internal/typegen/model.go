@@ -126,7 +126,8 @@ func (n names) take(text string) string {
 	if name == "" || unicode.IsDigit(rune(name[0])) {
 		name = "X" + name
 	}
-	if n[name]++; n[name] > 1 {
+	n[name]++
+	if n[name] > 1 {
 		return name + "_" + strconv.Itoa(n[name]) // no word has an underscore
 	}
 	return name

@@ -29,7 +29,8 @@ func read(data []byte, what string, fields func(*decoder)) error {
 	defer msgpack.PutDecoder(d.values)
 	d.rest.Reset(data)
 	d.values.Reset(&d.rest)
-	if fields(d); d.rest.Len() > 0 {
+	fields(d)
+	if d.rest.Len() > 0 {
 		d.failf("%d bytes follow its last field", d.rest.Len())
 	}
 	if d.err != nil {

@@ -49,7 +49,8 @@ func (n *Node) Add(f *Fragment) (values []Chunk, _ error) {
 	for chunk, ok := n.waiting[n.next]; ok; chunk, ok = n.waiting[n.next] {
 		delete(n.waiting, n.next)
 		n.next++
-		if n.Ahead -= chunk.Size(); chunk.Kind() == Value {
+		n.Ahead -= chunk.Size()
+		if chunk.Kind() == Value {
 			values = append(values, chunk)
 		}
 	}
@@ -75,7 +76,9 @@ func (n *Node) store(f *Fragment) error {
 	if n.waiting == nil {
 		n.waiting = map[int64]Chunk{}
 	}
-	n.waiting[seq], n.free, n.hasFinal = f.Chunk, max(n.free, seq+1), n.hasFinal || !f.Continued
+	n.waiting[seq] = f.Chunk
+	n.free = max(n.free, seq+1)
+	n.hasFinal = n.hasFinal || !f.Continued
 	n.Ahead += f.Chunk.Size()
 	return nil
 }

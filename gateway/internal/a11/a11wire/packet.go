@@ -100,7 +100,8 @@ func (a *Assembler) addPiece(id uint64, index, count uint32, payload []byte) ([]
 		a.partials[id] = p
 	}
 	_, repeated := p.pieces[index]
-	p.pieces[index], p.count, p.highest = payload, max(p.count, count), max(p.highest, index)
+	p.pieces[index] = payload
+	p.count, p.highest = max(p.count, count), max(p.highest, index)
 	p.size += len(payload)
 	a.held += len(payload) + pieceCost
 	switch {

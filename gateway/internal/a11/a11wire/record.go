@@ -119,7 +119,8 @@ func (p *Port) write(e encoder) {
 
 func (f *Fragment) read(d *decoder) {
 	f.Node = d.name()
-	if f.Indirect = d.integer(1) == 1; f.Indirect {
+	f.Indirect = d.integer(1) == 1
+	if f.Indirect {
 		d.bytes()
 	} else {
 		d.record("chunk", f.Chunk.read)
@@ -146,13 +147,15 @@ func (c *Chunk) read(d *decoder) {
 	if !d.null() {
 		d.record("metadata", c.readMetadata)
 	}
-	if c.Ref, c.Data = d.text(), d.bytes(); c.Ref != "" && len(c.Data) > 0 {
+	c.Ref, c.Data = d.text(), d.bytes()
+	if c.Ref != "" && len(c.Data) > 0 {
 		d.fail(errors.New("it has both a reference and data"))
 	}
 }
 
 func (c *Chunk) readMetadata(d *decoder) {
-	if c.Type = d.text(); !d.null() {
+	c.Type = d.text()
+	if !d.null() {
 		c.Time = time.UnixMicro(d.signed())
 	}
 	c.Attributes = d.byteMap(false)
@@ -165,7 +168,8 @@ func (c *Chunk) write(e encoder) {
 }
 
 func (c *Chunk) writeMetadata(e encoder) {
-	if e.text(c.Type); c.Time.IsZero() {
+	e.text(c.Type)
+	if c.Time.IsZero() {
 		e.null()
 	} else {
 		e.integer(c.Time.UnixMicro())

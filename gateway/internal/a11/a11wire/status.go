@@ -34,7 +34,8 @@ const (
 func (c *Chunk) Kind() Kind {
 	base, _, _ := strings.Cut(c.Type, ";")
 	_, closes := c.Attributes[closeAttribute]
-	switch base = strings.ToLower(strings.TrimSpace(base)); {
+	base = strings.ToLower(strings.TrimSpace(base))
+	switch {
 	case base == TypeStatus && closes:
 		return Marker
 	case base == TypeStatus:
@@ -71,7 +72,8 @@ func EncodeStatus(status error) []byte {
 	return write(func(e encoder) {
 		e.integer(int64(fields.Code))
 		e.text(fields.Message)
-		if e.arrayLen(min(len(fields.Details), 1)); len(fields.Details) > 0 {
+		e.arrayLen(min(len(fields.Details), 1))
+		if len(fields.Details) > 0 {
 			e.pairs(fields.Details, e.text)
 		}
 	})
@@ -85,7 +87,8 @@ func DecodeStatus(data []byte) (*mesh.Error, error) {
 	}
 	status := new(mesh.Error)
 	err := read(data, "status", func(d *decoder) {
-		if status.Code, status.Message = mesh.Code(d.integer(int64(mesh.Unauthenticated))), d.text(); !d.null() {
+		status.Code, status.Message = mesh.Code(d.integer(int64(mesh.Unauthenticated))), d.text()
+		if !d.null() {
 			status.Details = readDetails(d)
 		}
 	})

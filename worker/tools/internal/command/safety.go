@@ -39,7 +39,8 @@ func throughScript(arguments []string) []string {
 	end, hasScript := 0, false
 	for ; end < len(arguments) && strings.IndexAny(arguments[end], "-+") == 0; end++ {
 		option := arguments[end]
-		if hasScript = hasScript || scriptOption.MatchString(option); valueOption.MatchString(option) {
+		hasScript = hasScript || scriptOption.MatchString(option)
+		if valueOption.MatchString(option) {
 			end++
 		}
 	}

@@ -47,7 +47,8 @@ func NewPool(program string, folder Folder, timeout time.Duration, log *slog.Log
 func (p *Pool) Close() {
 	p.mu.Lock()
 	idle := p.idle
-	p.idle, p.closed, p.size = nil, true, p.size-len(idle)
+	p.idle, p.closed = nil, true
+	p.size -= len(idle)
 	p.mu.Unlock()
 	for _, in := range idle {
 		in.close()
@@ -100,7 +101,8 @@ func (p *Pool) take() (_ *interpreter, grow bool) {
 		return in, false
 	}
 	processors := runtime.GOMAXPROCS(0)
-	if grow = p.size < processors || p.starting < processors && time.Since(p.lastProgress) > patience; grow {
+	grow = p.size < processors || p.starting < processors && time.Since(p.lastProgress) > patience
+	if grow {
 		p.size++
 		p.starting++
 	}
