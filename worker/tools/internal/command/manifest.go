@@ -82,15 +82,11 @@ func Load(path string, source []byte) (mesh.Binding, error) {
 	if err := toolfile.Decode(source, m); err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %s", path, explain(err))
 	}
-	err := cmp.Or(m.checkHeaders(), m.findProgram(), m.checkTemplates(), m.checkScripts(), m.checkOptions(), m.checkInputs(), m.checkStreams(), m.checkExitCodes())
+	err := cmp.Or(m.checkHeaders(), toolfile.CheckSlots(m.Slots), m.findProgram(), m.checkTemplates(), m.checkScripts(), m.checkOptions(), m.checkInputs(), m.checkStreams(), m.checkExitCodes())
 	if err != nil {
 		return mesh.Binding{}, fmt.Errorf("%s: %w", path, err)
 	}
-	var opts []mesh.Option
-	if m.Slots != nil {
-		opts = append(opts, mesh.WithSlots(*m.Slots))
-	}
-	return mesh.Bind(m.schema(), m.serve, opts...), nil
+	return mesh.Bind(m.schema(), m.serve, toolfile.SlotOptions(m.Slots)...), nil
 }
 
 func explain(err error) string {
@@ -117,9 +113,6 @@ func (m *manifest) checkHeaders() error {
 		if _, taken := m.Inputs[name]; taken {
 			return fmt.Errorf("%q is both an input and a header", name)
 		}
-	}
-	if m.Slots != nil && *m.Slots < 1 {
-		return errors.New("slots must be at least 1")
 	}
 	return nil
 }

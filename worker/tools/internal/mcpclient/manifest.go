@@ -66,15 +66,13 @@ func (m *manifest) check() error {
 		return errors.New(`"env" and "pass_env" go with "command"; a server at a "url" takes "key_env"`)
 	case !isRemote && m.MCP.KeyEnv != "":
 		return errors.New(`"key_env" goes with "url"; a command takes "pass_env"`)
-	case m.Slots != nil && *m.Slots < 1:
-		return errors.New("slots must be at least 1")
 	}
 	for _, name := range m.MCP.PassEnv {
 		if _, set := os.LookupEnv(name); !set {
 			return fmt.Errorf(`the variable %s of "pass_env" is not set`, name)
 		}
 	}
-	return nil
+	return toolfile.CheckSlots(m.Slots)
 }
 
 func (m *manifest) environment() []string {

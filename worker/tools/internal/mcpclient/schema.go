@@ -15,6 +15,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/naming"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/mesh"
+	"github.com/actionmesh/actionmesh/worker/tools/internal/toolfile"
 )
 
 const (
@@ -40,13 +41,9 @@ type tool struct {
 
 // bind leaves out a tool that cannot be an action, and logs why.
 func (s *Server) bind(tools []*mcp.Tool) (bindings []mesh.Binding) {
-	var opts []mesh.Option
-	if s.Slots != nil {
-		opts = append(opts, mesh.WithSlots(*s.Slots))
-	}
 	for _, listed := range tools {
 		schema, whole := s.schemaOf(listed)
-		binding := mesh.Bind(schema, (&tool{s, listed.Name, whole}).serve, opts...)
+		binding := mesh.Bind(schema, (&tool{s, listed.Name, whole}).serve, toolfile.SlotOptions(s.Slots)...)
 		if err := mesh.NewRegistry().Register(binding); err != nil {
 			s.log.Warn("a tool of an MCP server cannot be served", "tool", listed.Name, "error", err)
 			continue

@@ -68,12 +68,10 @@ func (m *manifest) check() error {
 		return fmt.Errorf(`"kind" is %q, not chat or embeddings`, kind)
 	case m.Resumable && kind != model.ChatTag:
 		return errors.New("only a chat can be resumable")
-	case m.Slots != nil && *m.Slots < 1:
-		return errors.New("slots must be at least 1")
 	case m.OpenAI.Silence <= 0:
 		return errors.New(`"silence" must be positive`)
 	}
-	return nil
+	return toolfile.CheckSlots(m.Slots)
 }
 
 // Close closes the connections that no call uses.
@@ -85,20 +83,16 @@ func (s *Server) Binding() mesh.Binding {
 		Name: s.Name, Version: s.Version, Title: cmp.Or(s.Title, s.OpenAI.Model), Tags: append([]string{s.OpenAI.Kind}, s.Tags...),
 		Timeout: s.Timeout, Idempotent: s.Idempotent, Resumable: s.Resumable, ReadOnly: true,
 	}
-	var opts []mesh.Option
-	if s.Slots != nil {
-		opts = append(opts, mesh.WithSlots(*s.Slots))
-	}
 	if s.OpenAI.Kind == model.EmbeddingsTag {
 		schema.Description = cmp.Or(s.Description, "Turns texts into vectors.")
 		schema.Inputs = []mesh.Port{inputPort, optionsPort}
 		schema.Outputs = []mesh.Port{embeddingsPort, usagePort}
-		return mesh.Bind(schema, movable(s.embed), opts...)
+		return mesh.Bind(schema, movable(s.embed), toolfile.SlotOptions(s.Slots)...)
 	}
 	schema.Description = cmp.Or(s.Description, "Answers the last of the messages.")
 	schema.Inputs = []mesh.Port{messagesPort, optionsPort}
 	schema.Outputs = []mesh.Port{textPort, deltasPort, usagePort, finishReasonPort}
-	return mesh.Bind(schema, movable(s.chat), opts...)
+	return mesh.Bind(schema, movable(s.chat), toolfile.SlotOptions(s.Slots)...)
 }
 
 var (

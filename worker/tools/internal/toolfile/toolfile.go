@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/actionmesh/actionmesh/internal/textfile"
+	"github.com/actionmesh/actionmesh/mesh"
 )
 
 var unknownField = regexp.MustCompile(`field (\S+) not found in type .+`)
@@ -47,6 +48,22 @@ func Decode(source []byte, target any) error {
 	}
 	text := textfile.ExplainYAML(source, err)
 	return errors.New(unknownField.ReplaceAllString(text, `unknown key "$1"`))
+}
+
+// CheckSlots refuses a value of the key "slots" that would let no call run.
+func CheckSlots(slots *int) error {
+	if slots != nil && *slots < 1 {
+		return errors.New("slots must be at least 1")
+	}
+	return nil
+}
+
+// SlotOptions returns the options for the key "slots", which is nil if it is absent.
+func SlotOptions(slots *int) []mesh.Option {
+	if slots == nil {
+		return nil
+	}
+	return []mesh.Option{mesh.WithSlots(*slots)}
 }
 
 // Program finds a program on the PATH or, if its name is a relative path, from dir.
