@@ -1,7 +1,7 @@
 // One call: where it is, what it waits for or how it has ended, its timeline, and its stored output.
 
 import {callPath, poll, post} from './api.js';
-import {stateOf} from './calls.js';
+import {isUnfinished, stateOf} from './calls.js';
 import {actionLink, badge, callLink, el, empty, failure, fill, keyedList, notKnown, section, table} from './dom.js';
 import {bytes, duration, moment} from './format.js';
 import {mesh} from './mesh.js';
@@ -13,7 +13,6 @@ import {timeline} from './timeline.js';
 // Records come in batches, so a call that has finished is asked for a few more times.
 const lastLooks = 4;
 const sources = {active: 'What the peers say is', durable: 'What is stored is', finished: 'The history is'};
-const isUnfinished = call => call.state === 'waiting' || call.state === 'running';
 
 // merged joins what the peers, the history and the store say of each call. The store has the last word.
 function merged({active, finished, durable}) {

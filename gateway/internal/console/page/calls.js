@@ -8,6 +8,7 @@ const states = ['waiting', 'running', 'succeeded', 'failed', 'cancelled', 'exhau
 const needsSignal = 'needs a signal';
 const spans = {'': 'Any time', '10m': 'Last 10 minutes', '1h': 'Last hour', '6h': 'Last 6 hours'};
 
+export const isUnfinished = call => call.state === 'waiting' || call.state === 'running';
 export const stateOf = call => call.worker_silent ? 'worker silent' : call.state;
 const callerOf = call => call.owner ?? call.caller ?? '–';
 const whyOf = ({error, reason, waits}) => error ? `${error.code}: ${error.message ?? error.detail}` : reason ?? (waits ? 'It waits for an answer.' : '');
@@ -94,7 +95,7 @@ export function callsView(signal) {
     address.write(Object.assign(query, changes));
     following?.abort();
     following = new AbortController();
-    const unfinished = ['waiting', 'running'].includes(query.state), [[live], [finished]] = parts;
+    const unfinished = isUnfinished(query), [[live], [finished]] = parts;
     live.hidden = Boolean(query.state) && !unfinished;
     finished.hidden = unfinished || query.state === needsSignal;
     const asked = new URLSearchParams(query.state === needsSignal ? {...query, state: '', needs_signal: true} : query);

@@ -93,7 +93,7 @@ export class Field {
     const named = [...this.node.querySelectorAll('[data-path]')].filter(({dataset}) => dataset.path.replace(/^\./, '') === path);
     if (named.length === 1) return mark(misfit(named[0], `“${path}” ${rule}`));
     const message = error.message.replace(/^.*?input "[^"]+" of action "[^"]+": (?=must|lacks|has no)/, `“${this.port.name}” `);
-    return mark(misfit(error.control ?? (this.file ? this.picker : this.control ?? this.picker), message));
+    mark(misfit(error.control ?? (this.file ? this.picker : this.control ?? this.picker), message));
   }
 }
 
@@ -104,7 +104,6 @@ export function mark({control, message}) {
   control.closest('.field, fieldset').append(note);
   control.focus({preventScroll: true});
   note.scrollIntoView({block: 'center'});
-  return true;
 }
 
 export function clearMarks(form) {

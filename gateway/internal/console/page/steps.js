@@ -29,7 +29,8 @@ function waitForm(id, {name, prompt, schema, until}) {
       await post(`${callPath(id)}/signals/${encodeURIComponent(name)}`, body);
       fill(outcome, el('p.notice', 'The answer is stored.'));
     } catch (error) {
-      fill(outcome, !field.mark(error) && failure(error));
+      fill(outcome);
+      field.mark(error);
     }
   }
   return el('form.card.wait', {onsubmit}, prompt && el('p', prompt), field.node,

@@ -1,6 +1,6 @@
 // A call in time: its wait, each worker that had it, its steps and its children.
 
-import {stateOf} from './calls.js';
+import {isUnfinished, stateOf} from './calls.js';
 import {badge, callLink, el, keyedList, section, setText} from './dom.js';
 import {duration} from './format.js';
 import {stepState} from './steps.js';
@@ -9,8 +9,7 @@ const seconds = time => Date.parse(time) / 1000;
 
 // spanOf returns when a call was made, and when it ended or else now.
 function spanOf(call, now) {
-  const isOver = call.state !== 'waiting' && call.state !== 'running';
-  const to = seconds(isOver ? call.ended ?? call.updated : now);
+  const to = seconds(isUnfinished(call) ? now : call.ended ?? call.updated);
   return {from: call.submitted ? seconds(call.submitted) : to - call.waited_seconds - call.ran_seconds, to};
 }
 
