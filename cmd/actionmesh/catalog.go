@@ -69,19 +69,24 @@ func (a *app) workersCommand() *cobra.Command {
 		const namesShown = 8
 		var rows [][]any
 		for _, w := range catalog.Workers {
-			state, names := "ready", strings.Join(w.Actions[:min(len(w.Actions), namesShown)], " ")
-			if w.Draining {
-				state = "draining"
-			} else if w.Unhealthy != "" {
-				state = "unhealthy: " + w.Unhealthy
-			}
+			names := strings.Join(w.Actions[:min(len(w.Actions), namesShown)], " ")
 			if more := len(w.Actions) - namesShown; more > 0 {
 				names += fmt.Sprintf(" and %d more", more)
 			}
-			rows = append(rows, []any{w.ID, w.Home, state, w.Running, w.Slots, names})
+			rows = append(rows, []any{w.ID, w.Home, workerState(w), w.Running, w.Slots, names})
 		}
 		return a.printTable("WORKER\tHOME\tSTATE\tRUNNING\tSLOTS\tACTIONS", rows)
 	})
+}
+
+func workerState(w discovery.Worker) string {
+	switch {
+	case w.Draining:
+		return "draining"
+	case w.Unhealthy != "":
+		return "unhealthy: " + w.Unhealthy
+	}
+	return "ready"
 }
 
 func (a *app) describeCommand() *cobra.Command {

@@ -189,13 +189,7 @@ func (v *topView) actionRows() (rows [][]any) {
 
 func (v *topView) workerRows() (rows [][]any) {
 	for _, w := range cmp.Or(v.catalog, new(discovery.Catalog)).Workers {
-		state := "serving"
-		if w.Unhealthy != "" {
-			state = "unhealthy: " + w.Unhealthy
-		} else if w.Draining {
-			state = "draining"
-		}
-		rows = append(rows, []any{w.ID, w.Home, fmt.Sprintf("%d of %d", w.Running, w.Slots), state})
+		rows = append(rows, []any{w.ID, w.Home, fmt.Sprintf("%d of %d", w.Running, w.Slots), workerState(w)})
 	}
 	return rows
 }
