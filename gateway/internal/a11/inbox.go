@@ -10,6 +10,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
 	"github.com/actionmesh/actionmesh/gateway/internal/budget"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -32,7 +33,7 @@ type inbox struct {
 // A gauge is how much unread input a session holds.
 type gauge struct {
 	held     atomic.Int64
-	relieved chan struct{}
+	relieved wait.Signal
 	account  *budget.Account
 }
 
@@ -41,13 +42,13 @@ func (g *gauge) full() bool { return g.held.Load() > limit.A11Input }
 func (g *gauge) change(by int) {
 	g.account.Adjust(int64(by))
 	if now := g.held.Add(int64(by)); by < 0 && now-int64(by) > limit.A11Input {
-		wake(g.relieved)
+		g.relieved.Wake()
 	}
 }
 
 func newInbox(account *budget.Account) *inbox {
 	b := &inbox{claimed: map[string]*input{}, early: map[string]*input{}, outputs: map[string]bool{}, awaited: map[string]*call{}}
-	b.relieved, b.account = make(chan struct{}, 1), account
+	b.relieved, b.account = wait.NewSignal(), account
 	b.over, _ = simplelru.NewLRU[string, struct{}](remembered, nil) // the size is positive
 	return b
 }

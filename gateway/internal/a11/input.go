@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -20,7 +21,7 @@ type input struct {
 	fault, sealed error
 
 	gauge *gauge
-	woken chan struct{}
+	woken wait.Signal
 
 	mu      sync.Mutex
 	ready   []a11wire.Chunk
@@ -30,7 +31,7 @@ type input struct {
 	dropped bool
 }
 
-func newInput(g *gauge) *input { return &input{gauge: g, woken: make(chan struct{}, 1)} }
+func newInput(g *gauge) *input { return &input{gauge: g, woken: wait.NewSignal()} }
 
 func (in *input) add(f *a11wire.Fragment) {
 	if in.fault != nil {
@@ -67,7 +68,7 @@ func (in *input) finish(end a11wire.End, status error) {
 	if in.end == a11wire.Open {
 		in.end, in.status = end, status
 	}
-	wake(in.woken)
+	in.woken.Wake()
 }
 
 func (in *input) count(change int) {

@@ -13,6 +13,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -62,9 +63,10 @@ type outbox struct {
 	memory         door.Memory
 	room, refusals *semaphore.Weighted
 	// open ends when nothing more is sent.
-	open         context.Context
-	abandon      context.CancelFunc
-	woken, ended chan struct{}
+	open    context.Context
+	abandon context.CancelFunc
+	woken   wait.Signal
+	ended   chan struct{}
 	// deaf says that the socket is not being read, so that no pong can come.
 	deaf atomic.Bool
 	// starved says the same of a reader that waits for memory.
@@ -82,18 +84,11 @@ type outbox struct {
 
 func newOutbox(socket *websocket.Conn, patience time.Duration, memory door.Memory) *outbox {
 	o := &outbox{
-		socket: socket, patience: patience, memory: memory, woken: make(chan struct{}, 1), ended: make(chan struct{}),
+		socket: socket, patience: patience, memory: memory, woken: wait.NewSignal(), ended: make(chan struct{}),
 		room: semaphore.NewWeighted(queueBytes), refusals: semaphore.NewWeighted(refusalBytes),
 	}
 	o.open, o.abandon = context.WithCancel(context.Background())
 	return o
-}
-
-func wake(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
 
 // send waits for room, and queues fragments. Once the client has gone, it drops them.
@@ -139,12 +134,12 @@ func (o *outbox) queue(p parcel) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.parcels = append(o.parcels, p)
-	wake(o.woken)
+	o.woken.Wake()
 }
 
 func (o *outbox) setDeaf(deaf bool) {
 	if o.deaf.Swap(deaf) != deaf {
-		wake(o.woken)
+		o.woken.Wake()
 	}
 }
 
@@ -154,7 +149,7 @@ func (o *outbox) close(trailers map[string]string) {
 	o.mu.Lock()
 	o.last = &a11wire.Message{Headers: trailers}
 	o.mu.Unlock()
-	wake(o.woken)
+	o.woken.Wake()
 	<-o.ended
 }
 
@@ -249,7 +244,7 @@ func (o *outbox) confirm(ctx context.Context) error {
 		go func() { pong <- o.socket.Ping(ctx) }()
 		o.pong = pong
 	}
-	defer wake(o.woken)
+	defer o.woken.Wake()
 	defer o.memory.Output.AwaitClient(o.drop)()
 	for timeout := time.After(o.patience); !o.deaf.Load() && !o.starved.Load() || len(o.pong) > 0; {
 		select {

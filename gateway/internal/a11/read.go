@@ -42,7 +42,7 @@ func (s *session) read(ctx context.Context, arrivals chan<- arrival, over <-chan
 		next := arrival{}
 		total += len(packet)
 		if total > strangerBytes && total-len(packet) <= strangerBytes {
-			wake(s.challenge)
+			s.challenge.Wake()
 		}
 		switch {
 		case err != nil:
@@ -89,7 +89,7 @@ func (s *session) take(ctx context.Context, packets *a11wire.Assembler, packet [
 	}
 	slow := time.AfterFunc(starvedAfter, func() {
 		s.outbox.starved.Store(true)
-		wake(s.outbox.woken)
+		s.outbox.woken.Wake()
 	})
 	defer s.outbox.starved.Store(false)
 	defer slow.Stop()

@@ -11,6 +11,7 @@ import (
 	"github.com/actionmesh/actionmesh/gateway/internal/a11/a11wire"
 	"github.com/actionmesh/actionmesh/gateway/internal/door"
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -44,7 +45,7 @@ type session struct {
 	tasks chan func()
 	over  chan struct{}
 	// challenge asks the loop to end the session if the client has no identity.
-	challenge chan struct{}
+	challenge wait.Signal
 	// halfClosed says that the client has sent its last message.
 	halfClosed bool
 }
@@ -53,7 +54,7 @@ func newSession(core *door.Core, builtins *builtins, socket *websocket.Conn, cal
 	return &session{
 		core: core, builtins: builtins, socket: socket, identities: newIdentities(core, caller),
 		inbox: newInbox(memory.Input), outbox: newOutbox(socket, core.Limits.Idle, memory),
-		calls: map[string]*call{}, finished: make(chan *call, limit.A11Calls), challenge: make(chan struct{}, 1),
+		calls: map[string]*call{}, finished: make(chan *call, limit.A11Calls), challenge: wait.NewSignal(),
 		tasks: make(chan func()), over: make(chan struct{}),
 	}
 }
@@ -102,7 +103,7 @@ func trailers(reason error) map[string]string {
 func (s *session) loop(ctx context.Context, arrivals <-chan arrival) (err error) {
 	idle := time.NewTimer(s.core.Limits.Idle)
 	defer idle.Stop()
-	defer time.AfterFunc(min(limit.Lease, s.core.Limits.Idle), func() { wake(s.challenge) }).Stop()
+	defer time.AfterFunc(min(limit.Lease, s.core.Limits.Idle), func() { s.challenge.Wake() }).Stop()
 	for err == nil && (!s.halfClosed || len(s.calls) > 0) {
 		// With no flow control in the protocol, all that slows a client is an unread socket.
 		listening, stalled := arrivals, (<-chan time.Time)(nil)

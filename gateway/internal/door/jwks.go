@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/actionmesh/actionmesh/internal/limit"
+	"github.com/actionmesh/actionmesh/internal/wait"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // which belongs to no request, so that none can use it up or cancel it.
 type remoteKeys struct {
 	address string
-	wanted  chan struct{}
+	wanted  wait.Signal
 	waiters chan struct{}
 
 	mu  sync.Mutex
@@ -40,7 +41,7 @@ func followKeys(c *Core, address string) (*remoteKeys, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &remoteKeys{address: address, set: set, wanted: make(chan struct{}, 1), waiters: make(chan struct{}, keyWaiters), next: make(chan struct{})}
+	k := &remoteKeys{address: address, set: set, wanted: wait.NewSignal(), waiters: make(chan struct{}, keyWaiters), next: make(chan struct{})}
 	c.Go(k.follow)
 	return k, nil
 }
@@ -112,10 +113,7 @@ func hasKey(ctx context.Context, set keyfunc.Keyfunc, id string) bool {
 
 // await asks for a fetch, and waits for it unless too many do.
 func (k *remoteKeys) await(ctx context.Context, fetched <-chan struct{}) {
-	select {
-	case k.wanted <- struct{}{}:
-	default:
-	}
+	k.wanted.Wake()
 	select {
 	case k.waiters <- struct{}{}:
 		defer func() { <-k.waiters }()

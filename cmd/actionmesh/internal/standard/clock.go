@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/actionmesh/actionmesh/internal/wait"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -46,11 +47,7 @@ func (d *duration) UnmarshalJSON(data []byte) error {
 
 // pause reports whether all of d has passed before ctx has ended.
 func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	return wait.Sleep(ctx, d) && ctx.Err() == nil
 }
 
 type tickerOptions struct {
