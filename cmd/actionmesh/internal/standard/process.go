@@ -95,11 +95,7 @@ func (h *Host) spawn(c *call, o processOptions) error {
 	context.AfterFunc(running, func() {
 		time.AfterFunc(cmd.WaitDelay, func() { _, _ = stdout.Close(), stderr.Close() })
 	})
-	go func() {
-		defer stdin.Close()
-		_, _ = c.copyInput(stdin, "stdin") // a program need not read it all, and an aborted input fails the call
-		c.Input("stdin").Discard()
-	}()
+	go c.feed(stdin, stop)
 
 	var (
 		readers errgroup.Group
@@ -125,6 +121,22 @@ func (h *Host) spawn(c *call, o processOptions) error {
 		return err
 	}
 	return c.giveExit(cmd.ProcessState, total.Load())
+}
+
+// feed copies the input "stdin" to a program, which need not read it all. If the input
+// fails, feed stops the program and leaves the pipe open, so that it cannot pass for whole.
+func (c *call) feed(stdin io.WriteCloser, stop func()) {
+	var refused error
+	_, err := c.copyInput(writerFunc(func(data []byte) error {
+		_, refused = stdin.Write(data)
+		return refused
+	}), "stdin")
+	if err != nil && refused == nil {
+		stop()
+		return
+	}
+	_ = stdin.Close() // the program may have exited
+	c.Input("stdin").Discard()
 }
 
 func (c *call) giveExit(state *os.ProcessState, outputBytes int64) (err error) {

@@ -157,6 +157,27 @@ func TestProcesses(t *testing.T) {
 	}
 }
 
+func TestAProgramNeverSeesTheEndOfAFailedInput(t *testing.T) {
+	check.Program(t, "sh")
+	t.Chdir(t.TempDir())
+	ctx, bindings := check.Context(t), (&Host{Policy: Policy{Run: true}}).processActions()
+	a := mesh.NewAction(bindings[0].Schema())
+	for port, value := range map[string]string{
+		"program":   `"sh"`,
+		"arguments": `["-c", "trap '' TERM; echo up; read -r line; : >ended"]`,
+		"options":   `{"grace": "50ms"}`,
+	} {
+		check.OK(t, a.Input(port).Finalize(ctx, mesh.Chunk{Type: mesh.TypeJSON, Data: []byte(value)}))
+	}
+	check.OK(t, a.Call(ctx, mesh.NewRegistry(bindings...)))
+	_, err := a.Output("stdout_lines").Next(ctx)
+	check.OK(t, err)
+	a.Input("stdin").Abort(mesh.Errorf(mesh.DataLoss, "the source has failed"))
+	check.Contains(t, fmt.Sprint(a.Wait(ctx)), "the source has failed")
+	_, err = os.Stat("ended")
+	check.True(t, os.IsNotExist(err), "the program has taken its input for whole")
+}
+
 func TestHTTP(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/moved" {
