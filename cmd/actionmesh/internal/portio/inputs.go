@@ -18,6 +18,7 @@ import (
 	"github.com/actionmesh/actionmesh/internal/portfile"
 	"github.com/actionmesh/actionmesh/internal/portjson"
 	"github.com/actionmesh/actionmesh/internal/suggest"
+	"github.com/actionmesh/actionmesh/internal/textfile"
 	"github.com/actionmesh/actionmesh/mesh"
 )
 
@@ -204,7 +205,7 @@ func InputNames(args []string, object string) []string {
 	data := []byte(object)
 	if path, isFile := strings.CutPrefix(object, "@"); isFile {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Size() <= limit.Value {
-			data, _ = os.ReadFile(path)
+			data, _ = textfile.Read(path)
 		}
 	}
 	members := map[string]json.RawMessage{}
