@@ -76,6 +76,9 @@ func (v *vectors) write(item *bytes.Buffer, chunk mesh.Chunk) error {
 	if err != nil {
 		return err
 	}
+	if !bytes.HasPrefix(vector, []byte("[")) {
+		return fmt.Errorf("it is %.40s", vector)
+	}
 	if !v.packed {
 		item.Write(vector)
 		return nil
