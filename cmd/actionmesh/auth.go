@@ -66,12 +66,11 @@ func readPrivateKey(path string) (ed25519.PrivateKey, error) {
 }
 
 func (a *app) authCommand() *cobra.Command {
-	command := &cobra.Command{Use: "auth", Short: "Make keys, issue and check tokens, and sign grants"}
-	command.AddCommand(a.tokenCommand(), a.verifyCommand(), a.grantCommand(), &cobra.Command{
+	keygen := &cobra.Command{
 		Use: "keygen FILE", Short: "Write a new private key, and print its public key", Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error { return a.makeKey(args[0]) },
-	})
-	return command
+	}
+	return commandGroup("auth", "Make keys, issue and check tokens, and sign grants", a.tokenCommand(), a.verifyCommand(), a.grantCommand(), keygen)
 }
 
 func (a *app) makeKey(path string) error {

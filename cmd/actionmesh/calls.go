@@ -106,6 +106,9 @@ func (a *app) callsCommand() *cobra.Command {
 		Use: "calls", Short: "List the calls that wait or run, or search those that have finished", Args: cobra.NoArgs,
 		Example: "  actionmesh calls\n  actionmesh calls --since 10m --state failed\n  actionmesh calls --follow --caller alice",
 		RunE: func(command *cobra.Command, _ []string) error {
+			if f.Limit < 0 {
+				return usagef("--limit cannot be negative")
+			}
 			return a.withMesh(command.Context(), clientFlags{}, func(n *node) error {
 				if f.since != "" || f.follow {
 					return n.searchHistory(command.Context(), f)

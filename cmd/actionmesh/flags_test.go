@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -42,4 +43,17 @@ func TestHelpShowsACommandsOwnFlags(t *testing.T) {
 	check.Contains(t, help(), "Run durable calls:\n  attach", "--tlscert")
 	check.Contains(t, help("call"), "--embedded", "-s URL")
 	check.True(t, !strings.Contains(help("call"), "--tlscert"), "the flags for the connection follow those of call")
+}
+
+func TestMistakesThatNeedNoMeshAreBadUsage(t *testing.T) {
+	for line, want := range map[string]string{
+		"auth tokn":                 `unknown command "tokn"`,
+		"schedule lst":              `unknown command "lst"`,
+		"calls --follow --limit=-1": "--limit cannot be negative",
+	} {
+		var printed strings.Builder
+		args := append(strings.Fields(line), "--nkey="+filepath.Join(t.TempDir(), "absent")) // so that it cannot connect
+		check.Equal(t, run(t.Context(), args, portio.Terminal{Out: &printed, Err: &printed}), 2)
+		check.Contains(t, printed.String(), want)
+	}
 }
