@@ -80,7 +80,8 @@ func (p *Program) Flow(name string) (*Flow, error) {
 	}
 	at := slices.Index(names, name)
 	if at < 0 && name == "" {
-		if at = slices.Index(names, "main"); len(names) == 1 {
+		at = slices.Index(names, "main")
+		if len(names) == 1 {
 			at = 0
 		}
 	}
@@ -107,9 +108,10 @@ func (p *Program) Check(actions *mesh.Document) error {
 	}
 	for _, flow := range p.flows {
 		for _, call := range flow.Calls {
-			if name := call.Action.Text; call.Flow != nil || errors.Full() {
+			if call.Flow != nil || errors.Full() {
 				continue
-			} else if schemas[name] == nil {
+			}
+			if name := call.Action.Text; schemas[name] == nil {
 				errors.Addf(call.Action.Pos, "unknown action %.140q%s", name, suggest.Nearest(name, names))
 			} else {
 				checkPorts(call, schemas[name], errors)

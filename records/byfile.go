@@ -190,7 +190,8 @@ func (b *batch) writeItems(ctx context.Context, input *mesh.Node) error {
 func (b *batch) sendList(ctx context.Context, keep func([]byte) error) error {
 	var list []byte
 	err := b.items(ctx, func(item string) error {
-		if list = append(append(list, ','), item...); len(list) >= limit.Value {
+		list = append(append(list, ','), item...)
+		if len(list) >= limit.Value {
 			return mesh.Errorf(mesh.OutOfRange, "the file is over the limit of %d MiB for one value; declare %s as a file tool", limit.Value>>20, b.schema.Name)
 		}
 		return nil
@@ -217,7 +218,8 @@ func (b *batch) outputs(visit func(output gjson.Result) error) error {
 }
 
 func (b *batch) readMapping() error {
-	if b.mapping = newMapping(len(b.given)); b.outcome.Error != "" {
+	b.mapping = newMapping(len(b.given))
+	if b.outcome.Error != "" {
 		b.mapping.fileFailure = callFailure(b.outcome)
 		return nil
 	}

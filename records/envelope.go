@@ -147,7 +147,8 @@ func (e *arrival) child(action string, content object.Object, nth, count int) *E
 		c.setSplits(append(slices.Clip(e.Splits), Split{e.SourceGUID, action, count}))
 	}
 	c.TargetID = newID("target", action, e.parents(), c.SourceGUID, strconv.Itoa(count), text)
-	if c.NodeID = action + "_" + c.TargetID; count > 1 {
+	c.NodeID = action + "_" + c.TargetID
+	if count > 1 {
 		c.NodeID += "_" + strconv.Itoa(nth)
 	}
 	c.Lineage = append(slices.Clip(e.Lineage), c.NodeID)
@@ -155,7 +156,8 @@ func (e *arrival) child(action string, content object.Object, nth, count int) *E
 }
 
 func (e *Envelope) setSplits(splits []Split) {
-	if e.Splits, e.ParentSourceGUID = splits, ""; len(splits) > 0 {
+	e.Splits, e.ParentSourceGUID = splits, ""
+	if len(splits) > 0 {
 		e.ParentSourceGUID = splits[0].SourceGUID
 	}
 }

@@ -199,7 +199,8 @@ func (s *step) put(row *Envelope) error {
 }
 
 func (s *step) advance(records int, reused bool) {
-	if s.done += records; reused {
+	s.done += records
+	if reused {
 		s.summary.Reused += records
 	}
 	s.run.Progress(s.Name, s.done, s.total)

@@ -24,7 +24,8 @@ var (
 )
 
 func main() {
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		log.Fatal("the file goes on standard input")
 	}
 	if err := run(context.Background()); err != nil {
@@ -44,7 +45,9 @@ func run(ctx context.Context) error {
 		return err
 	case *key != "":
 		id, err := submit(ctx, d, *key, os.Stdin)
-		fmt.Println(id)
+		if err == nil {
+			fmt.Println(id)
+		}
 		return err
 	case *id != "":
 		result, err := fetch(ctx, d, *id)

@@ -76,16 +76,19 @@ func (m model) post(ctx context.Context, body request) (*http.Response, error) {
 	return http.DefaultClient.Do(r)
 }
 
-func parse(data string) (d delta, err error) {
+func parse(data string) (d delta, _ error) {
 	var e event
-	if err = json.Unmarshal([]byte(data), &e); len(e.Choices) > 0 {
+	if err := json.Unmarshal([]byte(data), &e); err != nil {
+		return d, err
+	}
+	if len(e.Choices) > 0 {
 		d = e.Choices[0].Delta
 	}
 	if gaveUp := string(e.Error); gaveUp != "" && gaveUp != "null" {
 		return d, mesh.Errorf(mesh.Unavailable, "the model gave up: %.400s", gaveUp)
 	}
 	d.Usage = e.Usage
-	return d, err
+	return d, nil
 }
 
 // mockModel answers with the words of the prompt, one each pace.

@@ -78,7 +78,8 @@ func convert(v value.Value, flags, width, precision, verb string) (string, error
 	var operand any
 	switch verb {
 	case "s":
-		if flags, operand = strings.ReplaceAll(flags, "0", ""), value.Text(v); width+precision == "" {
+		flags, operand = strings.ReplaceAll(flags, "0", ""), value.Text(v)
+		if width+precision == "" {
 			return operand.(string), nil
 		}
 	case "d", "i":

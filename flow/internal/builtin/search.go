@@ -78,7 +78,8 @@ func (s *search) from(i, start int) bool {
 func (s *search) run(i, start int) bool {
 	part, end := &s.parts[i], start
 	for end < len(s.text) && part.takes(s.text[end]) && s.claim(i, end) {
-		if end++; part.reach == lazy && s.endAt(i, end) {
+		end++
+		if part.reach == lazy && s.endAt(i, end) {
 			return true
 		}
 	}

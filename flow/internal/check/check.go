@@ -90,7 +90,10 @@ func (c *checker) declareFlow(declared *syntax.Flow) *plan.Flow {
 	flow := &plan.Flow{Name: name, Schema: &mesh.Schema{Name: cmp.Or(name, "flow"), Description: declared.Description}, Readings: map[string]value.Reading{}}
 	if c.flows[name] != nil {
 		c.Addf(declared.Pos, "the flow %q is declared twice", flow.Schema.Name)
-	} else if c.flows[name] = flow; strings.HasPrefix(name, "__") {
+	} else {
+		c.flows[name] = flow
+	}
+	if strings.HasPrefix(name, "__") {
 		c.Addf(declared.Pos, `names that begin with "__" are reserved`)
 	}
 	c.validate(declared.Pos, *flow.Schema)
@@ -139,7 +142,8 @@ func (c *checker) declarePort(flow *plan.Flow, declared *syntax.Port) {
 	} else {
 		flow.Schema.Inputs, alone.Inputs = append(flow.Schema.Inputs, port), []mesh.Port{port}
 	}
-	if c.validate(declared.Pos, alone); alone.Validate() != nil {
+	c.validate(declared.Pos, alone)
+	if alone.Validate() != nil {
 		flow.Schema.Inputs, flow.Schema.Outputs = withoutPort(flow.Schema.Inputs, port.Name), withoutPort(flow.Schema.Outputs, port.Name)
 	}
 }

@@ -44,7 +44,8 @@ func isConstant(x syntax.Expr) bool {
 	case *syntax.List:
 		items = x.Items
 	case *syntax.Record:
-		if items = x.Items; x.Type != nil {
+		items = x.Items
+		if x.Type != nil {
 			return false
 		}
 	default:
@@ -250,7 +251,8 @@ func (c *checker) record(x *syntax.Record, in *frame) (plan.Eval, *shape) {
 func (c *checker) checkLiteral(x *syntax.Record, s *builtin.Struct) {
 	given, spread := map[string]bool{}, false
 	for _, item := range x.Items {
-		if given[item.Key.Text], spread = true, spread || item.Spread; item.Spread {
+		given[item.Key.Text], spread = true, spread || item.Spread
+		if item.Spread {
 			continue
 		}
 		if field := c.structField(s, item.Key); field != nil && isConstant(item.Value) {

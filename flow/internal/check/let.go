@@ -9,7 +9,8 @@ import (
 // nth returns the lazy channel of "x | drop skipped | first 1".
 func (c *checker) nth(name syntax.Name, x syntax.Expr, skipped int) (channel *plan.Channel, known *shape) {
 	channel = c.derive(name, func() (source plan.Source) {
-		if source, known = c.source(x); skipped > 0 {
+		source, known = c.source(x)
+		if skipped > 0 {
 			source = counted(source, "drop", skipped)
 		}
 		return counted(source, "first", 1)

@@ -123,7 +123,8 @@ func (c *checker) port(owner *symbol, name syntax.Name, kind plan.Kind) *symbol 
 	call, undecided := owner.call, false
 	if kind == either {
 		isInput := call.Flow != nil && hasPort(call.Flow.Schema.Inputs, name.Text) || owner.ports[portUse{name.Text, plan.CallInput}] != nil
-		if kind, undecided = plan.CallOutput, !isInput && call.Flow == nil; isInput {
+		kind, undecided = plan.CallOutput, !isInput && call.Flow == nil
+		if isInput {
 			kind = plan.CallInput
 		}
 	}
@@ -133,7 +134,8 @@ func (c *checker) port(owner *symbol, name syntax.Name, kind plan.Kind) *symbol 
 			return new(symbol)
 		}
 		channel := newChannel(call.Step.Body, name, kind, false)
-		if channel.Call, channel.Undecided, call.Ports = call, undecided, append(call.Ports, channel); kind == plan.CallInput {
+		channel.Call, channel.Undecided, call.Ports = call, undecided, append(call.Ports, channel)
+		if kind == plan.CallInput {
 			deliver(channel)
 		}
 		owner.ports[use] = &symbol{channel: channel, shape: shapeOf(c.portTypes[portKey{call.Flow, name.Text}])}

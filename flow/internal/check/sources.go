@@ -131,7 +131,8 @@ func (c *checker) stream(x syntax.Expr) (source plan.Source, known *shape) {
 		}
 	case *syntax.Apply:
 		merge := &plan.Merge{Zip: syntax.Keyword(x.Text) == "zip"}
-		if source = merge; len(x.Args) == 0 {
+		source = merge
+		if len(x.Args) == 0 {
 			c.Addf(x.Pos, "%s needs at least one source", x.Text)
 		}
 		for _, arg := range x.Args {

@@ -167,7 +167,8 @@ func (c *checker) wait(at syntax.Pos, form *syntax.Wait) plan.Op {
 		}
 		wait.Subjects = append(wait.Subjects, subject)
 	}
-	if wait.Targets = c.targets(form.Targets...); form.Mode == syntax.WaitAll && form.Targets != nil {
+	wait.Targets = c.targets(form.Targets...)
+	if form.Mode == syntax.WaitAll && form.Targets != nil {
 		c.Addf(at, noValueOfAll)
 	}
 	return wait

@@ -164,7 +164,8 @@ func (b *buffer) put(ctx context.Context, v value.Value) error {
 		return nil
 	}
 	cost, held := value.Size(v)+entryCost, 0
-	if b.written++; b.keepsFirst && b.written == 1 {
+	b.written++
+	if b.keepsFirst && b.written == 1 {
 		b.first, held = v, value.Size(v)
 	}
 	if len(b.cursors) > 0 {

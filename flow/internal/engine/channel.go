@@ -59,7 +59,8 @@ func (f *frame) newChannel(planned *plan.Channel, single bool) *channel {
 		case single:
 			c.keepsFirst = true
 		default:
-			if c.takers++; shared == nil {
+			c.takers++
+			if shared == nil {
 				shared = c.hold()
 			}
 			c.holds[i] = shared
@@ -74,7 +75,8 @@ func (f *frame) newChannel(planned *plan.Channel, single bool) *channel {
 // begin ends or gives up a channel that nothing will write or read.
 func (c *channel) begin() {
 	planned := c.plan
-	if c.keepers.Store(int64(planned.Writers)); planned.Writers == 0 {
+	c.keepers.Store(int64(planned.Writers))
+	if planned.Writers == 0 {
 		c.keepers.Store(int64(planned.Closers))
 		if planned.Kind == plan.CallInput || planned.Kind == plan.Node && planned.Closers == 0 {
 			c.end(nil)
@@ -149,7 +151,8 @@ func (c *channel) take(ctx context.Context, read *plan.Read) (v value.Value, err
 	if known := c.decoded.Load(); known != nil {
 		return *known, nil
 	}
-	if c.demand(); c.single {
+	c.demand()
+	if c.single {
 		v, err = c.only(ctx)
 	} else if v, err = c.next(ctx, c.holds[read.Index]); err == io.EOF {
 		return nil, nil
@@ -172,7 +175,8 @@ func (c *channel) retire(read *plan.Read) {
 	}
 	c.retired[read.Index] = true
 	held := c.holds[read.Index]
-	if c.unread--; read.Take && held != nil {
+	c.unread--
+	if read.Take && held != nil {
 		c.takers--
 	}
 	last, lastOfCursor := c.unread == 0, !read.Take || c.takers == 0

@@ -161,8 +161,9 @@ func (f *frame) retire(reads []*plan.Read) {
 func (f *frame) runSteps() {
 	var running sync.WaitGroup
 	for i, step := range f.body.Steps {
-		if work := func() { f.runStep(step) }; i == len(f.body.Steps)-1 {
-			f.guard(work)
+		work := func() { f.runStep(step) }
+		if i == len(f.body.Steps)-1 {
+			f.guard(work) // spares a goroutine
 		} else {
 			running.Go(func() { f.guard(work) })
 		}
@@ -213,13 +214,15 @@ func (f *frame) runStep(step *plan.Step) {
 	if severe, ok := err.(fatal); ok { //nolint:errorlint // it is never wrapped
 		err, tolerated = severe.error, false
 	}
-	if state.err, state.outcome = err, cmp.Or(err, state.outcome); !tolerated {
+	state.err, state.outcome = err, cmp.Or(err, state.outcome)
+	if !tolerated {
 		f.fail(err)
 	}
 	if call, ok := step.Op.(*plan.Call); ok {
 		f.hangUp(call, state)
 	}
-	if f.retire(step.Reads); f.ctx.Err() == nil { // cancelled work must not look complete
+	f.retire(step.Reads)
+	if f.ctx.Err() == nil { // cancelled work must not look complete
 		f.leave(step)
 	}
 }

@@ -69,7 +69,8 @@ func (f *frame) pass(ctx context.Context, op *plan.Loop, index int64, v value.Va
 	err = f.nested(ctx, op.Body, func(pass *frame) {
 		pass.give(op.Index, index)
 		pass.fail(pass.giveItem(op.Names, v))
-		if pass.runSteps(); pass.ctx.Err() == nil {
+		pass.runSteps()
+		if pass.ctx.Err() == nil {
 			var failure error
 			carried, stopped, failure = pass.turn(op, v)
 			pass.fail(failure)

@@ -110,7 +110,8 @@ func asOne(from stage.Stream, mediaType string) stage.Stream {
 func unite(all []value.Value, mediaType string) (_ value.Value, err error) {
 	var joined bytes.Buffer
 	for i := 0; err == nil && i < len(all); i++ {
-		if all[i], err = value.Decode(all[i]); value.IsRaw(mediaType) {
+		all[i], err = value.Decode(all[i])
+		if value.IsRaw(mediaType) {
 			joined.WriteString(value.Text(all[i]))
 		}
 	}
@@ -161,7 +162,8 @@ func (f *frame) receive(output *channel, from stage.Stream) {
 		dropped = output.put(f.ctx, v)
 		return dropped
 	})
-	if f.fail(dropped); output.plan.Call.Step.Try && f.ctx.Err() == nil {
+	f.fail(dropped)
+	if output.plan.Call.Step.Try && f.ctx.Err() == nil {
 		end = nil
 	}
 	output.end(end)

@@ -70,7 +70,8 @@ func (f *frame) branch(ctx context.Context, op *plan.If) error {
 		taken, other = other, taken
 	}
 	f.retire(op.Condition.Reads)
-	if f.retire(other.Reads); len(taken.Steps) == 0 {
+	f.retire(other.Reads)
+	if len(taken.Steps) == 0 {
 		return nil
 	}
 	return f.nested(ctx, taken, (*frame).runSteps)
@@ -134,7 +135,8 @@ func (f *frame) wait(state *stepState, op *plan.Wait) error {
 		return status
 	}
 	result := value.Status(status)
-	if state.outcome = status; op.Race {
+	state.outcome = status
+	if op.Race {
 		result = int64(state.winner)
 	}
 	return f.writeAll(state.ctx, op.Targets, result)

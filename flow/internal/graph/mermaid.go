@@ -92,13 +92,18 @@ func (d *drawing) statement(step *plan.Step, indent string) {
 	id := d.step(step)
 	switch op := step.Op.(type) {
 	case *plan.Call:
-		fmt.Fprintf(&d.nodes, "%s%s[[%s]]\n", indent, id, label(map[bool]string{false: "run ", true: "call "}[op.Remote]+op.Action.Text))
+		verb := "run "
+		if op.Remote {
+			verb = "call "
+		}
+		fmt.Fprintf(&d.nodes, "%s%s[[%s]]\n", indent, id, label(verb+op.Action.Text))
 	case *plan.Block:
 		d.group(id, step.Text+" block", op.Body, indent)
 	case *plan.Loop:
 		d.group(id, step.Text, op.Body, indent)
 	case *plan.If:
-		if d.group(id, step.Text, op.Then, indent); len(op.Else.Steps) > 0 {
+		d.group(id, step.Text, op.Then, indent)
+		if len(op.Else.Steps) > 0 {
 			d.group(id+"else", "else", op.Else, indent)
 			d.edge(id, "-.->", "", id+"else")
 		}

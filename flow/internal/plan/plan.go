@@ -129,6 +129,7 @@ func (*Expr) isSource()    {}
 func (*Staged) isSource()  {}
 func (*Merge) isSource()   {}
 func (*Outcome) isSource() {}
+func (*NodeID) isSource()  {}
 
 // Staged is a source with one stage after it.
 type Staged struct {
@@ -152,6 +153,9 @@ type Outcome struct {
 	Subject Subject
 	Race    bool
 }
+
+// A NodeID is the id of a node.
+type NodeID struct{ Channel *Channel }
 
 // A Subject is a step or a channel, as something that ends.
 type Subject struct {
@@ -269,8 +273,3 @@ type SetHeader struct {
 	Name  string
 	Value *Expr
 }
-
-// NodeID is the id of a node, as a source.
-type NodeID struct{ Channel *Channel }
-
-func (*NodeID) isSource() {}

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -18,7 +19,8 @@ func first(a *Args, in Stream) Stream {
 	}
 	left := a.Count
 	return machine{step: func(_ context.Context, v value.Value, out values) (values, error) {
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			return append(out, v), errEnough
 		}
 		return append(out, v), nil
@@ -36,7 +38,8 @@ func drop(a *Args) machine {
 // slide adds v to kept, of which only the latest Count stay.
 func (a *Args) slide(kept values, v value.Value) (values, error) {
 	size := value.Size(v)
-	if kept = append(kept, v); len(kept) > a.Count {
+	kept = append(kept, v)
+	if len(kept) > a.Count {
 		size -= value.Size(kept[0])
 		kept[0], kept = nil, kept[1:]
 	}
@@ -139,13 +142,11 @@ func sort(a *Args) machine {
 	})
 	m.end = func() (values, error) {
 		slices.SortFunc(rows, func(x, y row) int {
-			if order := value.Compare(x.key, y.key); order == 0 {
-				return x.place - y.place
-			} else if a.Descending {
-				return -order
-			} else {
-				return order
+			order := value.Compare(x.key, y.key)
+			if a.Descending {
+				order = -order
 			}
+			return cmp.Or(order, x.place-y.place)
 		})
 		sorted := make(values, len(rows))
 		for i, row := range rows {

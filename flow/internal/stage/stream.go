@@ -112,7 +112,8 @@ func Zip(sources []Stream) Stream {
 				continue
 			}
 			v, err := source.Next(ctx)
-			if ended[i] = err == io.EOF; ended[i] {
+			if err == io.EOF {
+				ended[i] = true
 				continue
 			} else if err != nil {
 				return nil, err
@@ -149,15 +150,15 @@ type feeders struct {
 }
 
 func newFeeders(ctx context.Context) *feeders {
-	c := new(feeders)
-	c.ctx, c.stop = context.WithCancel(ctx)
-	return c
+	f := new(feeders)
+	f.ctx, f.stop = context.WithCancel(ctx)
+	return f
 }
 
 // stream gives the values of successive results.
-func (c *feeders) stream(next func(context.Context) result) Stream {
+func (f *feeders) stream(next func(context.Context) result) Stream {
 	var last result
-	return Stream{Close: func() { c.stop(); c.Wait() }, Next: func(ctx context.Context) (value.Value, error) {
+	return Stream{Close: func() { f.stop(); f.Wait() }, Next: func(ctx context.Context) (value.Value, error) {
 		for len(last.values) == 0 {
 			if last.err != nil {
 				return nil, last.err
@@ -190,14 +191,14 @@ func receive(ctx context.Context, from <-chan result) result {
 
 // Interleave gives the values of all sources as they arrive.
 func Interleave(ctx context.Context, sources []Stream) Stream {
-	c, results, open := newFeeders(ctx), make(chan result, 1), len(sources)
+	f, results, open := newFeeders(ctx), make(chan result, 1), len(sources)
 	for _, source := range sources {
-		c.Go(func() {
-			err := source.Drain(c.ctx, func(v value.Value) error { return send(c.ctx, results, result{values: []value.Value{v}}) })
-			_ = send(c.ctx, results, result{err: err}) // fails only if nobody reads
+		f.Go(func() {
+			err := source.Drain(f.ctx, func(v value.Value) error { return send(f.ctx, results, result{values: []value.Value{v}}) })
+			_ = send(f.ctx, results, result{err: err}) // fails only if nobody reads
 		})
 	}
-	return c.stream(func(ctx context.Context) result {
+	return f.stream(func(ctx context.Context) result {
 		for ; open > 0; open-- {
 			if r := receive(ctx, results); r.values != nil || r.err != nil {
 				return r
@@ -209,22 +210,22 @@ func Interleave(ctx context.Context, sources []Stream) Stream {
 
 // inParallel runs the step of a stateless machine on up to width values at once.
 func (m machine) inParallel(ctx context.Context, in Stream, width int, ordered bool) Stream {
-	c, shared := newFeeders(ctx), make(chan result, width+1)
+	f, shared := newFeeders(ctx), make(chan result, width+1)
 	// Each value has a turn, which is where its result, or if unordered any
 	// result, will come. The queue of turns bounds the values in hand.
 	turns := make(chan chan result, width-1)
 	var end error
-	c.Go(func() {
+	f.Go(func() {
 		defer close(turns)
-		end = in.Drain(c.ctx, func(v value.Value) error {
+		end = in.Drain(f.ctx, func(v value.Value) error {
 			turn := shared
 			if ordered {
 				turn = make(chan result, 1)
 			}
-			err := send(c.ctx, turns, turn)
+			err := send(f.ctx, turns, turn)
 			if err == nil {
-				c.Go(func() {
-					values, err := m.step(c.ctx, v, nil)
+				f.Go(func() {
+					values, err := m.step(f.ctx, v, nil)
 					if err != nil {
 						values = nil
 					}
@@ -234,7 +235,7 @@ func (m machine) inParallel(ctx context.Context, in Stream, width int, ordered b
 			return err
 		})
 	})
-	return c.stream(func(ctx context.Context) result {
+	return f.stream(func(ctx context.Context) result {
 		select {
 		case turn, more := <-turns:
 			if more {

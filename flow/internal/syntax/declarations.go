@@ -73,10 +73,12 @@ func (p *parser) description() string {
 func (p *parser) port(flow *Flow) {
 	port := &Port{Output: p.take().word == "out", Name: p.name()}
 	flow.Ports = append(flow.Ports, port)
-	if p.expect(":"); p.is("stream", "required") {
+	p.expect(":")
+	if p.is("stream", "required") {
 		p.failf(p.peek(0).Pos, "%q comes after the type, as in: string %[1]s", p.peek(0).word)
 	}
-	for port.Type = p.typeName(); p.is("stream", "required"); {
+	port.Type = p.typeName()
+	for p.is("stream", "required") {
 		if p.take().word == "stream" {
 			port.Stream = true
 		} else {
@@ -115,7 +117,8 @@ func (p *parser) typeName() *Type {
 		p.expected("a type")
 	}
 	t := &Type{Quoted: p.has(0, stringToken)}
-	if t.Name = p.dotted(); p.is("[") && !p.isAt(1, "]") {
+	t.Name = p.dotted()
+	if p.is("[") && !p.isAt(1, "]") {
 		p.enclosedList("[", "]", func() { t.Params = append(t.Params, p.typeName()) })
 	}
 	defer func(before mode) { p.mode = before }(p.mode)
@@ -138,7 +141,8 @@ func (p *parser) structure(file *File) {
 		field := &Field{Name: p.name()}
 		declared.Fields = append(declared.Fields, field)
 		p.expect(":")
-		for field.Type = p.typeName(); p.limit(field); {
+		field.Type = p.typeName()
+		for p.limit(field) {
 		}
 		field.Description = p.description()
 	})
@@ -159,10 +163,12 @@ func (p *parser) limit(field *Field) bool {
 		p.expect("of")
 		field.OneOf = p.constant()
 	case p.is("..") || p.isBound():
-		if field.Range = &at; p.isBound() {
+		field.Range = &at
+		if p.isBound() {
 			field.Low = p.take().value
 		}
-		if p.expect(".."); p.isBound() {
+		p.expect("..")
+		if p.isBound() {
 			field.High = p.take().value
 		}
 	default:

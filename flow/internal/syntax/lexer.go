@@ -69,7 +69,8 @@ func lex(source string) (tokens []token) {
 			tokens, size, fresh = append(tokens, next), len(next.text), false
 		}
 		for _, r := range rest[:size] {
-			if at.Column++; r == '\n' {
+			at.Column++
+			if r == '\n' {
 				at = Pos{at.Line + 1, 1}
 			}
 		}

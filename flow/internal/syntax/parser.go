@@ -113,7 +113,8 @@ func (p *parser) expectKind(kind tokenKind, what string) *token {
 // nest counts a level of nesting, and returns what ends it.
 func (p *parser) nest() func() {
 	before := p.mode
-	if p.depth++; p.depth > limits.Nesting {
+	p.depth++
+	if p.depth > limits.Nesting {
 		p.failf(p.across(0).Pos, "the nesting is deeper than the limit of %d", limits.Nesting)
 	}
 	return func() { p.mode = before }
@@ -222,7 +223,8 @@ func (p *parser) lines(parse func()) {
 			p.failf(open, `this "{" has no closing "}"`)
 		}
 		p.line(func() {
-			if parse(); !p.has(0, endToken) && !p.is("}") {
+			parse()
+			if !p.has(0, endToken) && !p.is("}") {
 				p.expected("the end of the line")
 			}
 		})

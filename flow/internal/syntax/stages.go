@@ -31,7 +31,8 @@ func (p *parser) pipeline() Expr {
 func (p *parser) stage() *Stage {
 	s := &Stage{Try: p.accept("try")}
 	name := p.expectKind(nameToken, "a stage")
-	if s.Name, s.Definition = (Name{name.Pos, name.word}), stage.Table[name.word]; s.Definition == nil {
+	s.Name, s.Definition = Name{name.Pos, name.word}, stage.Table[name.word]
+	if s.Definition == nil {
 		p.failf(name.Pos, "unknown stage %.40q%s", name.text, suggest.Nearest(name.text, slices.Collect(maps.Keys(stage.Table))))
 	}
 	p.stageArguments(s)
@@ -85,7 +86,8 @@ func (p *parser) stageArguments(s *Stage) {
 		p.join()
 		s.Arg = p.expr()
 	case syntax == stage.Log:
-		if s.Level = p.level(true); p.startsArgument(0) {
+		s.Level = p.level(true)
+		if p.startsArgument(0) {
 			s.Arg = p.expr()
 		}
 	case syntax == stage.Logf:

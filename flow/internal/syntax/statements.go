@@ -90,7 +90,8 @@ func (p *parser) unboundForm(s *Stmt) Form {
 		return &Carry{Name: name, Source: p.pipeline()}
 	}
 	start, word := p.at, p.keyword()
-	switch p.take(); word {
+	p.take()
+	switch word {
 	case "if":
 		return p.conditional()
 	case "let":

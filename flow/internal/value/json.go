@@ -39,7 +39,8 @@ func appendJSON(out []byte, v Value, asText bool) []byte {
 			return appendJSON(out, withChunkRecords(x), false)
 		}
 		keys := x.keys
-		if out = append(out, '{'); asText {
+		out = append(out, '{')
+		if asText {
 			keys = x.SortedKeys()
 		}
 		for i, key := range keys {
@@ -57,7 +58,8 @@ func appendJSON(out []byte, v Value, asText bool) []byte {
 
 func separate(out []byte, needed bool, mark byte, spaced bool) []byte {
 	if needed {
-		if out = append(out, mark); spaced {
+		out = append(out, mark)
+		if spaced {
 			out = append(out, ' ')
 		}
 	}

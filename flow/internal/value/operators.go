@@ -63,7 +63,8 @@ func Compare(a, b Value) int {
 	case is[time.Time](a) && is[time.Time](b):
 		return Time(a).Compare(Time(b))
 	case numeric(a) || numeric(b) || temporal(a) && temporal(b):
-		if a, b = Number(a), Number(b); is[int64](a) && is[int64](b) {
+		a, b = Number(a), Number(b)
+		if is[int64](a) && is[int64](b) {
 			return cmp.Compare(a.(int64), b.(int64))
 		}
 		return cmp.Compare(Float(a), Float(b))
@@ -96,7 +97,8 @@ func Add(a, b Value) (Value, error) {
 	case temporal(a) || temporal(b):
 		return addDurations(Duration(a), Duration(b)), nil
 	}
-	if a, b = Number(a), Number(b); is[int64](a) && is[int64](b) {
+	a, b = Number(a), Number(b)
+	if is[int64](a) && is[int64](b) {
 		return a.(int64) + b.(int64), nil
 	}
 	return Float(a) + Float(b), nil
@@ -112,7 +114,8 @@ func Subtract(a, b Value) (Value, error) {
 	case temporal(a) || temporal(b):
 		return Add(a, -Duration(b))
 	}
-	if a, b = Number(a), Number(b); is[int64](a) && is[int64](b) {
+	a, b = Number(a), Number(b)
+	if is[int64](a) && is[int64](b) {
 		return a.(int64) - b.(int64), nil
 	}
 	return Float(a) - Float(b), nil
@@ -145,7 +148,8 @@ func Slice(v Value, from, to int64) Value {
 
 func runeOffset(text string, count int) int {
 	for offset := range text {
-		if count--; count < 0 {
+		count--
+		if count < 0 {
 			return offset
 		}
 	}

@@ -228,7 +228,8 @@ func (p *parser) text() string {
 
 func (p *parser) operands(closing string, operand func() expression) (all []expression) {
 	for p.err == nil && !p.take(closing) {
-		if all = append(all, operand()); p.peek() != closing {
+		all = append(all, operand())
+		if p.peek() != closing {
 			p.expect(",")
 		}
 	}

@@ -162,7 +162,8 @@ func evenRows(rows []row) (count, width int) {
 	counts := map[int]int{}
 	for _, r := range rows {
 		if cells := len(r.cells); cells > 1 {
-			if counts[cells]++; counts[cells] > count {
+			counts[cells]++
+			if counts[cells] > count {
 				count, width = counts[cells], cells
 			}
 		}

@@ -65,7 +65,8 @@ func (t *table) read(rows iter.Seq2[row, error]) error {
 			err = t.record(r)
 		default:
 			r.afterGap, gap = r.afterGap || gap, false
-			if sample = append(sample, r); len(sample) == sampleRows {
+			sample = append(sample, r)
+			if len(sample) == sampleRows {
 				err = t.begin(sample)
 			}
 		}

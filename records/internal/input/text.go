@@ -107,7 +107,8 @@ func (f File) readChunks(text io.Reader, visit Visit) error {
 		if err != nil {
 			return f.at(line, err)
 		}
-		if c.units = append(c.units, units...); len(c.units) > RecordBytes {
+		c.units = append(c.units, units...)
+		if len(c.units) > RecordBytes {
 			return f.at(c.line, errTooLarge)
 		}
 		if err := c.emit(f.Chunking.Size); err != nil {

@@ -46,9 +46,10 @@ func (l *loader) scope(d *draft) {
 	// A record keeps all of its own namespaces, so only the seed needs copying.
 	passthrough = slices.DeleteFunc(passthrough, func(ref scope.Ref) bool { return ref.Namespace != Seed })
 	kept, err := scope.New(passthrough, nil, nil).Nested(d.WithSeed(nil))
-	if d.KeptSeed = kept.Get(Seed); err != nil {
+	if err != nil {
 		l.failf(keys["passthrough"], "%v", err)
 	}
+	d.KeptSeed = kept.Get(Seed)
 }
 
 // refKeys reads a field's name, or a mapping with its name and its default.

@@ -59,7 +59,8 @@ func New(observe, drop, passthrough []Ref) *Scope {
 		if slices.ContainsFunc(s.observe, isSame) || slices.ContainsFunc(drop, func(d Ref) bool { return d.covers(ref) }) {
 			continue
 		}
-		if s.observe = append(s.observe, ref); ref.Field == All {
+		s.observe = append(s.observe, ref)
+		if ref.Field == All {
 			s.wildcards++
 		} else {
 			s.named[ref.Field]++
