@@ -83,3 +83,13 @@ func TestAWorkflowAsWindowsSavesIt(t *testing.T) {
 	_, err := records.Load(filepath.Join(b.dir, "w.yml"))
 	refused(t, err, "p.md:2: the text is not UTF-8")
 }
+
+func TestMergeKeysCountInSeedsAndSchemas(t *testing.T) {
+	b := newBench(t, 1, `
+- {name: a, impl: same, context_scope: {observe: [seed.k.both], seed: {k: k.yml}}, schema: &row {seed: object!}}
+- {name: b, impl: same, context_scope: {observe: [seed.k.one], seed: {k: k.yml}}, schema: {<<: *row, more: int}}
+`)
+	b.write("seed_data/k.yml", `{x: &x {p: 1, q: 1}, y: &y {q: 2, r: 2, s: 2}, one: {<<: *x}, both: {r: 3, <<: [*x, *y]}}`)
+	check.Equal(t, b.run().column("a", "content.a.seed.k.both"), `{"r":3,"p":1,"q":1,"s":2}`)
+	check.Equal(t, b.column("b", "content.b.seed.k.one"), `{"p":1,"q":1}`)
+}

@@ -114,11 +114,7 @@ func toJSON(node *yaml.Node) string {
 	var parts []string
 	switch node = resolved(node); {
 	case node.Kind == yaml.MappingNode:
-		var fields object.Object
-		for pair := range slices.Chunk(node.Content, 2) {
-			fields = append(fields, object.Field{Name: pair[0].Value, Value: toJSON(pair[1])})
-		}
-		return fields.String()
+		return fieldsOf(node).String()
 	case node.Kind == yaml.SequenceNode:
 		for _, element := range node.Content {
 			parts = append(parts, toJSON(element))
@@ -130,4 +126,25 @@ func toJSON(node *yaml.Node) string {
 		return strings.ToLower(node.Value)
 	}
 	return object.Quote(node.Value)
+}
+
+// fieldsOf returns the fields of a mapping, with those that its merge key "<<" brings in.
+// As in YAML, its own win over those, and an earlier merged mapping over a later one.
+func fieldsOf(node *yaml.Node) (fields object.Object) {
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].ShortTag() == "!!merge" {
+			merged = elements(resolved(pair[1]))
+		} else {
+			fields = append(fields, object.Field{Name: pair[0].Value, Value: toJSON(pair[1])})
+		}
+	}
+	for _, other := range merged {
+		for _, field := range fieldsOf(other) {
+			if fields.Get(field.Name) == "" {
+				fields = append(fields, field)
+			}
+		}
+	}
+	return fields
 }
