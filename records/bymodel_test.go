@@ -141,6 +141,19 @@ func TestAModelIsAChatAction(t *testing.T) {
 	check.OK(t, b.load().WithModel("m").Check(check.Context(t), b.registry))
 }
 
+// unreachable is a mesh that does not answer.
+type unreachable struct{}
+
+var errUnreachable = mesh.Errorf(mesh.Unavailable, "the broker is away")
+
+func (unreachable) Execute(context.Context, *mesh.Action) error          { return errUnreachable }
+func (unreachable) Schema(context.Context, string) (*mesh.Schema, error) { return nil, errUnreachable }
+
+func TestAMeshThatDoesNotAnswerIsNotSaidToLackTheModel(t *testing.T) {
+	b := newBench(t, 1, "- {name: a, kind: llm, model_name: m, prompt: hi}")
+	refused(t, b.load().Check(check.Context(t), unreachable{}), "the broker is away")
+}
+
 func TestAnAnswerThatWasCutShortSaysSo(t *testing.T) {
 	type in struct {
 		Messages []raw               `json:"messages"`

@@ -18,26 +18,29 @@ import (
 
 // findModel finds the chat action that has a name, or else the only one with that title.
 func findModel(ctx context.Context, ex mesh.Executor, step *plan.Step, name string) (*impl, error) {
-	if schema, err := ex.Schema(ctx, name); err == nil && isChat(schema) {
+	schema, err := ex.Schema(ctx, name)
+	if err == nil && isChat(schema) {
 		return &impl{Step: step, ex: ex, schema: schema}, nil
 	}
 	var (
 		known  []string
 		titled []*mesh.Schema
 	)
-	if listed, err := mesh.ListActions.Invoke(ctx, ex, mesh.ListRequest{}); err == nil { // a mesh may have no discovery
-		for _, action := range listed.Document.Actions {
-			if !isChat(action.Schema) {
-				continue
-			}
-			known = append(known, action.Schema.Name)
-			if name != "" && action.Schema.Title == name {
-				titled = append(titled, action.Schema)
-			}
+	for _, listed := range listedActions(ctx, ex) {
+		if !isChat(listed) {
+			continue
+		}
+		known = append(known, listed.Name)
+		if name != "" && listed.Title == name {
+			titled = append(titled, listed)
 		}
 	}
 	if len(titled) == 1 {
 		return &impl{Step: step, ex: ex, schema: titled[0]}, nil
+	}
+	// A title need not be a valid name. Any other failure does not show that the model is absent.
+	if code := mesh.CodeOf(err); err != nil && code != mesh.NotFound && code != mesh.InvalidArgument {
+		return nil, err
 	}
 	problem := fmt.Sprintf("no one chat action has the name or the title %q", name)
 	if name == "" {
@@ -61,15 +64,8 @@ type answer struct {
 
 // chat calls a chat action with the inputs that it has, and returns an [answer] as JSON.
 func (t *impl) chat(ctx context.Context, inputs object.Object) (json.RawMessage, error) {
-	action := mesh.NewAction(t.schema)
-	for _, port := range t.schema.Inputs {
-		chunks, err := chunksOf(port, inputs.Get(port.Name))
-		if err != nil {
-			return nil, mesh.Errorf(mesh.InvalidArgument, "the input %q: %w", port.Name, err)
-		}
-		invoke.Feed(ctx, action.Input(port.Name), chunks)
-	}
-	if err := action.Call(ctx, t.ex); err != nil {
+	action, err := t.start(ctx, inputs)
+	if err != nil {
 		return nil, err
 	}
 	var text strings.Builder

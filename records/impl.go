@@ -117,19 +117,29 @@ func findSchema(ctx context.Context, ex mesh.Executor, name string) (*mesh.Schem
 		}
 	}
 	var known []string
-	if listed, err := mesh.ListActions.Invoke(ctx, ex, mesh.ListRequest{}); err == nil { // a mesh may have no discovery
-		for _, action := range listed.Document.Actions {
-			if strings.EqualFold(action.Schema.Name, name) {
-				return action.Schema, nil
-			}
-			known = append(known, action.Schema.Name)
+	for _, listed := range listedActions(ctx, ex) {
+		if strings.EqualFold(listed.Name, name) {
+			return listed, nil
 		}
+		known = append(known, listed.Name)
 	}
 	message := fmt.Sprintf("FunctionNotFoundError: no worker serves %q", name)
 	if len(known) > 0 {
 		message += fmt.Sprintf(" (known: %.1000s)", strings.Join(known, ", "))
 	}
 	return nil, errors.New(message + suggest.Nearest(name, known))
+}
+
+// listedActions returns none if it fails, since a mesh may have no discovery.
+func listedActions(ctx context.Context, ex mesh.Executor) (schemas []*mesh.Schema) {
+	listed, err := mesh.ListActions.Invoke(ctx, ex, mesh.ListRequest{})
+	if err != nil {
+		return nil
+	}
+	for _, action := range listed.Document.Actions {
+		schemas = append(schemas, action.Schema)
+	}
+	return schemas
 }
 
 // attempt runs call until its outcome is final. The error is for what stops the

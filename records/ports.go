@@ -70,8 +70,8 @@ func (t *impl) callWithValue(ctx context.Context, value string) (json.RawMessage
 	return result.Data, nil
 }
 
-// callWithPorts calls a plain action, and returns its outputs as an object.
-func (t *impl) callWithPorts(ctx context.Context, values object.Object) (json.RawMessage, error) {
+// start calls the action with the fields of values as its inputs. Other inputs are empty.
+func (t *impl) start(ctx context.Context, values object.Object) (*mesh.Action, error) {
 	inputs := make([][]mesh.Chunk, len(t.schema.Inputs))
 	for i, port := range t.schema.Inputs {
 		chunks, err := chunksOf(port, values.Get(port.Name))
@@ -84,7 +84,13 @@ func (t *impl) callWithPorts(ctx context.Context, values object.Object) (json.Ra
 	for i, port := range t.schema.Inputs {
 		invoke.Feed(ctx, action.Input(port.Name), inputs[i])
 	}
-	if err := action.Call(ctx, t.ex); err != nil {
+	return action, action.Call(ctx, t.ex)
+}
+
+// callWithPorts calls a plain action, and returns its outputs as an object.
+func (t *impl) callWithPorts(ctx context.Context, values object.Object) (json.RawMessage, error) {
+	action, err := t.start(ctx, values)
+	if err != nil {
 		return nil, err
 	}
 	outputs, err := gather(action)
