@@ -24,7 +24,7 @@ export interface Identity {
 }
 
 /** The options of the engine's Start. */
-interface StartOptions {
+interface StartJSON {
   identity?: Partial<Omit<Identity, "expires">> & { subject: string; expires: string };
   priority?: number;
   tenant?: string;
@@ -96,7 +96,7 @@ export class Context extends Caller {
       tenant = "",
       stores_steps: storesSteps = false,
       delivered = {},
-    }: StartOptions = JSON.parse(text(options) || "{}");
+    }: StartJSON = JSON.parse(text(options) || "{}");
     this.identity = identity && {
       actors: [],
       actions: [],

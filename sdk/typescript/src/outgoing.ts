@@ -147,7 +147,8 @@ export class Outgoing extends Condition implements Exchange {
 
   /** Cancels the call for a fault on this side, which is what the call then throws. */
   #abandon(cause: unknown): void {
-    this.error ??= cause ?? new MeshError("UNKNOWN", "undefined was thrown");
+    // A value such as "" or 0 would pass for no error.
+    this.error ??= cause || new MeshError("UNKNOWN", `"${cause}" was thrown`);
     this.cancel();
   }
 

@@ -79,6 +79,8 @@ test("a source that waits is ended with its call, and one that throws fails it",
     throw new RangeError("the disk is gone");
   }
   await assert.rejects(mesh.call("total", { numbers: numbers() }), RangeError);
+  const wordless = { [Symbol.asyncIterator]: () => ({ next: () => Promise.reject("") }) };
+  await fails(mesh.call("total", { numbers: wordless }), "UNKNOWN", /"" was thrown/);
 });
 
 test("values keep their order if nobody waits for a put, and a buffer can be used again after one", async () => {
