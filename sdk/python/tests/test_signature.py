@@ -134,6 +134,7 @@ async def not_a_stream() -> str:
         (lambda: None, {}, "choose another with name="),
         (untyped, {"idempotant": True}, 'did you mean "idempotent"?'),
         (untyped, {"tags": "chat"}, 'tags=["chat"]'),
+        (untyped, {"lines": "output"}, 'lines=["output"]'),
         (untyped, {"slots": 0}, "above zero"),
         (untyped, {"autofill": {"txt": ""}}, "not a parameter"),
     ],

@@ -114,8 +114,9 @@ def _define(name: str, function: Callable[..., Any], options: ActionOptions, sco
     _check_options(given)
     check_name("name", name, 'choose another with name="..."')
     signature = Signature(name, function, options.get("autofill", {}), scope)
-    for output in options.get("json_fields", {}).keys() - signature.outputs.keys():
-        raise Mistake(f'json_fields names "{output}", which is not an output{hint(output, signature.outputs)}')
+    for output in options.get("json_fields", {}):
+        if output not in signature.outputs:
+            raise Mistake(f'json_fields names "{output}", which is not an output{hint(output, signature.outputs)}')
     for output in options.get("lines", ()):
         if output not in signature.outputs or signature.outputs[output].unary:
             raise Mistake(f'lines names "{output}", which is not a streaming output')
@@ -148,7 +149,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
     for key, value in options.items():
         if key not in ActionOptions.__optional_keys__:
             raise Mistake(f'there is no option "{key}"{hint(key, sorted(ActionOptions.__optional_keys__))}')
-        if key in ("tags", "scopes") and isinstance(value, str):
+        if key in ("tags", "scopes", "lines") and isinstance(value, str):
             raise Mistake(f'{key} is a list; write {key}=["{value}"]')
         if key in ("slots", "max_children", "timeout") and not (isinstance(value, int | float) and value > 0):
             raise Mistake(f"{key} must be a number above zero, not {value!r}")

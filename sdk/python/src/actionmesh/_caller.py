@@ -92,19 +92,19 @@ class Caller:
         finally:
             call._leave()
 
-    async def submit(self, action: Action, inputs: Inputs | None = None, **given: Unpack[SubmitOptions]) -> str:
+    async def submit(self, action: Action, inputs: Inputs | None = None, **options: Unpack[SubmitOptions]) -> str:
         """Stores a durable call, with or without a worker, and returns its id."""
         inputs = inputs or {}
-        submit, options = split_submit(given)
+        submit, call_options = split_submit(options)
         try:
-            schema = await self._schema(action, inputs, options)
+            schema = await self._schema(action, inputs, call_options)
         except Error as error:
             if error.code != "NOT_FOUND" or not isinstance(action, str):
                 raise
             schema, inputs = await untyped(action, inputs)
             submit["untyped"] = True
         session = await self._live_session()
-        call = Outgoing(session, schema, inputs, (), options, {**self._engine_options(), "submit": submit})
+        call = Outgoing(session, schema, inputs, (), call_options, {**self._engine_options(), "submit": submit})
         await call.gather()
         return call.details["id"]
 

@@ -12,7 +12,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Generic, ParamSpec, overload
 
-import pydantic
 from typing_extensions import TypeVar, Unpack
 
 from . import _blocking, _frames, _logs
@@ -20,6 +19,7 @@ from ._call import Inputs, Outgoing
 from ._caller import Action, Caller
 from ._connection import Connection
 from ._delivered import Delivered
+from ._durable import time_from_json
 from ._errors import Error
 from ._frames import DATA, LOG_PORT, Frame
 from ._options import CallOptions
@@ -40,7 +40,6 @@ _ID, _ATTEMPT, _TIMEOUT, _HEADERS, _LOG, _LEVEL, _OPTIONS = 8, 9, 10, 11, 12, 13
 # With this many frames waiting for a slow engine, log records are dropped.
 _MAX_BACKLOG = 10_000
 _DEFAULT_PRIORITY = 3
-_TIME = pydantic.TypeAdapter(datetime.datetime)
 
 current: contextvars.ContextVar[Context] = contextvars.ContextVar("actionmesh.context")
 
@@ -63,6 +62,8 @@ class Context(Caller, Generic[A]):
     priority and the tenant.
     """
 
+    action: str
+    """The name of the action."""
     auth: A
     """What the identify method of an agent returned."""
     cancelled = False
@@ -130,8 +131,7 @@ class Context(Caller, Generic[A]):
         if not claims:
             return None
         actors, actions, scopes = (tuple(claims.get(key) or ()) for key in ("actors", "actions", "scopes"))
-        expires = _TIME.validate_python(claims["expires"]) if claims.get("expires") else None
-        return Identity(claims.get("subject", ""), actors, actions, scopes, expires)
+        return Identity(claims.get("subject", ""), actors, actions, scopes, time_from_json(claims.get("expires")))
 
     @functools.cached_property
     def log(self) -> logging.Logger:

@@ -27,7 +27,7 @@ _MEMBER = "application/vnd.actionmesh.member"
 _TIME = pydantic.TypeAdapter(datetime.datetime)
 
 
-def _time(text: str | None) -> datetime.datetime | None:
+def time_from_json(text: str | None) -> datetime.datetime | None:
     return _TIME.validate_python(text) if text else None
 
 
@@ -58,8 +58,8 @@ def step_from_json(step: Mapping[str, Any]) -> Step:
         name=step["name"],
         kind=step["kind"],
         began=_TIME.validate_python(step["began"]),
-        ended=_time(step.get("ended")),
-        until=_time(step.get("until")),
+        ended=time_from_json(step.get("ended")),
+        until=time_from_json(step.get("until")),
         error=error_from_json(step.get("error")),
         prompt=step.get("prompt", ""),
         schema=step.get("schema"),
@@ -125,7 +125,7 @@ def status_from_json(status: Mapping[str, Any]) -> Status:
         version=status.get("version", ""),
         parent=status.get("parent", ""),
         dormant=status.get("dormant", False),
-        until=_time(status.get("until")),
+        until=time_from_json(status.get("until")),
         waits=tuple(map(step_from_json, status.get("waits", ()))),
         retried=status.get("retried", 0),
         setback=error_from_json(status.get("setback")),

@@ -37,13 +37,18 @@ class Error(Exception):
         not_started: True only where it is certain that no handler ran, so that trying again is safe.
     """
 
+    code: Code
+    message: str
+    details: dict[str, str]
+    not_started: bool
+
     def __init__(
         self, code: Code, message: str = "", details: Mapping[str, object] | None = None, not_started: bool = False
     ) -> None:
         if code not in CODES:
             raise ValueError(f"{code!r} is not a code; use one of {', '.join(CODES)}")
         super().__init__(code, message)
-        self.code: Code = code
+        self.code = code
         self.message = str(message)
         self.details = {str(key): str(value) for key, value in (details or {}).items()}
         self.not_started = not_started

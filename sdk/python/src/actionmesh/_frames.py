@@ -24,7 +24,6 @@ FINISH: Final = 22
 HELLO: Final = 48
 
 # How a port ends.
-CLOSED: Final = 1
 COMPLETE: Final = 2
 ABORTED: Final = 3
 

@@ -15,6 +15,7 @@ from ._caller import Caller
 from ._carrier import Carrier
 from ._connection import Connection
 from ._durable import Status, Step, status_from_json, step_from_json
+from ._options import check_option_names
 from ._schema import Schema, schema_from_json
 from ._services import open_service, response
 from ._session import Session
@@ -94,7 +95,7 @@ class Mesh(Caller):
         """Lists the durable calls that match, the latest first. For the next page, pass the last place as after."""
         request = {"state": state, "action": action, "parent": parent, "needs_signal": needs_signal, "limit": limit}
         found = await self._ask("__calls__", {**request, "after": after})
-        return [status_from_json(status) for status in found.get("calls") or ()]
+        return [status_from_json(status) for status in found["calls"]]
 
     async def signal(self, id: str, name: str, value: object = None) -> None:
         """Answers the wait of that name in a durable call. A signal that comes before its wait is kept."""
@@ -160,8 +161,7 @@ def connect(url: str | None = None, **options: Unpack[ConnectOptions]) -> Connec
         url: A broker's nats:// address, a gateway's http:// or https:// address, or "embedded" for a private mesh.
             By default it is NATS_URL, or else the broker on this machine.
     """
-    for name in options.keys() - ConnectOptions.__optional_keys__:
-        raise TypeError(f'a connection has no option "{name}"')
+    check_option_names("a connection", options, ConnectOptions.__optional_keys__)
     address = resolve_url(url)
     if is_gateway(address) and (options.get("flags") or options.get("env")):
         raise TypeError("flags and env are for a bridge, and a gateway's URL starts none")

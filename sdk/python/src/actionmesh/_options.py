@@ -61,7 +61,7 @@ class SubmitOptions(CallOptions, total=False):
 
 def split_submit(options: SubmitOptions) -> tuple[dict[str, Any], CallOptions]:
     """Returns the engine's option "submit", and the options that any call has."""
-    _check_names(options, SubmitOptions.__optional_keys__)
+    check_option_names("a call", options, SubmitOptions.__optional_keys__)
     rest: Any = dict(options)
     at = rest.pop("at", None)
     submit = {
@@ -75,9 +75,10 @@ def split_submit(options: SubmitOptions) -> tuple[dict[str, Any], CallOptions]:
     return submit, rest
 
 
-def _check_names(options: Mapping[str, object], known: frozenset[str]) -> None:
-    for name in options.keys() - known:
-        raise TypeError(f'a call has no option "{name}"{hint(name, sorted(known))}')
+def check_option_names(owner: str, options: Mapping[str, object], known: frozenset[str]) -> None:
+    for name in options:
+        if name not in known:
+            raise TypeError(f'{owner} has no option "{name}"{hint(name, sorted(known))}')
 
 
 # The options that the engine takes as they are, in the JSON object of Start.
@@ -88,7 +89,7 @@ def start_frame(ref: int, shape: bytes, options: CallOptions, engine_options: Ma
     headers = _tracing.headers()
     if not options and not engine_options and not headers:
         return START, ref, 0, 0, 0, 0, shape
-    _check_names(options, CallOptions.__optional_keys__)
+    check_option_names("a call", options, CallOptions.__optional_keys__)
     for name, value in options.get("headers", {}).items():
         if not isinstance(value, str | bytes):
             raise TypeError(f'the header "{name}" must be str or bytes, not {type(value).__name__}')

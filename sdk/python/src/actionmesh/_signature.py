@@ -72,9 +72,11 @@ class Signature:
 
         declared = list(inspect.signature(function).parameters.values())
         self.is_method = bool(declared) and declared[0].name in ("self", "cls")
-        declared = declared[self.is_method :]
-        for name in autofill.keys() - {parameter.name for parameter in declared}:
-            raise Mistake(f'autofill names "{name}", which is not a parameter')
+        if self.is_method:
+            declared = declared[1:]
+        for name in autofill:
+            if all(parameter.name != name for parameter in declared):
+                raise Mistake(f'autofill names "{name}", which is not a parameter')
         hints = self._hints(function)
         for parameter in declared:
             with _blaming(f'the parameter "{parameter.name}"'):
@@ -82,7 +84,9 @@ class Signature:
         with _blaming("the result"):
             self.result = self._result(hints.get("return", _EMPTY))
         # A typed call leaves out a context that comes first.
-        self.for_callers = inspect.Signature(declared[bool(declared) and self.parameters[0].role == "context" :])
+        if declared and self.parameters[0].role == "context":
+            declared = declared[1:]
+        self.for_callers = inspect.Signature(declared)
 
     def _hints(self, annotated: object) -> dict[str, Any]:
         try:

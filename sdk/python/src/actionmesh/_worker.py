@@ -21,6 +21,7 @@ from ._errors import Error
 from ._frames import Frame
 from ._handler import GRACE_SECONDS, Handler, Incoming
 from ._logs import logger
+from ._options import check_option_names
 from ._services import open_service
 from ._session import Session
 from ._streams import PortReader
@@ -95,8 +96,7 @@ class Worker:
     """It changes when the worker moves from a gateway that is shutting down to another."""
 
     def __init__(self, connection: Connection, targets: Sequence[object], options: ServeOptions) -> None:
-        for name in options.keys() - ServeOptions.__optional_keys__:
-            raise TypeError(f'a worker has no option "{name}"')
+        check_option_names("a worker", options, ServeOptions.__optional_keys__)
         self._connection = connection
         self._targets = targets
         self._options = options
@@ -248,7 +248,10 @@ class Worker:
             if reason == self._unhealthy:
                 continue
             self._unhealthy = reason
-            logger.warning("the worker is unhealthy: %s" if reason else "the worker is healthy again%s", reason)
+            if reason:
+                logger.warning("the worker is unhealthy: %s", reason)
+            else:
+                logger.warning("the worker is healthy again")
             port = self._registrations[-1].out_ports[0]
             if not port.stopped:
                 port.write({"health": reason})

@@ -12,7 +12,7 @@ import threading
 from typing_extensions import Self, Unpack
 
 from . import _mesh, _worker
-from ._blocking import Attachment, Call, Caller, Reader, Writer
+from ._blocking import Attachment, Call, Caller, Context, Reader, Writer
 from ._durable import Status, Step
 from ._errors import Error
 from ._mesh import ConnectOptions
@@ -20,7 +20,7 @@ from ._schema import Schema
 from ._threads import Portal
 from ._worker import ServeOptions
 
-__all__ = ["Attachment", "Call", "Mesh", "Reader", "Worker", "Writer", "connect"]
+__all__ = ["Attachment", "Call", "Context", "Mesh", "Reader", "Worker", "Writer", "connect"]
 
 
 class Worker:
