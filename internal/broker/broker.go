@@ -18,7 +18,10 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-const startTimeout = 30 * time.Second
+const (
+	startTimeout   = 30 * time.Second
+	requestTimeout = time.Second
+)
 
 // A Config sets up a Broker. The zero Config takes no connections but those of
 // its own process.
@@ -154,9 +157,20 @@ func (b *Broker) InProcess() nats.Option { return nats.InProcessServer(b.Server)
 
 // Close stops the broker, and removes a temporary store.
 func (b *Broker) Close() {
+	b.awaitRequests()
 	b.Shutdown()
 	b.WaitForShutdown()
 	_ = os.RemoveAll(b.temporary) // the system cleans up what is left
+}
+
+// awaitRequests lets JetStream answer what it has been asked. The server never stops a
+// stream that is created during its shutdown, which a test would see as leaked goroutines.
+func (b *Broker) awaitRequests() {
+	for began := time.Now(); time.Since(began) < requestTimeout; time.Sleep(time.Millisecond) {
+		if info, err := b.Jsz(nil); err != nil || info.API.Inflight == 0 {
+			return
+		}
+	}
 }
 
 // A logger passes the server's messages on, and keeps the first fatal one,
