@@ -199,6 +199,7 @@ func TestAnIdempotentCallMovesWithoutWaitingForItsLease(t *testing.T) {
 		}
 		call := again.Start(ctx, ex, none{})
 		check.Receive(t, started)
+		check.OK(t, call.WaitDispatch(ctx))
 		m.AddWorker(worker.Config{}, handler)
 		first.Kill()
 		attempt, err := call.Wait(ctx)

@@ -117,7 +117,8 @@ func newID() string {
 func (a *Action) ID() string { return a.id }
 
 // Attempt returns, to a handler, how many workers have had the call, its own
-// included. It is above 1 only after a worker was lost or drained.
+// included. It is above 1 only after a worker was lost or drained. One that died
+// before it had confirmed a live, idempotent call is not counted.
 func (a *Action) Attempt() int { return max(a.attempt, 1) }
 
 // Name returns the name of the action.

@@ -29,7 +29,7 @@ func TestAStreamThatJetStreamHoldsUpKeepsItsAttempts(t *testing.T) {
 	say, attempts := mesh.Define[mesh.Writer[[]byte], none]("say", mesh.Resumable()), make(chan int, limit.Moves)
 	m.AddWorker(worker.Config{}, say.Bind(func(ctx context.Context, out mesh.Writer[[]byte]) (none, error) {
 		attempts <- mesh.FromContext(ctx).Attempt()
-		return none{}, out.Put(ctx, make([]byte, 8<<10))
+		return none{}, out.Put(ctx, make([]byte, 64<<10)) // a small first value would take core NATS
 	}))
 	_, err = js.UpdateStream(ctx, deaf)
 	check.OK(t, err)
