@@ -106,6 +106,19 @@ func TestASenderKeepsToTheWindowOfAPeerThatHasDied(t *testing.T) {
 	check.True(t, sent.Load() > 0 && sent.Load() <= streamBytes/4, "%d bytes were sent to the dead peer", sent.Load())
 }
 
+func TestAPeerAcknowledgesWithinTheWindowOfItsOffers(t *testing.T) {
+	caller := open(t, natstest.Start(t), bus.Config{})
+	caller.Do(func(now time.Duration) {
+		var r *Remote
+		for instance := range int64(200) {
+			r = caller.remoteOf(now, &wire.Header{From: []byte("other"), Home: []byte("home"), Instance: instance + 1, MaxPayload: 1 << 20})
+		}
+		stray := wire.Frame{Kind: wire.Data, Ref: 1, Data: make([]byte, caller.newHeader().Window/2)}
+		r.receiveBatch(now, &wire.Header{Seq: 1}, stray.Append(nil), byBroker)
+		check.True(t, r.sendsBulk && r.ackDue, "a sender of bulk would wait for a tick")
+	})
+}
+
 func TestTheClockLeavesOutTimeInWhichThePeerCouldNotHear(t *testing.T) {
 	c := clock{maxStep: time.Second, maxPause: 2 * time.Second}
 	check.Equal(t, c.advance(time.Hour), time.Second) // the process was frozen

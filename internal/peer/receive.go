@@ -134,7 +134,7 @@ func (r *Remote) receiveBatch(now time.Duration, h *wire.Header, body []byte, pa
 	if err != nil {
 		// Skipping part of a link could make a cut stream look complete.
 		r.giveUp(now, mesh.Errorf(mesh.DataLoss, "peer %s sent a malformed batch: %w", r.id, err))
-	} else if r.link.AckDue(r.peer.window(r)) {
+	} else if r.link.AckDue(r.peer.leastWindow()) {
 		r.acknowledge()
 	}
 }

@@ -37,6 +37,10 @@ func (p *Peer) window(r *Remote) int {
 	return max(half/senders, minWindow)
 }
 
+// leastWindow returns the window that any remote may be keeping to. One that sends bulk has
+// a wider one, but may have last heard an offer, which gives the window of a stranger.
+func (p *Peer) leastWindow() int { return p.window(nil) }
+
 func (r *Remote) noteBatch(now time.Duration, size int) {
 	if size < bulkBytes {
 		return
