@@ -124,6 +124,7 @@ func (r *Remote) room() (small, bulk bool) {
 // flush moves what is due to the pump's outbox. overdue says that frames have
 // waited long enough for company.
 func (r *Remote) flush(now time.Duration, overdue bool) {
+	r.peer.solo.noteSending(now, r)
 	if small, bulk := r.room(); small && r.pending() && (overdue || r.due()) {
 		r.urgent = false
 		r.sendBatch(now, bulk)

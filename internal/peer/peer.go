@@ -73,6 +73,7 @@ type Peer struct {
 	clock      clock
 	maxPayload int
 	windows    windows
+	solo       solo
 	// listener is nil unless the peer takes direct links. localAddress is its end of the connection to the broker.
 	listener     *direct.Listener
 	localAddress string

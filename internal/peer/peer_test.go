@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
+	"github.com/actionmesh/actionmesh/internal/exchange"
 	"github.com/actionmesh/actionmesh/internal/queue"
 	"github.com/actionmesh/actionmesh/internal/testkit/check"
 	"github.com/actionmesh/actionmesh/internal/testkit/natstest"
@@ -116,6 +117,35 @@ func TestAPeerAcknowledgesWithinTheWindowOfItsOffers(t *testing.T) {
 		stray := wire.Frame{Kind: wire.Data, Ref: 1, Data: make([]byte, caller.newHeader().Window/2)}
 		r.receiveBatch(now, &wire.Header{Seq: 1}, stray.Append(nil), byBroker)
 		check.True(t, r.sendsBulk && r.ackDue, "a sender of bulk would wait for a tick")
+	})
+}
+
+func TestOnlyACallThatIsAloneMayFillItsWindow(t *testing.T) {
+	e := open(t, natstest.Start(t), bus.Config{})
+	e.Do(func(now time.Duration) {
+		remote := func(instance int64, window int) *Remote {
+			r := e.remoteOf(now, &wire.Header{From: []byte("other"), Home: []byte("home"), Instance: instance, MaxPayload: 1 << 20, Window: window})
+			r.Mux.Open(1, e, nil, nil)
+			return r
+		}
+		flights := func(r *Remote) (got []int) {
+			for range 2 {
+				now += soloTime
+				r.flush(now, false)
+				bulk, _ := r.flight()
+				got = append(got, bulk)
+			}
+			return got
+		}
+		wide, narrow, released := remote(1, 2*maxFlight), remote(2, minFlight+1), remote(3, 0)
+		check.Equal(t, flights(wide), []int{minFlight, maxFlight})
+		check.Equal(t, flights(narrow), []int{minFlight, minFlight + 1})
+		check.Equal(t, flights(released), []int{minFlight, minFlight})
+		wide.Mux.Open(2, e, nil, nil)
+		check.Equal(t, flights(wide), []int{minFlight, minFlight})
+		for _, r := range e.remotes {
+			r.Mux = exchange.NewMux((*carrier)(r), e.budget) // nothing reads the ends of these calls
+		}
 	})
 }
 

@@ -15,6 +15,8 @@ const (
 	// A remote sends bulk for bulkTime after a batch of bulkBytes.
 	bulkBytes = 16 << 10
 	bulkTime  = time.Second
+	// soloTime is how long a peer must have sent for one call alone, before that may fill its window.
+	soloTime = 100 * time.Millisecond
 )
 
 // windows shares a peer's part of the stream among those who send to it. Half
@@ -80,12 +82,31 @@ func (p *Peer) learnStreamSize() {
 	})
 }
 
+// A solo is a stretch of time in which a peer sends for only one call. What is in flight
+// then delays no other call of the peer, so there may be more of it.
+type solo struct {
+	remote *Remote
+	since  time.Duration
+	// lasts says that it has gone on for soloTime.
+	lasts bool
+}
+
+func (s *solo) noteSending(now time.Duration, r *Remote) {
+	if s.remote != r || r.Mux.Sessions() > 1 {
+		s.remote, s.since = r, now
+	}
+	s.lasts = now-s.since >= soloTime
+}
+
 // flight returns how many bytes this peer may have in flight to r, and how many
 // more for small frames, so that bulk never shuts those out.
 func (r *Remote) flight() (bulk, reserve int) {
 	bulk = int(min(r.roundTrip, time.Second).Seconds() * flightRate)
 	bulk = min(max(bulk, minFlight), maxFlight)
 	if r.window > 0 {
+		if s := &r.peer.solo; s.remote == r && s.lasts {
+			bulk = maxFlight
+		}
 		bulk = min(bulk, max(r.window, minWindow))
 	}
 	return bulk, min(bulk/2, flightReserve)
