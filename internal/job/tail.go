@@ -16,7 +16,7 @@ import (
 const (
 	blockBytes = 8 << 20
 	// tailBurst is how much a reader may make it keep at once, and tailRate how much more each second.
-	tailBurst, tailRate = 4 * blockBytes, blockBytes / 2
+	tailBurst, tailRate = 2 * blockBytes, blockBytes / 2
 )
 
 // lastWake is the body of the wake message for the entry that ends a call.
