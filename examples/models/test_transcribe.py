@@ -1,4 +1,5 @@
 import io
+import shutil
 import subprocess
 import wave
 
@@ -17,6 +18,7 @@ def speak(text):
     return np.interp(times, np.arange(len(samples)), samples).astype("<i2").tobytes()
 
 
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="it needs the program espeak-ng")
 @pytest.mark.asyncio
 async def test_text_comes_while_the_audio_is_open(mesh):
     await mesh.serve(Transcriber())

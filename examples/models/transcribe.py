@@ -28,7 +28,7 @@ class Transcriber:
     def __exit__(self, *exc: object) -> None:
         del self.model
 
-    @am.action(slots=4)
+    @am.action(slots=4, lines=["output"])
     async def transcribe(self, audio: Annotated[am.Reader[bytes], am.Port(type="audio/pcm")]) -> AsyncIterator[str]:
         """Streams the text of speech, while more of it arrives.
 
