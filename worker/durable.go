@@ -210,7 +210,7 @@ func (d *durableCall) renew(ctx context.Context, giveUp func()) {
 // advance does what the call's log asks for. If the call is unfinished after
 // that, its ticket comes back after delay.
 func (d *durableCall) advance(ctx context.Context) (delay time.Duration, _ error) {
-	c, err := d.w.jobs.Load(ctx, d.ticket.ID)
+	c, err := d.w.jobs.LoadFor(ctx, d.ticket)
 	if err != nil {
 		return 0, err
 	}

@@ -73,6 +73,10 @@ type Entry struct {
 // with the first, and leaves out what is void. Close the result.
 func (s *Store) Follow(ctx context.Context, id string, from Place) (_ *Follower, err error) {
 	c, err := s.Load(ctx, id)
+	if err == nil && c.at.After < from.At.After {
+		_, _ = s.getSeen(ctx, getRequest{Last: c.subject}, from.At.After) // it waits out any lag
+		c, err = s.Load(ctx, id)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +156,7 @@ func (f *Follower) checkRun(ctx context.Context, e entry) error {
 	same := f.run == 0 || f.run == runOf(e)
 	f.run = 0
 	if had := f.previous; had.call.Attempt > 0 && had.writer != e.writer {
-		now, err := f.log.store.get(ctx, getRequest{Next: f.log.subject, From: had.sequence})
+		now, err := f.log.store.getSeen(ctx, getRequest{Next: f.log.subject, From: had.sequence}, had.sequence)
 		if ignoreAbsent(err) != nil {
 			return err
 		}

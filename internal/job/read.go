@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,6 +36,8 @@ type getRequest struct {
 	// lenient lets a page hold messages that this release cannot read.
 	lenient bool
 }
+
+func (r getRequest) subject() string { return cmp.Or(r.Last, r.Next) }
 
 // get asks the stream's leader for one record. The client library would ask any
 // replica, which may be behind.
@@ -196,7 +199,7 @@ func (r *reader) nextRecord(ctx context.Context) (next record, err error) {
 // last returns the journal's last record, unless the journal has lost some that the
 // reader has had.
 func (r *reader) last(ctx context.Context) (record, error) {
-	last, err := r.store.get(ctx, getRequest{Last: r.subject})
+	last, err := r.store.getSeen(ctx, getRequest{Last: r.subject}, r.at.After)
 	if err == errAbsent || err == nil && (last.sequence < r.at.After || (last.sequence == r.at.After) != (last.Number+1 == r.at.Number)) {
 		return last, r.lost("records that were there are gone")
 	}

@@ -29,6 +29,8 @@ type settings struct {
 	maxBytes int64
 	// replaces says that a record may delete those before it.
 	replaces bool
+	// replicated says that several servers have the store.
+	replicated bool
 
 	read time.Time
 }
@@ -78,7 +80,7 @@ func (s *Store) readSettings(ctx context.Context) (settings, error) {
 		return settings{}, err
 	}
 	cfg := info.Config
-	read := settings{retention: cfg.MaxAge, ages: cfg.MaxAge > 0, maxBytes: cfg.MaxBytes, replaces: cfg.AllowRollup, read: time.Now()}
+	read := settings{retention: cfg.MaxAge, ages: cfg.MaxAge > 0, maxBytes: cfg.MaxBytes, replaces: cfg.AllowRollup, replicated: cfg.Replicas > 1, read: time.Now()}
 	if !read.ages {
 		read.retention, _ = time.ParseDuration(cfg.Metadata[retentionKey]) // with none, calls are kept
 	}

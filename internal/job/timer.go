@@ -113,6 +113,8 @@ func (t Ticket) isDue() bool { return time.Now().UnixMilli() >= t.due }
 func (s *Store) wakeByTimer(ctx context.Context, t Ticket) (needed bool, _ error) {
 	c, err := s.Status(ctx, t.ID)
 	switch {
+	case s.outruns(ctx, t, c, err):
+		return true, errLagging
 	case mesh.CodeOf(err) == mesh.NotFound:
 		return false, nil
 	case err != nil:
