@@ -116,6 +116,8 @@ func (s *Store) sweepRecord(ctx context.Context, r record) error {
 		return s.sweepInput(ctx, r)
 	case r.Call.State == "":
 		return s.sweepStateless(ctx, r)
+	case r.Call.State == Waiting && r.Call.Attempt == 0:
+		return s.sweepUnstarted(ctx, id, r)
 	case !r.Call.State.Final():
 		return nil
 	case r.Call.Parent != "":
@@ -133,6 +135,19 @@ func (s *Store) sweepStateless(ctx context.Context, r record) error {
 		return s.purge(ctx, s.journals, r.subject, r.sequence+1)
 	}
 	return ignoreAbsent(err)
+}
+
+// sweepUnstarted queues a call whose submitter may have failed between storing and queueing
+// it. If nobody asks for that call again, it would never end, and so never expire.
+func (s *Store) sweepUnstarted(ctx context.Context, id string, r record) error {
+	last, err := s.get(ctx, getRequest{Last: r.subject})
+	if err != nil || last.sequence != r.sequence {
+		return ignoreAbsent(err)
+	}
+	if err := s.callAt(id, last).Arrange(ctx); mesh.CodeOf(err) == mesh.Unavailable {
+		return err // a refusal would come again, and must not hold up the sweep
+	}
+	return nil
 }
 
 func ignoreAbsent(err error) error {

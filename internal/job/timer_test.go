@@ -63,6 +63,15 @@ func TestASignalWakesItsCallThoughItsSenderDies(t *testing.T) {
 	check.Eventually(t, "the call has a ticket", func() bool { return hasTicket(ctx, c) })
 }
 
+func TestACallIsQueuedThoughItsSubmitterDies(t *testing.T) {
+	t.Parallel()
+	s, ctx := openStore(t, bus.Config{Lease: time.Second, Retention: time.Second}), check.Context(t)
+	c := storedAs(t, s, Submission{ID: "forgotten", Action: "work"})
+	check.OK(t, s.purge(ctx, s.queues, c.ticket(), 0))
+	Open(s.bus, s.monitor, s.history).Sweep() // the submitter's own sweep may have come before the purge
+	check.Eventually(t, "the call has a ticket", func() bool { return hasTicket(ctx, c) })
+}
+
 func TestACancelledChildWakesItsParentThoughItsCancellerDies(t *testing.T) {
 	t.Parallel()
 	s, ctx := quickStore(t), check.Context(t)
