@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,6 +53,24 @@ func (w *world) stored(mailboxes bool) (map[string]uint64, error) {
 	return subjects, names.Err()
 }
 
+func (w *world) describeLast(subject string) string {
+	ctx, cancel := context.WithTimeout(w.t.Context(), 5*time.Second)
+	defer cancel()
+	name, err := w.js.StreamNameBySubject(ctx, subject)
+	if err != nil {
+		return err.Error()
+	}
+	stream, err := w.js.Stream(ctx, name)
+	if err != nil {
+		return err.Error()
+	}
+	msg, err := stream.GetLastMsgForSubject(ctx, subject)
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("number %d of %d, %.0f s old, %v", msg.Sequence, stream.CachedInfo().State.LastSeq, time.Since(msg.Time).Seconds(), msg.Header)
+}
+
 // awaitBaseline waits until the processes hold what they held at first, and the brokers nothing.
 // A dead peer's mailbox lasts a minute, so only a long run waits for those.
 func (w *world) awaitBaseline(baseline []usage) {
@@ -62,6 +81,9 @@ func (w *world) awaitBaseline(baseline []usage) {
 	defer func() {
 		w.t.Logf("the caller and the Go workers held %v before, and %v after %.0f s of rest (goroutines, KiB)", baseline, now, time.Since(began).Seconds())
 		w.t.Logf("%d subjects have messages: %.1000s", len(stored), fmt.Sprint(stored, err))
+		for _, subject := range slices.Sorted(maps.Keys(stored))[:min(len(stored), 3)] {
+			w.t.Logf("the last on %s: %s", subject, w.describeLast(subject))
+		}
 	}()
 	for settled := false; !settled; time.Sleep(500 * time.Millisecond) {
 		check.True(w.t, time.Since(began) < *retention+2**patience, "the mesh has not come back to its baseline")

@@ -5,8 +5,10 @@ package chaos
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -105,6 +107,23 @@ func (w *world) callStepwise(ctx context.Context, number int) (o outcome) {
 			signaller.Go(signal)
 		}
 	}
+	if ctx.Err() != nil {
+		o.err = fmt.Errorf("%w, with the steps %q done, and %s", o.err, finished, w.describeStored(id))
+	}
 	o.wrong = o.err == nil && (len(marks) != marksOfAStory || result != fmt.Sprint(strings.Join(marks, " "), " ", 2*number, " ", -number))
 	return o
+}
+
+// describeStored says where a hung call and its children stand.
+func (w *world) describeStored(id string) string {
+	ctx, cancel := context.WithTimeout(w.t.Context(), 10*time.Second)
+	defer cancel()
+	status, err := w.dispatcher.Status(ctx, id)
+	children, listErr := w.dispatcher.List(ctx, dispatcher.ListFilter{Parent: id})
+	stored, storedErr := w.stored(false)
+	maps.DeleteFunc(stored, func(subject string, _ uint64) bool {
+		isOfChild := func(child dispatcher.Status) bool { return strings.Contains(subject, child.ID) }
+		return !strings.Contains(subject, id) && !slices.ContainsFunc(children, isOfChild)
+	})
+	return fmt.Sprintf("the status %+v, the children %+v and the subjects %v (%v)", status, children, stored, errors.Join(err, listErr, storedErr))
 }
