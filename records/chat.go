@@ -74,11 +74,11 @@ func (t *impl) chat(ctx context.Context, inputs object.Object) (json.RawMessage,
 		switch output {
 		case model.Text:
 			text.Write(chunk.Data)
+			if text.Len() > limit.Value {
+				return mesh.Errorf(mesh.OutOfRange, "the answer is over the limit of %d MiB", limit.Value>>20)
+			}
 		case model.FinishReason:
 			finishReason = strings.Trim(string(chunk.Data), `"`) // it is text, or a string in JSON
-		}
-		if text.Len() > limit.Value {
-			return mesh.Errorf(mesh.OutOfRange, "the answer is over the limit of %d MiB", limit.Value>>20)
 		}
 		return nil
 	}
