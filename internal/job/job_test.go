@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
 	"github.com/actionmesh/actionmesh/internal/bus"
@@ -107,6 +108,26 @@ func TestALostCallWaitsAgainOnlyWhileItMay(t *testing.T) {
 		check.OK(t, again.Lose(ctx))
 		check.Equal(t, again.State, want)
 	}
+}
+
+func TestCancellingACallLeavesTheOthersInTheirQueue(t *testing.T) {
+	s, ctx := quickStore(t), check.Context(t)
+	kept, cancelled := stored(t, s, "kept", nil), stored(t, s, "cancelled", nil)
+	stored(t, s, "finished", nil)
+	consumer, err := s.Consumer(ctx, kept.Queue())
+	check.OK(t, err)
+	var last jetstream.Msg
+	for range 3 {
+		last, err = consumer.Next(jetstream.FetchContext(ctx))
+		check.OK(t, err)
+	}
+	_, err = s.Cancel(ctx, cancelled.ID)
+	check.OK(t, err)
+	check.True(t, !hasTicket(ctx, cancelled), "the cancelled call counts as demand")
+	check.OK(t, last.DoubleAck(ctx))
+	info, err := consumer.Info(ctx)
+	check.OK(t, err)
+	check.Equal(t, info.AckFloor.Stream, 0) // the broker never delivers a ticket up to its floor again
 }
 
 func TestAFollowerBeginsAtTheLatestAttempt(t *testing.T) {

@@ -87,9 +87,29 @@ func (c *Call) conclude(ctx context.Context) error {
 		return err
 	}
 	if c.State.Final() {
-		c.store.discard(ctx, c.store.queues, c.ticket())
+		c.store.withdraw(ctx, c.ticket())
 	}
 	return nil
+}
+
+// withdraw deletes a ticket, if it can. A purge would do that in one request, but if the ticket
+// has been delivered, nats-server then takes those before it for acknowledged too.
+func (s *Store) withdraw(ctx context.Context, ticket string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jet.RequestTimeout)
+	defer cancel()
+	_ = s.retry(ctx, func(ctx context.Context) error {
+		var found struct{ Message struct{ Seq uint64 } }
+		if err := s.js.Request(ctx, "STREAM.MSG.GET."+s.queues, getRequest{Last: ticket}, &found); err != nil {
+			return err
+		}
+		return s.js.Request(ctx, "STREAM.MSG.DELETE."+s.queues, deleteRequest{Sequence: found.Message.Seq, NoErase: true}, nil)
+	})
+}
+
+type deleteRequest struct {
+	Sequence uint64 `json:"seq"`
+	// NoErase spares the broker overwriting the message.
+	NoErase bool `json:"no_erase"`
 }
 
 // VersionKey holds, in the metadata of a queue's consumer, the version that its calls are pinned to.

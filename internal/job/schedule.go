@@ -229,7 +229,7 @@ func (s *Store) RemoveSchedule(ctx context.Context, name string) error {
 	if _, err := s.Schedule(ctx, name); err != nil {
 		return err
 	}
-	return s.purge(ctx, s.journals, s.scheduleOf(name), 0)
+	return s.purge(ctx, s.scheduleOf(name), 0)
 }
 
 // Schedules returns all schedules, by name.

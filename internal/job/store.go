@@ -89,19 +89,19 @@ func (s *Store) retry(ctx context.Context, request func(context.Context) error) 
 	}
 }
 
-// purge deletes what a stream holds on a subject. If below is not 0, it leaves the
+// purge deletes what the journals hold on a subject. If below is not 0, it leaves the
 // messages from that sequence on.
-func (s *Store) purge(ctx context.Context, stream, subject string, below uint64) error {
+func (s *Store) purge(ctx context.Context, subject string, below uint64) error {
 	return s.retry(ctx, func(ctx context.Context) error {
-		return s.js.Request(ctx, "STREAM.PURGE."+stream, jetstream.StreamPurgeRequest{Subject: subject, Sequence: below}, nil)
+		return s.js.Request(ctx, "STREAM.PURGE."+s.journals, jetstream.StreamPurgeRequest{Subject: subject, Sequence: below}, nil)
 	})
 }
 
 // discard is purge for what somebody else deletes later if this fails.
-func (s *Store) discard(ctx context.Context, stream, subject string) {
+func (s *Store) discard(ctx context.Context, subject string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jet.RequestTimeout)
 	defer cancel()
-	_ = s.purge(ctx, stream, subject, 0)
+	_ = s.purge(ctx, subject, 0)
 }
 
 // Name returns the name of the stream that holds the calls.

@@ -69,7 +69,7 @@ func (s *Store) Submit(ctx context.Context, sub Submission) (string, error) {
 	stored := false
 	defer func() {
 		if !stored && u.journalled {
-			s.discard(ctx, s.journals, s.inputOf(u.id, "*"))
+			s.discard(ctx, s.inputOf(u.id, "*"))
 		}
 	}()
 	if err := u.run(ctx, sub.Inputs); err != nil {

@@ -132,7 +132,7 @@ func (s *Store) sweepRecord(ctx context.Context, r record) error {
 func (s *Store) sweepStateless(ctx context.Context, r record) error {
 	last, err := s.get(ctx, getRequest{Last: r.subject})
 	if err == nil && last.sequence == r.sequence {
-		return s.purge(ctx, s.journals, r.subject, r.sequence+1)
+		return s.purge(ctx, r.subject, r.sequence+1)
 	}
 	return ignoreAbsent(err)
 }
@@ -164,13 +164,13 @@ func (s *Store) sweepInput(ctx context.Context, r record) error {
 	}
 	last, err := s.get(ctx, getRequest{Last: s.logOf(r.Of)})
 	if err == errAbsent {
-		return s.purge(ctx, s.journals, r.subject, 0)
+		return s.purge(ctx, r.subject, 0)
 	} else if err != nil || strings.HasPrefix(r.subject, s.inputOf(r.Of, "")) {
 		return err
 	}
 	request, err := s.callAt(r.Of, last).Request(ctx)
 	if err == nil && !strings.HasPrefix(r.subject, s.inputOf(request.upload(), "")) {
-		return s.purge(ctx, s.journals, r.subject, 0) // another submitter had the key first
+		return s.purge(ctx, r.subject, 0) // another submitter had the key first
 	}
 	return ignoreLoss(err)
 }
@@ -219,7 +219,7 @@ func (c *Call) erase(ctx context.Context) error {
 	}
 	for _, subject := range append(subjects, c.subject) {
 		// Later records belong to a new call with the same key.
-		if err := s.purge(ctx, s.journals, subject, c.at.After+1); err != nil {
+		if err := s.purge(ctx, subject, c.at.After+1); err != nil {
 			return err
 		}
 	}

@@ -58,7 +58,7 @@ func TestASignalWakesItsCallThoughItsSenderDies(t *testing.T) {
 	s, ctx := quickStore(t), check.Context(t)
 	c := suspendedIn(t, s, steps.Step{Name: "approve", Kind: steps.KindWait})
 	check.OK(t, s.Signal(ctx, c.ID, "approve", json.RawMessage("true")))
-	check.OK(t, s.purge(ctx, s.queues, c.ticket(), 0))
+	s.withdraw(ctx, c.ticket())
 	runTimers(t, s)
 	check.Eventually(t, "the call has a ticket", func() bool { return hasTicket(ctx, c) })
 }
@@ -67,7 +67,7 @@ func TestACallIsQueuedThoughItsSubmitterDies(t *testing.T) {
 	t.Parallel()
 	s, ctx := openStore(t, bus.Config{Lease: time.Second, Retention: time.Second}), check.Context(t)
 	c := storedAs(t, s, Submission{ID: "forgotten", Action: "work"})
-	check.OK(t, s.purge(ctx, s.queues, c.ticket(), 0))
+	s.withdraw(ctx, c.ticket())
 	Open(s.bus, s.monitor, s.history).Sweep() // the submitter's own sweep may have come before the purge
 	check.Eventually(t, "the call has a ticket", func() bool { return hasTicket(ctx, c) })
 }
@@ -79,7 +79,7 @@ func TestACancelledChildWakesItsParentThoughItsCancellerDies(t *testing.T) {
 	storedAs(t, s, Submission{ID: "child", Action: "work", Parent: parent.ID})
 	_, err := s.Cancel(ctx, "child")
 	check.OK(t, err)
-	check.OK(t, s.purge(ctx, s.queues, parent.ticket(), 0))
+	s.withdraw(ctx, parent.ticket())
 	runTimers(t, s)
 	check.Eventually(t, "the parent has a ticket", func() bool { return hasTicket(ctx, parent) })
 }
@@ -90,7 +90,7 @@ func TestAScheduleTicksThoughWhoeverAddsItDies(t *testing.T) {
 	check.OK(t, s.AddSchedule(ctx, "often", Rule{Cron: "@every 1s", CatchUp: time.Hour}, Submission{Action: "work"}))
 	sch, err := s.Schedule(ctx, "often")
 	check.OK(t, err)
-	check.OK(t, s.purge(ctx, s.queues, fmt.Sprintf("%squeue.%s.@often~%d~%d", s.subjects, Timers, sch.turn(), sch.Next), 0))
+	s.withdraw(ctx, fmt.Sprintf("%squeue.%s.@often~%d~%d", s.subjects, Timers, sch.turn(), sch.Next))
 	runTimers(t, s)
 	check.Eventually(t, "the schedule has ticked", func() bool {
 		sch, err := s.Schedule(ctx, "often")
@@ -104,7 +104,7 @@ func TestAChildIsQueuedThoughItsParentsWorkerDies(t *testing.T) {
 	parent := storedAs(t, s, Submission{ID: "parent", Action: "work"})
 	start(t, parent, true)
 	child := storedAs(t, s, Submission{ID: "child", Action: "work", Parent: parent.ID})
-	check.OK(t, s.purge(ctx, s.queues, child.ticket(), 0))
+	s.withdraw(ctx, child.ticket())
 	check.OK(t, parent.Lose(ctx))
 	start(t, parent, true)
 	waitsFor := []steps.Step{{Name: "child", Kind: steps.KindCall, Child: child.ID}}
