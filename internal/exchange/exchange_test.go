@@ -176,6 +176,23 @@ func TestValuesArriveWholeAndInOrderHoweverTheyAreBatched(t *testing.T) {
 	}
 }
 
+func TestAWindowGrowsOverADistanceOnlyIfItHoldsItsWriterBack(t *testing.T) {
+	for size, grows := range map[int]bool{limit.BufferBytes: true, limit.BufferBytes / 3: false} {
+		p, ctx := newPair(t, limit.StreamMemory), check.Context(t)
+		s := p.open()
+		port := &s.calling.in[0]
+		for range 3 {
+			check.OK(t, s.written.Put(ctx, mesh.TypeBytes, nil, make([]byte, size)))
+			p.settle()
+			_, err := s.read.Next(ctx)
+			check.OK(t, err)
+			p.settle()
+			port.paidAt -= 3 * briskRead // the round trip
+		}
+		check.Equal(t, port.window.Bytes > limit.BufferBytes, grows)
+	}
+}
+
 func TestAStalledReaderStopsItsWriterAndNoOther(t *testing.T) {
 	p := newPair(t, limit.StreamMemory)
 	stalled, lively := p.open(), p.open()

@@ -180,7 +180,9 @@ func (p *inPort) Poll() {
 	}
 	freed, held := p.queue.Freed(p.mark())
 	now := time.Since(epoch)
-	change := p.resize(p.paidAt > 0 && now-p.paidAt < briskRead && !held.Reaches(p.mark()), freed)
+	// Over a distance, a value that fills the window comes only once in a round trip.
+	holdsBack := freed.Reaches(p.window) || now-p.paidAt < briskRead
+	change := p.resize(p.paidAt != 0 && holdsBack && !held.Reaches(p.mark()), freed)
 	p.paidAt = now
 	p.pay(freed, change)
 }
